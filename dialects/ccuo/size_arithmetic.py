@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from ...support.sizes import Size, at_most, exact_quotient, larger, smaller, typical
-from ...support.sizes.guards import Assumptions, SizeCondition, ask, current_assumptions
+from ...support.sizes.guards import Assumptions, Guard, SizeCondition, ask, current_assumptions
 from ...support.sizes.size import polynomial_of
 from ...support.tensors.elements import BOOL, F32, F64, I64, Element
 
@@ -170,7 +170,7 @@ class SizeArithmetic(NamedTuple):
         if abs(typical(value.numerator)) > limit or value.denominator > limit:
             return None
         sides = value.numerator, -value.numerator
-        is_within = (self._holds(side - limit, "<=") for side in sides)
+        is_within = (self._fits_a_float(side - limit) for side in sides)
         return value if all(is_within) else None
 
     def _compare(self, relation: str, a: Any, b: Any) -> int | None:
@@ -190,10 +190,21 @@ class SizeArithmetic(NamedTuple):
             return _indicator(difference, kind)
         return None if (answer := self._holds(difference, kind)) is None else int(answer)
 
+    def _fits_a_float(self, excess: int) -> bool | None:
+        """Apart from `_holds`, so that the guard's asker says what it is for."""
+        if self.may_guard:
+            return ask(SizeCondition(polynomial_of(excess), "<="))
+        return _decided(excess, "<=")
+
     def _holds(self, difference: int, relation: Any) -> bool | None:
         if self.may_guard:
             return ask(SizeCondition(polynomial_of(difference), relation))
         return _decided(difference, relation)
+
+
+def only_rules_out_rounding(guard: Guard) -> bool:
+    """Whether it says no more than that a float holds a size exactly."""
+    return guard.asker.endswith("SizeArithmetic._fits_a_float")
 
 
 def _decided(difference: int, relation: Any) -> bool | None:

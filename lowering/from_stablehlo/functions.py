@@ -17,6 +17,7 @@ from ...dialects.ccuo.operators.shape import Reshape
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.program.module import functions
 from ...dialects.stablehlo import OPS, StablehloOp
+from ...dialects.structured.tensor import ReshapeOp
 from ...passes.graph.inline import InlineCalls
 from ...support.corrections.symbols import lookup
 from ...support.ir.ir_types import spec_of
@@ -66,6 +67,8 @@ def convert_functions(ctx: Context, module: ModuleOp, convert: Callable[[Operati
     with as_one_rewrite():  # Until all is converted, a type with `?` may meet one with sizes.
         for op in ops_in(module, OPS["stablehlo.composite"]):
             _open_composite(op)
+        for reshape in ops_in(module, ReshapeOp):
+            _as_dynamic_reshape(reshape)
         for function in functions(module):
             name_arguments(function)
         InlineCalls().apply(ctx, module)
@@ -99,6 +102,14 @@ def _open_composite(op: StablehloOp) -> None:
             new = OPS[name](op.operands, op.result_types, **given)
     new.location = op.location
     Rewriter.replace_op(op, new)
+
+
+def _as_dynamic_reshape(op: ReshapeOp) -> None:
+    """IREE lacks `dynamic_reshape`, so what is written for it has `tensor.reshape` instead."""
+    if isinstance(op.shape.owner, StablehloOp):
+        new = OPS["stablehlo.dynamic_reshape"](op.operands, op.result_types)
+        new.location = op.location
+        Rewriter.replace_op(op, new)
 
 
 def _take_in_reducers(module: ModuleOp) -> None:

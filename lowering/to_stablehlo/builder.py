@@ -13,6 +13,7 @@ import numpy as np
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from ...dialects.stablehlo import OPS, StablehloOp
+from ...dialects.structured.tensor import ReshapeOp
 from ...dialects.tile.scalars import identity
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of, tensor_type
@@ -35,7 +36,7 @@ class HloBuilder:
     insert: Callable[[Operation], object]
     sources: SizeSources
     for_iree: bool
-    """Whether to do without `dynamic_reshape`, `dynamic_gather` and `dynamic_pad`."""
+    """Whether to do without what IREE cannot compile, or compiles wrongly."""
 
     def op(
         self,
@@ -102,8 +103,12 @@ class HloBuilder:
                 f"needs the size '{name}', which no input's shape gives", notes=[note]
             )
         argument, axis = self.sources.axes[name]
-        extent = self.value(argument).op("get_dimension_size", (), I32, dimension=axis)
-        return extent.convert(I64)
+        source = self.value(argument)
+        if self.for_iree:  # IREE cannot measure an unsigned tensor.
+            source = source.bitcast(source.element.signless)
+        extent = source.op("get_dimension_size", (), I32, dimension=axis).convert(I64)
+        # Without a lower bound, its analysis of ranges overflows and takes offsets for 0.
+        return extent.combine("max", 0) if self.for_iree else extent
 
     def vector(self, sizes: Iterable[int]) -> HloValue:
         """Of i64, as the dynamic ops take their shapes."""
@@ -208,12 +213,26 @@ class HloValue:
         sides = typed.like(if_true), typed.like(if_false)
         return self.op("select", typed.shape, typed.element, *sides)
 
+    def seeming_to_use(self, other: HloValue) -> HloValue:
+        """A copy, which no compiler can tell from a choice between the two."""
+        never = self.builder.scalar(False, BOOL).map("optimization_barrier")
+        return never.broadcast(self.shape, ()).select(other, self)
+
     def floor_divide(self, positive: Operand) -> HloValue:
         divisor = self.like(positive)
         return (self < 0).select(self - divisor + 1, self).map("divide", divisor)
 
     def convert(self, element: Element) -> HloValue:
-        return self if element == self.element else self.op("convert", self.shape, element)
+        if element == self.element:
+            return self
+        own = self.element
+        if self.builder.for_iree and not element.is_float and own.bits < element.bits:
+            # It folds a zero extension into a product, which then extends the sign.
+            if own == BOOL:
+                return self.select(self.builder.full(1, self.spec.retyped(element)), 0)
+            if own.kind == "unsigned":
+                return self.bitcast(own.signless).convert(element) & own.limits[1]
+        return self.op("convert", self.shape, element)
 
     def bitcast(self, element: Element) -> HloValue:
         if element == self.element:
@@ -229,7 +248,13 @@ class HloValue:
             return self
         if is_static(*shape, *self.shape):
             return self.op("reshape", shape, self.element)
-        return self.op("dynamic_reshape", shape, self.element, self.builder.vector(shape))
+        extents = self.builder.vector(shape)
+        if not self.builder.for_iree:
+            return self.op("dynamic_reshape", shape, self.element, extents)
+        source = self.bitcast(self.element.signless)
+        result = tensor_type(source.spec.reshaped(shape))
+        self.builder.insert(op := ReshapeOp(source.ssa, extents.ssa, result))
+        return self.builder.value(op.result).bitcast(self.element)
 
     def transpose(self, permutation: Sequence[int]) -> HloValue:
         if list(permutation) == sorted(permutation):

@@ -4,6 +4,7 @@ Users' patterns and the contracts' decompositions go first, while each graph can
 left then is primitives, which Tegula's own patterns export.
 """
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -23,6 +24,7 @@ from ...dialects.ccuo.bindings import BindSizeOp
 from ...dialects.ccuo.kernel_call import KernelCallOp
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import FusionOp
+from ...dialects.ccuo.size_arithmetic import only_rules_out_rounding
 from ...dialects.program.module import NAME, functions, inputs_of, is_graph, outputs_of
 from ...passes.conversion import Conversion, left_behind
 from ...passes.graph.decompose import ExpandComposite
@@ -40,13 +42,14 @@ from .operators import is_convolution
 from .patterns import patterns_for
 
 _LEGAL_DIALECTS = "stablehlo", "chlo", "func"
+_log = logging.getLogger("tegula")
 
 
 @dataclass(frozen=True)
 class CcuoToStablehlo(Conversion):
     """Export each graph as StableHLO, with its weights inline and its symbolic sizes as `?`.
 
-    With `for_iree`, the dynamic ops that IREE cannot compile become gathers and scatters.
+    With `for_iree`, what IREE cannot compile, or compiles wrongly, is written with other ops.
     """
 
     name = "ccuo-to-stablehlo"
@@ -68,7 +71,7 @@ class CcuoToStablehlo(Conversion):
             for graph in self.roots(op):
                 if len(graph.body.blocks) != 1:
                     raise error_at(graph, "a graph must have a single block")
-                convert(graph, [*self.added, ExpandComposite(_is_decomposed)])
+                convert(graph, [*self.added, ExpandComposite(self._is_decomposed)])
             kernels = {call.resolve() for call in ops_in(op, KernelCallOp)}
             with as_one_rewrite():  # Half an export cannot run.
                 _open_fusions(op)  # Some decompositions make them.
@@ -83,10 +86,14 @@ class CcuoToStablehlo(Conversion):
         for graph in self.roots(op):
             _erase_dead_ops(graph)
             cse(graph)
+            if self.for_iree:
+                _warn_of_dynamic_loops(graph)
             _make_portable(graph)
         op.attributes = _foreign(op.attributes)
 
     def lowers(self, op: Operation) -> bool:
+        if self.for_iree and op.name == "tensor.reshape":
+            return False
         return not (isinstance(op, ModuleOp) or op.dialect_name() in _LEGAL_DIALECTS)
 
     def how_to_lower(self, op: Operation) -> str:
@@ -96,9 +103,8 @@ class CcuoToStablehlo(Conversion):
             return "only a graph is exported, so run this pass before 'ccuo-to-tile'"
         return super().how_to_lower(op)
 
-
-def _is_decomposed(op: Operation) -> bool:
-    return isinstance(op, OperatorOp) and not is_convolution(op.contract)
+    def _is_decomposed(self, op: Operation) -> bool:
+        return isinstance(op, OperatorOp) and not is_convolution(op, for_iree=self.for_iree)
 
 
 def _open_fusions(module: ModuleOp) -> None:
@@ -114,11 +120,26 @@ def _erase_dead_ops(graph: func.FuncOp) -> None:
 
 def _require_every_size(module: ModuleOp) -> None:
     """Tegula compiles again for sizes that fail a guard, which another tool would not know to."""
-    for guard in (guard for guard in assumptions_of(module).guards if not guard.message):
+    for guard in assumptions_of(module).guards:
+        if guard.message or only_rules_out_rounding(guard):
+            continue
         names = " ".join(f"--dim {name}=N" for name in sorted(guard.condition.difference.names))
         cause = f"this is right only if {guard.condition}, which StableHLO cannot check"
+        if guard.pinned:  # To its typical value, which would only puzzle.
+            cause = f"this needs the size '{guard.pinned}' as a number"
         place = guard.origin or source_location(module)
         raise TegulaError(cause, place, [f"export it for fixed sizes, with {names}"])
+
+
+def _warn_of_dynamic_loops(graph: func.FuncOp) -> None:
+    for op in graph.walk():
+        if op.name == "stablehlo.while" and any(map(has_named_sizes, op.result_types)):
+            _log.warning(
+                "%s: IREE 3.14 miscompiles some loops over tensors of symbolic sizes, as here;"
+                " check its results, or export with --dim",
+                source_location(op) or f"@{graph.sym_name.data}",
+            )
+            return
 
 
 def _plain(type: Attribute) -> Attribute:

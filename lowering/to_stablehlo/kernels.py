@@ -206,7 +206,11 @@ class _Scope:
 
 def _from_the_start(index: HloValue, op: CheckedIndexOp) -> HloValue:
     index = index.bitcast(index.element.signless).convert(I64)
-    return index if op.nonnegative else (index < 0).select(index + size_in(op.extent), index)
+    if not op.nonnegative:
+        index = (index < 0).select(index + size_in(op.extent), index)
+    if index.builder.for_iree:  # Its scatter would write outside the buffer.
+        index = index.combine("min", size_in(op.extent) - 1).combine("max", 0)
+    return index
 
 
 def _divided(x: HloValue, atom: FloorDivision | FloorMod) -> HloValue:

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
+from xdsl.ir import BlockArgument
+
 from ...dialects.stablehlo import GatherDimensions, ScatterDimensions
 from ...dialects.tile.scalars import identity
 from ...support.sizes import is_static, smaller
@@ -134,8 +136,9 @@ class LaneStore:
         if not subscripts:  # A scatter needs an axis to index.
             return self.into(buffer.reshape((1,)), [Lanes(buffer.builder.scalar(0))]).reshape(())
         indexed = () if access.indices else access.window[:1]
-        masked = self.mask.axes if self.mask else ()
-        return self._scattered(buffer, _Access(buffer.builder, subscripts, indexed + masked))
+        varying = indexed + (self.mask.axes if self.mask else ())
+        scatter = self._scattered_for_iree if buffer.builder.for_iree else self._scattered
+        return scatter(buffer, subscripts, varying)
 
     def _everywhere(self, buffer: HloValue, window: Axes) -> HloValue:
         builder = buffer.builder
@@ -151,14 +154,34 @@ class LaneStore:
         new = Lanes(new.reduce(self.combiner, reduced), kept).spread(window, builder)
         return new if reduced and buffer.fill == neutral else buffer.combine(self.combiner, new)
 
-    def _scattered(self, buffer: HloValue, access: _Access) -> HloValue:
-        builder, indexed = buffer.builder, tuple(access.indices)
+    def _scattered_for_iree(
+        self, buffer: HloValue, subscripts: Sequence[Subscript], varying: Axes
+    ) -> HloValue:
+        """IREE needs the indexed axes first, and checks no bounds: a spare row takes the rest."""
+        window = _Access(buffer.builder, subscripts, varying).window
+        order = sorted(range(len(subscripts)), key=lambda n: subscripts[n] in window)
+        if not isinstance(buffer.ssa, BlockArgument):  # It would overwrite what was reshaped.
+            buffer = buffer.seeming_to_use(buffer.like(buffer.fill == 0))
+        moved, none = buffer.transpose(order), (0,) * len(order)
+        padded = moved.pad(0, none, (1, *none[1:])) if self.mask else moved
+        padded = self._scattered(padded, [subscripts[n] for n in order], varying)
+        return padded.slice(moved.shape).transpose(list(map(order.index, sorted(order))))
+
+    def _scattered(
+        self, buffer: HloValue, subscripts: Sequence[Subscript], varying: Axes
+    ) -> HloValue:
+        builder = buffer.builder
+        access = _Access(builder, subscripts, varying)
+        indexed = tuple(access.indices)
         batch = tuple(axis for axis in self.loops if axis not in access.window)
         if self.mask:
-            first = access.indices[indexed[0]].spread(batch, builder)
-            access.indices[indexed[0]] = Lanes(
-                self.mask.spread(batch, builder).select(first, -1), batch
-            )
+            runs = self.mask.spread(batch, builder)
+            nowhere = {indexed[0]: -1}
+            if builder.for_iree:
+                nowhere = dict.fromkeys(indexed, 0) | {0: buffer.shape[0] - 1}
+            for n, instead in nowhere.items():
+                index = access.indices[n].spread(batch, builder)
+                access.indices[n] = Lanes(runs.select(index, instead), batch)
         axes, (vectors, vector_axis) = access.axes(batch), access.index_vectors(batch)
         numbers = ScatterDimensions(
             update_window_dims=tuple(map(axes.index, access.window)),

@@ -16,12 +16,14 @@ from ...dialects.ccuo.operators.scattering import Scatter
 from ...dialects.ccuo.operators.shape import Broadcast, Concat, Reshape, Slice
 from ...dialects.ccuo.operators.sizes import Sizes
 from ...dialects.ccuo.operators.sorting import Argsort, Sort, Topk
+from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.tolerance import working_type
 from ...dialects.ccuo.windows import SlidingWindow
 from ...dialects.stablehlo import ConvDimensions, DotDimensions
 from ...dialects.stablehlo.attributes import PrecisionAttr
 from ...dialects.tile import dsl
 from ...dialects.tile.scalars import identity
+from ...support.ir.ir_types import spec_of
 from ...support.maths.shapes import with_axis
 from ...support.sizes import at_most, is_static, larger, smaller
 from ...support.tensors.elements import I64, TensorSpec
@@ -77,9 +79,8 @@ def sizes(builder: HloBuilder, contract: Sizes) -> HloValue:
 
 
 @_exports(Reshape)
-def reshape(builder: HloBuilder, contract: Reshape, x: HloValue) -> HloValue | None:
-    is_lacking = builder.for_iree and not is_static(*x.shape, *contract.shape)
-    return None if is_lacking else x.reshape(contract.shape)
+def reshape(_: HloBuilder, contract: Reshape, x: HloValue) -> HloValue:
+    return x.reshape(contract.shape)
 
 
 @_exports(Broadcast)
@@ -151,7 +152,12 @@ def _product(
 
 
 @_exports(Matmul)
-def matmul(_: HloBuilder, contract: Matmul, a: HloValue, b: HloValue) -> HloValue:
+def matmul(builder: HloBuilder, contract: Matmul, a: HloValue, b: HloValue) -> HloValue | None:
+    if not a.spec.count:
+        return builder.full(0, _result(contract, a, b))
+    is_degenerate = a.shape[-1] == 1 or a.shape[-2] == b.shape[-1] == 1
+    if builder.for_iree and is_degenerate and not is_static(*a.shape, *b.shape):
+        return None  # It would simplify this to ops that it cannot compile.
     batch = tuple(range(a.spec.rank - 2))
     numbers = DotDimensions(batch, batch, (len(batch) + 1,), (len(batch),))
     return _product("dot_general", _result(contract, a, b), (a, b), dot_dimension_numbers=numbers)
@@ -168,11 +174,12 @@ def _padded(
     return _applied(frame, x), [(0, 0)] * rank
 
 
-def is_convolution(contract: Contract) -> bool:
+def is_convolution(op: OperatorOp, *, for_iree: bool) -> bool:
     """Whether `stablehlo.convolution` can say it. Otherwise it is decomposed."""
-    return isinstance(contract, Conv) and is_static(
-        contract.groups, *contract.strides, *contract.dilations
-    )
+    if not isinstance(conv := op.contract, Conv):
+        return False
+    extents = [n for x in (*op.operands, *op.results) for n in spec_of(x).shape] if for_iree else []
+    return is_static(conv.groups, *conv.strides, *conv.dilations, *extents)
 
 
 @_exports(Conv)
@@ -198,6 +205,8 @@ def conv(builder: HloBuilder, contract: Conv, x: HloValue, w: HloValue) -> HloVa
 def reduce_window(builder: HloBuilder, contract: ReduceWindow, x: HloValue) -> HloValue | None:
     window, element = contract.window(x.shape), working_type(x.element)
     if not is_static(*window.kernel, *window.strides, *window.dilations):
+        return None
+    if builder.for_iree and not is_static(*x.shape, *window.pads):
         return None
     start = identity(contract.combiner, element)
     image, padding = _padded(x.convert(element), window, start)
@@ -233,7 +242,13 @@ def _sorted(
     (keys,) = translate_traced(builder, kernel, [x], [x.spec.retyped(key_type(x.element))])
     specs = [each.spec for each in (keys, *carried)]
     order = builder.region((spec.reshaped(()) for spec in specs for _ in range(2)), precedes)
-    return builder.op("sort", [keys, *carried], specs, [order], dimension=axis, is_stable=True)[1:]
+    keys, *ranked = builder.op(
+        "sort", [keys, *carried], specs, [order], dimension=axis, is_stable=True
+    )
+    if not builder.for_iree:
+        return ranked
+    # It would put the sorted keys on its small stack, unless they seem to be used.
+    return [each.seeming_to_use(keys.convert(each.element)) for each in ranked]
 
 
 @_exports(Sort)

@@ -118,7 +118,7 @@ def _truncated(x: HloValue) -> HloValue:
 
 
 def _exp2(x: HloValue) -> HloValue:
-    return x.like(2).map("power", x)
+    return _power(x.like(2), x) if x.builder.for_iree else x.like(2).map("power", x)
 
 
 def _log2(x: HloValue) -> HloValue:
@@ -137,6 +137,33 @@ _SPELLED_OUT: dict[str, Callable[..., HloValue]] = {
     "math.exp2": _exp2,
     "math.log2": _log2,
 }
+
+
+def _power(x: HloValue, y: HloValue) -> HloValue:
+    """C's `pow`, from one that is right only for a finite, positive base and a finite exponent."""
+    magnitude, is_whole = x.map("abs"), y.compare("eq", y.map("floor"))
+    is_zero, is_infinite = magnitude.compare("eq", 0), magnitude.compare("eq", math.inf)
+    is_limit = is_zero | is_infinite | y.map("abs").compare("eq", math.inf)
+    growth = (magnitude - 1) * y
+    limit = (growth < 0).select(0, growth * math.inf)
+    result = is_limit.select(limit, magnitude.map("power", y))
+    is_odd = is_whole & (y * 0.5).compare("ne", (y * 0.5).map("floor"))
+    result = is_odd.select(_copysign(result, x), result)
+    is_undefined = ((x < 0) & (is_whole | is_infinite).map("not")) | x.compare("ne", x)
+    is_one = y.compare("eq", 0) | x.compare("eq", 1) | (magnitude.compare("eq", 1) & is_limit)
+    return is_one.select(1, (is_undefined | y.compare("ne", y)).select(math.nan, result))
+
+
+def _atan2(y: HloValue, x: HloValue) -> HloValue:
+    """From one that is right only inside the first quadrant."""
+    rise, run = y.map("abs"), x.map("abs")
+    angle = rise.compare("eq", run).select(math.pi / 4, rise.map("atan2", run))
+    angle = rise.compare("eq", 0).select(0, angle)
+    angle = (_copysign(x.like(1), x) < 0).select(x.like(math.pi) - angle, angle)
+    return (x.compare("eq", x) & y.compare("eq", y)).select(_copysign(angle, y), math.nan)
+
+
+_SPELLED_OUT_FOR_IREE = {"math.powf": _power, "math.atan2": _atan2}
 
 
 def _to_float(x: HloValue, element: Element) -> HloValue:
@@ -215,6 +242,8 @@ def on_tensors(op: Operation, operands: Sequence[HloValue]) -> HloValue:
             pass
     signedness = {"si": _as_signed, "ui": _as_unsigned}.get(op.name[-2:])
     x, *others = map(signedness, operands) if signedness else _alike(operands)
+    if x.builder.for_iree and op.name in _SPELLED_OUT_FOR_IREE:
+        return _SPELLED_OUT_FOR_IREE[op.name](x, *others)
     if name := (_ON_BOOLEANS if result == BOOL else _SAME_MEANING).get(op.name):
         return x.map(name, *others)
     if op.name in _SPELLED_OUT and result != BOOL:

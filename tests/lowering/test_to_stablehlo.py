@@ -7,6 +7,8 @@ import contextlib
 import functools
 import os
 import random
+import re
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -14,7 +16,7 @@ import onnxruntime
 import pytest
 import random_kernels
 from fuzzing.general_operators import general_samples, module_of, unpinned
-from harness import graph_module, parse, run, tegula_opt, to_text
+from harness import graph_module, model_of, parse, run, tegula_opt, to_text
 from random_kernels import PLAIN, TRACED
 from xdsl.dialects import test
 from xla import run_in_xla
@@ -119,6 +121,7 @@ def test_symbolic_sizes_in_xla(name, options):
     text = exported(module_of(samples, sizes), options)
     assert "get_dimension_size" in text
     assert not options or not any(f"dynamic_{x} " in text for x in ("reshape", "gather", "pad"))
+    text = re.sub(r"tensor.reshape (%\w+)\((%\w+)\)", r"stablehlo.dynamic_reshape \1, \2", text)
     arrays = [np.zeros((size, 0), np.int64) for size in sizes.values()]
     results = iter(run_in_xla(text, *arrays, *(x for sample in samples for x in sample.arrays)))
     for sample in samples:
@@ -224,6 +227,37 @@ def test_checking_each_pass_blames_a_wrong_pattern():
     register(exp_as_tanh, into="ccuo-to-stablehlo")
     with pytest.raises(tegula.TegulaError, match="exp_as_tanh"):
         check()
+
+
+@pytest.mark.parametrize("runner", RUNNERS)
+def test_a_symbolic_image_is_resized_by_a_float(runner):
+    model = model_of("""(float[1, 1, h, w] x) => (float[1, 1, a, b] y)
+        <float[4] scales = {1, 1, 2, 2}> { y = Resize(x, , scales) }""")
+    x = np.arange(6, dtype=np.float32).reshape(1, 1, 2, 3)
+    (y,) = runner(exported(tegula.read(model)), x)
+    np.testing.assert_array_equal(y, x.repeat(2, 2).repeat(2, 3))
+
+
+def test_a_size_that_must_be_a_number_is_named():
+    model = model_of(
+        "(float[1, 1, 2, d] q) => (float[1, 1, 2, d] y) { y = Attention(q, q, q) }", 23
+    )
+    with pytest.raises(tegula.TegulaError, match="needs the size 'd' as a number"):
+        exported(tegula.read(model))
+
+
+@pytest.mark.full
+def test_the_manuals_way_to_run_an_export_keeps_nan(tmp_path, monkeypatch):
+    import jax
+
+    manual = (Path(__file__).parents[2] / "docs/stablehlo-export.md").read_text()
+    model = model_of("(float[2, 4] x) => (float[1, 1] y) { y = ReduceMax(x) }")
+    (tmp_path / "static.mlir").write_text(exported(tegula.read(model)))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(jax.config, "update", lambda *_: None)  # It would outlast this test.
+    names = {"inputs": [np.array([[np.nan, 1, 2, 3], [4, 5, 6, 7]], np.float32)]}
+    exec(manual.split("```python\n")[1].split("```")[0], names)
+    assert np.isnan(names["outputs"][0]).all()
 
 
 @pytest.mark.full
