@@ -4,7 +4,6 @@ Users' patterns and the contracts' decompositions go first, while each graph can
 left then is primitives, which Tegula's own patterns export.
 """
 
-import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -42,7 +41,6 @@ from .operators import is_convolution
 from .patterns import patterns_for
 
 _LEGAL_DIALECTS = "stablehlo", "chlo", "func"
-_log = logging.getLogger("tegula")
 
 
 @dataclass(frozen=True)
@@ -87,7 +85,7 @@ class CcuoToStablehlo(Conversion):
             _erase_dead_ops(graph)
             cse(graph)
             if self.for_iree:
-                _warn_of_dynamic_loops(graph)
+                _refuse_dynamic_loops(graph)
             _make_portable(graph)
         op.attributes = _foreign(op.attributes)
 
@@ -131,15 +129,11 @@ def _require_every_size(module: ModuleOp) -> None:
         raise TegulaError(cause, place, [f"export it for fixed sizes, with {names}"])
 
 
-def _warn_of_dynamic_loops(graph: func.FuncOp) -> None:
+def _refuse_dynamic_loops(graph: func.FuncOp) -> None:
     for op in graph.walk():
         if op.name == "stablehlo.while" and any(map(has_named_sizes, op.result_types)):
-            _log.warning(
-                "%s: IREE 3.14 miscompiles some loops over tensors of symbolic sizes, as here;"
-                " check its results, or export with --dim",
-                source_location(op) or f"@{graph.sym_name.data}",
-            )
-            return
+            cause = "this is a loop over tensors of symbolic sizes, which IREE 3.14 may miscompile"
+            raise error_at(op, cause, ["export it for fixed sizes, with --dim"])
 
 
 def _plain(type: Attribute) -> Attribute:

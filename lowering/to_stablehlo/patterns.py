@@ -18,7 +18,6 @@ from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import naming
 from .builder import HloBuilder, HloValue
 from .kernels import translate_kernel
-from .lanes import Lanes, LaneStore, LoopAxis
 from .operators import export_primitive
 from .sizes import SizeSources
 
@@ -83,10 +82,6 @@ def _first(_: HloBuilder, *state: HloValue) -> Sequence[HloValue]:
 def _with_row(stack: HloValue, position: HloValue, row: HloValue) -> HloValue:
     if not stack.spec.count:
         return stack
-    if stack.builder.for_iree:
-        axes = tuple(LoopAxis(*axis) for axis in enumerate(row.shape))
-        within = position.combine("min", stack.shape[0] - 1)
-        return LaneStore(Lanes(row, axes), axes).into(stack, [Lanes(within), *axes])
     update = row.broadcast((1, *row.shape), range(1, stack.spec.rank))
     starts = position, *[stack.builder.scalar(0)] * row.spec.rank
     return stack.op("dynamic_update_slice", stack.shape, stack.element, update, *starts)

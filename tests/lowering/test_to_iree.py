@@ -61,13 +61,6 @@ CASES = {
         { y, at = TopK(x, k) }""",
         [floats(2, 9)],
     ),
-    "stacked rows": (
-        """(float[3] s, float[n, 3] x) => (float[3] y, float[n, 3] z) {
-          y, z = Scan<num_scan_inputs = 1, body = step (float[3] a, float[3] b)
-              => (float[3] sum, float[3] row) { sum = Add(a, b) row = Neg(sum) }>(s, x)
-        }""",
-        [floats(3), floats(4, 3)],
-    ),
 }
 
 
@@ -118,17 +111,11 @@ def test_the_special_cases_of_atan2(runner):
 
 
 @each_runner
-def test_a_loop_keeps_its_symbolic_states_apart(runner):
-    model = model_of("""(float[n] a, float[n] b) => (float[n] y) <int64 trips = {3}> {
-      p, q = Loop<body = step (int64 i, bool go, float[n] u, float[n] v)
-          => (bool on, float[n] sum, float[n] product)
-          { on = Identity(go) sum = Add(u, v) product = Mul(u, v) }>(trips, , a, b)
-      y = Sub(p, q)
+def test_a_loop_needs_fixed_sizes(runner):
+    model = model_of("""(float[3] s, float[n, 3] x) => (float[3] y, float[n, 3] z) {
+      y, z = Scan<num_scan_inputs = 1, body = step (float[3] a, float[3] b)
+          => (float[3] sum, float[3] row) { sum = Add(a, b) row = Neg(sum) }>(s, x)
     }""")
-    assert_keeps_its_meaning(tegula.read(model), runner, [floats(5), floats(5)])
-
-
-@pytest.mark.parametrize(("dims", "warnings"), [({}, 1), ({"n": 4}, 0)])
-def test_a_loop_over_symbolic_sizes_is_warned_of(dims, warnings, caplog):
-    exported(tegula.read(model_of(CASES["stacked rows"][0]), dims=dims))
-    assert sum("IREE 3.14 miscompiles" in message for message in caplog.messages) == warnings
+    assert_keeps_its_meaning(tegula.read(model, dims={"n": 4}), runner, [floats(3), floats(4, 3)])
+    with pytest.raises(tegula.TegulaError, match="a loop over tensors of symbolic sizes"):
+        exported(tegula.read(model))
