@@ -44,6 +44,8 @@ benchmark: $(READY)
 	$(BIN)/python benchmarks/models.py
 	$(BIN)/python benchmarks/sizes.py
 	$(BIN)/python benchmarks/operators.py
+	$(BIN)/python benchmarks/jax_peer.py
+	$(BIN)/python benchmarks/linalg.py
 	$(BIN)/python benchmarks/opt_driver.py
 	$(BIN)/python benchmarks/calibrate.py --shipped
 

@@ -112,8 +112,9 @@ def error_in_ulps(array, exact):
     finite = np.isfinite(exact)
     if mismatches("check.expect_eq", array[~finite].astype(float), exact[~finite]):
         return np.inf
-    unit = ml_dtypes.finfo(array.dtype).eps.astype(float) * np.abs(exact[finite]).max()
-    return np.abs(array[finite].astype(float) - exact[finite]).max() / unit
+    limits = ml_dtypes.finfo(array.dtype)
+    unit = float(limits.eps) * np.abs(exact[finite]).max(initial=float(limits.tiny))
+    return np.abs(array[finite].astype(float) - exact[finite]).max(initial=0) / unit
 
 
 def outcome(path, target, alter):
