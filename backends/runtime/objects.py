@@ -3,6 +3,7 @@
 import functools
 import importlib
 import itertools
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -104,7 +105,11 @@ def machine_code(text: str, *, assembly: bool = False) -> bytes:
 
 @functools.cache
 def _linker() -> Any:
-    return binding().create_lljit_compiler(_target_machine(host_cpu().triple), suppress_errors=True)
+    """JITLink keeps an object's sections together. LLVM's older linker maps each by itself, and
+    aborts if they end up over 2 GB apart. llvmlite has only that one on Windows.
+    """
+    machine, has_jit_link = _target_machine(host_cpu().triple), sys.platform != "win32"
+    return binding().create_lljit_compiler(machine, use_jit_link=has_jit_link, suppress_errors=True)
 
 
 @needs_large_stack
