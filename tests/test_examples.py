@@ -10,15 +10,16 @@ import decoders
 import numpy as np
 import onnx
 import pytest
-from harness import ROOT, key_pair, model_of, tegula_command, tegula_opt
+from harness import ROOT, graph_module, key_pair, model_of, tegula_command, tegula_opt, to_text
 
 import tegula
 from tegula.passes import op, rule
-from tegula.tools import cli
+from tegula.tools import cli, opt
 
 # Tutorials bring their own files, and the pages on kernels are one example; test_docs.py runs those.
 ELSEWHERE = "debugging-a-design", "adding-an-operator", "scheduling-a-kernel", "kernels", "schedules"  # fmt: skip
-ONLY_PARSED = "tune", "certify", "leaderboard", "reduce", "--target blas"  # Slow; they have tests.
+# These are slow, or need a pass that fails. They have tests of their own.
+ONLY_PARSED = "tune", "certify", "leaderboard", "reduce", "--target blas", "--run-reproducer"
 
 ENCODER = """(int64[batch_size, sequence_length] input_ids, int64[batch_size, sequence_length] attention_mask,
               int64[batch_size, sequence_length] token_type_ids) => (float[batch_size, sequence_length, 8] y)
@@ -111,7 +112,27 @@ def for_pytorch():
     return {"torch": torch, "model": torch.nn.Linear(8, 8), "x": x, "scale": x[0], "logits": x}
 
 
+def for_commands():
+    Path("kernel.mlir").write_text(str(tegula.kernel.trace(lambda x: x + 1, "64xf32")))
+    return for_readme()  # It writes mine.py.
+
+
+def for_pdl():
+    patterns = re.findall(r"(?s)```mlir\n(.*?)```", (ROOT / "docs" / "pdl.md").read_text())[0]
+    Path("patterns.mlir").write_text(patterns)
+    graph = graph_module(lambda a, b: a.op("exp") * b.op("exp"), "8xf32", "8xf32")
+    Path("graph.mlir").write_text(to_text(graph))
+    return {}
+
+
+def for_export():
+    return {"inputs": [np.ones((1, 128), np.int64)] * 3}
+
+
 SCOPES = {
+    "commands": for_commands,
+    "pdl": for_pdl,
+    "stablehlo-export": for_export,
     "README": for_readme,
     "python": for_python,
     "certification": for_certification,
@@ -127,7 +148,8 @@ def run_command(words):
     words, destination = (words[:-2], words[-1]) if ">" in words else (words, None)
     with pytest.MonkeyPatch.context() as patch:
         if any(f" {part} " in f" {' '.join(words)} " for part in ONLY_PARSED):
-            patch.setattr(cli, "guarded", lambda *_: 0)
+            for command in (cli, opt):
+                patch.setattr(command, "guarded", lambda *_: 0)
         done = {"tegula": tegula_command, "tegula-opt": tegula_opt}[words[0]](*words[1:])
     assert done.status == 0, f"{shlex.join(words)}\n{done.err}"
     if destination:

@@ -80,7 +80,8 @@ def _with_row(g, operator, x, axes):
 
 def _scaled_at_once(g, x, variance, axes):
     inverse = g.Reciprocal(g.Sqrt(either_way(g, "Add", variance, 0.01)))
-    return either_way(g, "Mul", x, _with_row(g, "Mul", inverse, axes))
+    factor = either_way(g, "Mul", inverse, g.given(g.normal(x.shape[axes[0] :])))
+    return either_way(g, "Mul", x, factor)
 
 
 @spelling("recognize.mean", only_singles=True)

@@ -1,15 +1,12 @@
 """StableHLO as JAX prints it gives what JAX gives."""
 
 import itertools
-import re
-import subprocess
-import sys
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from harness import ROOT, parse, tegula_command
+from harness import parse, tegula_command
 from jax import lax
 from jax.interpreters.mlir import ir, make_ir_context
 from jax.scipy import special
@@ -194,10 +191,3 @@ def test_errors_point_at_the_line_of_python():
         tegula.TegulaError, match=r'(?s)test_stablehlo_jax.py:\d+.*custom call "lapack'
     ):
         tegula.compile(text)
-
-
-def test_the_examples_of_the_manual_run():
-    page = (ROOT / "docs" / "stablehlo.md").read_text()
-    program = "\n".join(re.findall(r"(?s)```python\n(.*?)```", page))
-    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert "assert" in program and done.returncode == 0, done.stderr

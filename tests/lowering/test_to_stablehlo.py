@@ -5,6 +5,7 @@ With TEGULA_LONG_RUN=1 the importer takes every operator, in every type.
 
 import contextlib
 import functools
+import itertools
 import os
 import random
 import re
@@ -110,9 +111,15 @@ def test_an_export_meets_the_contract_in_xla(name, element):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("options", ["", "{for_iree=true}"])
 @pytest.mark.parametrize(
-    "name", ["reshape", "slice", "pad", "gather", "scatter", "topk", "conv", "cumsum", "roll"]
+    ("name", "options"),
+    [
+        *itertools.product(
+            ["reshape", "slice", "pad", "gather", "scatter", "topk", "conv", "roll"],
+            ["", "{for_iree=true}"],
+        ),
+        ("cumsum", ""),  # It is a loop, which is refused for IREE.
+    ],
 )
 def test_symbolic_sizes_in_xla(name, options):
     general = general_samples(CONTRACTS[name])
