@@ -27,6 +27,10 @@ ENCODER = """(int64[batch_size, sequence_length] input_ids, int64[batch_size, se
     words = Gather(table, input_ids)  kinds = Gather(table, token_type_ids)  x = Add(words, kinds)
     up = MatMul(x, w1)  half = Div(up, two)  down = MatMul(half, w2)
     flat = Cast<to = 1>(attention_mask)  mask = Unsqueeze(flat, last)  y = Mul(down, mask) }"""
+NEST = """func.func @fill(%x: f32, %y: memref<8xf32>) {
+  affine.for %i = 0 to 8 { affine.store %x, %y[%i] : memref<8xf32> }
+  return
+}"""
 DESIGN = """aie.device(npu1) {
   aie.runtime_sequence(%a: memref<4xi32>, %b: memref<4xi32>, %c: memref<4xi32>) {
     aiex.npu.dma_memcpy_nd(%a[0, 0, 0, 0][1, 1, 1, 4][0, 0, 0, 1]) {id = 0, metadata = @in} : memref<4xi32>
@@ -114,6 +118,7 @@ def for_pytorch():
 
 def for_commands():
     Path("kernel.mlir").write_text(str(tegula.kernel.trace(lambda x: x + 1, "64xf32")))
+    Path("nest.mlir").write_text(NEST)
     return for_readme()  # It writes mine.py.
 
 
