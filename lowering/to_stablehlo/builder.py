@@ -36,7 +36,7 @@ class HloBuilder:
     insert: Callable[[Operation], object]
     sources: SizeSources
     for_iree: bool
-    """Whether to do without what IREE cannot compile, or compiles wrongly."""
+    """Whether to do without what IREE cannot compile."""
 
     def op(
         self,
@@ -226,8 +226,8 @@ class HloValue:
         if element == self.element:
             return self
         own = self.element
-        if self.builder.for_iree and not element.is_float and own.bits < element.bits:
-            # It folds a zero extension into a product, which then extends the sign.
+        if not element.is_float and own.bits < element.bits:
+            # IREE folds a zero extension into a product, which then extends the sign.
             if own == BOOL:
                 return self.select(self.builder.full(1, self.spec.retyped(element)), 0)
             if own.kind == "unsigned":

@@ -47,7 +47,7 @@ _LEGAL_DIALECTS = "stablehlo", "chlo", "func"
 class CcuoToStablehlo(Conversion):
     """Export each graph as StableHLO, with its weights inline and its symbolic sizes as `?`.
 
-    With `for_iree`, what IREE cannot compile, or compiles wrongly, is written with other ops.
+    With `for_iree`, what IREE cannot compile is written with other ops.
     """
 
     name = "ccuo-to-stablehlo"

@@ -208,9 +208,8 @@ def _from_the_start(index: HloValue, op: CheckedIndexOp) -> HloValue:
     index = index.bitcast(index.element.signless).convert(I64)
     if not op.nonnegative:
         index = (index < 0).select(index + size_in(op.extent), index)
-    if index.builder.for_iree:  # Its scatter would write outside the buffer.
-        index = index.combine("min", size_in(op.extent) - 1).combine("max", 0)
-    return index
+    # IREE's scatter would write outside the buffer.
+    return index.combine("min", size_in(op.extent) - 1).combine("max", 0)
 
 
 def _divided(x: HloValue, atom: FloorDivision | FloorMod) -> HloValue:

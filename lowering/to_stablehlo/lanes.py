@@ -137,8 +137,7 @@ class LaneStore:
             return self.into(buffer.reshape((1,)), [Lanes(buffer.builder.scalar(0))]).reshape(())
         indexed = () if access.indices else access.window[:1]
         varying = indexed + (self.mask.axes if self.mask else ())
-        scatter = self._scattered_for_iree if buffer.builder.for_iree else self._scattered
-        return scatter(buffer, subscripts, varying)
+        return self._scattered_in_bounds(buffer, subscripts, varying)
 
     def _everywhere(self, buffer: HloValue, window: Axes) -> HloValue:
         builder = buffer.builder
@@ -154,7 +153,7 @@ class LaneStore:
         new = Lanes(new.reduce(self.combiner, reduced), kept).spread(window, builder)
         return new if reduced and buffer.fill == neutral else buffer.combine(self.combiner, new)
 
-    def _scattered_for_iree(
+    def _scattered_in_bounds(
         self, buffer: HloValue, subscripts: Sequence[Subscript], varying: Axes
     ) -> HloValue:
         """IREE needs the indexed axes first, and checks no bounds: a spare row takes the rest."""
@@ -176,9 +175,7 @@ class LaneStore:
         batch = tuple(axis for axis in self.loops if axis not in access.window)
         if self.mask:
             runs = self.mask.spread(batch, builder)
-            nowhere = {indexed[0]: -1}
-            if builder.for_iree:
-                nowhere = dict.fromkeys(indexed, 0) | {0: buffer.shape[0] - 1}
+            nowhere = dict.fromkeys(indexed, 0) | {0: buffer.shape[0] - 1}
             for n, instead in nowhere.items():
                 index = access.indices[n].spread(batch, builder)
                 access.indices[n] = Lanes(runs.select(index, instead), batch)

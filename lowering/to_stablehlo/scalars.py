@@ -34,14 +34,13 @@ _SAME_MEANING = {
     "arith.xori": "xor",
     "math.absf": "abs",
     "math.roundeven": "round_nearest_even",
-    "math.powf": "power",
     "math.exp": "exponential",
     "math.expm1": "exponential_minus_one",
     "math.erf": "chlo.erf",
     "math.log1p": "log_plus_one",
     "math.sin": "sine",
     "math.cos": "cosine",
-    **{f"math.{name}": name for name in ("sqrt", "log", "tanh", "floor", "ceil", "atan2")},
+    **{f"math.{name}": name for name in ("sqrt", "log", "tanh", "floor", "ceil")},
 }
 _ON_BOOLEANS = {
     **dict.fromkeys(("arith.andi", "arith.muli", "arith.minui"), "and"),
@@ -118,25 +117,11 @@ def _truncated(x: HloValue) -> HloValue:
 
 
 def _exp2(x: HloValue) -> HloValue:
-    return _power(x.like(2), x) if x.builder.for_iree else x.like(2).map("power", x)
+    return _power(x.like(2), x)
 
 
 def _log2(x: HloValue) -> HloValue:
     return (x.convert(working_type(x.element)).map("log") * math.log2(math.e)).convert(x.element)
-
-
-_SPELLED_OUT: dict[str, Callable[..., HloValue]] = {
-    **dict.fromkeys(("arith.divsi", "arith.divui"), _quotient),
-    **dict.fromkeys(("arith.remsi", "arith.remui"), _remainder),
-    "arith.floordivsi": _floored_quotient,
-    "arith.shli": _shifting("shift_left"),
-    "arith.shrui": _shifting("shift_right_logical"),
-    "arith.shrsi": _shifting("shift_right_arithmetic"),
-    "math.copysign": _copysign,
-    "math.trunc": _truncated,
-    "math.exp2": _exp2,
-    "math.log2": _log2,
-}
 
 
 def _power(x: HloValue, y: HloValue) -> HloValue:
@@ -163,7 +148,20 @@ def _atan2(y: HloValue, x: HloValue) -> HloValue:
     return (x.compare("eq", x) & y.compare("eq", y)).select(_copysign(angle, y), math.nan)
 
 
-_SPELLED_OUT_FOR_IREE = {"math.powf": _power, "math.atan2": _atan2}
+_SPELLED_OUT: dict[str, Callable[..., HloValue]] = {
+    "math.powf": _power,
+    "math.atan2": _atan2,
+    **dict.fromkeys(("arith.divsi", "arith.divui"), _quotient),
+    **dict.fromkeys(("arith.remsi", "arith.remui"), _remainder),
+    "arith.floordivsi": _floored_quotient,
+    "arith.shli": _shifting("shift_left"),
+    "arith.shrui": _shifting("shift_right_logical"),
+    "arith.shrsi": _shifting("shift_right_arithmetic"),
+    "math.copysign": _copysign,
+    "math.trunc": _truncated,
+    "math.exp2": _exp2,
+    "math.log2": _log2,
+}
 
 
 def _to_float(x: HloValue, element: Element) -> HloValue:
@@ -242,8 +240,6 @@ def on_tensors(op: Operation, operands: Sequence[HloValue]) -> HloValue:
             pass
     signedness = {"si": _as_signed, "ui": _as_unsigned}.get(op.name[-2:])
     x, *others = map(signedness, operands) if signedness else _alike(operands)
-    if x.builder.for_iree and op.name in _SPELLED_OUT_FOR_IREE:
-        return _SPELLED_OUT_FOR_IREE[op.name](x, *others)
     if name := (_ON_BOOLEANS if result == BOOL else _SAME_MEANING).get(op.name):
         return x.map(name, *others)
     if op.name in _SPELLED_OUT and result != BOOL:

@@ -20,6 +20,7 @@ from random_nests import random_generic
 import tegula
 from tegula.dialects.structured.named import ROWS, WINDOWED
 from tegula.support.corrections.printer import to_text
+from tegula.support.maths.shapes import ceil_div
 
 
 def named_op(name, element="f32", result=None):
@@ -319,7 +320,7 @@ def test_integer_ops_that_tile_lacks(element):
     ops += ["%c = arith.cmpi ult, %a1, %b1 : T\n%y = arith.extsi %c : i1 to T"]
     check_against_mlir(mapped(ops, element, 2), [a, b])
     (ceiling,) = by_tegula(mapped(["arith.ceildivsi"], element, 2), [a, b])
-    assert ceiling.tolist() == [-(-x // y) for x, y in zip(a.tolist(), b.tolist(), strict=True)]
+    assert ceiling.tolist() == [ceil_div(x, y) for x, y in zip(a.tolist(), b.tolist(), strict=True)]
 
 
 def test_float_ops_that_tile_lacks():

@@ -32,7 +32,7 @@ def test_divisions_round_as_affine_says_and_bounds_and_conditions_hold():
     run_natively(module.body.block.first_op, [out := np.zeros((5, 20), np.int64)])
     x = np.arange(20) - 10
     sums = [sum(j for j in range(max(i - 3, 0), i, 2) if i >= 5 and j % 3 == 0) for i in range(20)]
-    np.testing.assert_array_equal(out, [x % 3, x // 3, -(-x // 3), np.maximum(x, -6 - x), sums])
+    np.testing.assert_array_equal(out, [x % 3, x // 3, np.ceil(x / 3), np.maximum(x, -6 - x), sums])
 
 
 def test_the_index_of_a_loop_may_have_a_location():

@@ -100,6 +100,16 @@ def test_what_iree_lacks_is_written_in_another_way(name, runner):
     assert_keeps_its_meaning(tegula.read(model_of(text)), runner, arrays)
 
 
+@pytest.mark.full
+@pytest.mark.parametrize("name", ["unsigned product", "power", "scatter into its updates"])
+def test_a_plain_export_of_fixed_sizes_is_right_in_iree_too(name):
+    text, arrays = CASES[name]
+    module = tegula.read(model_of(text), dims={"n": len(arrays[0])} if "[n" in text else {})
+    (actual,) = run_in_iree(to_text(tegula.apply(module.clone(), "ccuo-to-stablehlo")), *arrays)
+    (expected,) = run(tegula.compile(module, target="reference"), *arrays)
+    np.testing.assert_allclose(actual, expected, 1e-5, 1e-6)
+
+
 @each_runner
 def test_the_special_cases_of_atan2(runner):
     module = parse("""
