@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import (
 from xdsl.utils.hints import isa
 
 from ...support.devices.cpu import Cpu, host_cpu
+from ...support.devices.gpu import Gpu
 from ...support.devices.npu import NPUS, Npu, npu_named
 from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import blaming, error_at
@@ -28,6 +29,7 @@ ENTRY = "main"
 SUBGRAPH = "tegula.part"  # `first` or `later`, if the graph is only a part of a model.
 TARGET = "tegula.target"
 CPU = "tegula.cpu"
+GPU_DESCRIPTION = "tegula.gpu"
 NPU_CHANGES = "tegula.npu"  # Also of an `aie.device`.
 WEIGHTS = "tegula.weights"
 ROUNDED = "tegula.rounded"  # The type to which placement has rounded the factors of a product.
@@ -61,6 +63,11 @@ def target_npu(module: ModuleOp) -> Npu:
 def target_cpu(module: ModuleOp) -> Cpu:
     """The CPU that host kernels are scheduled for."""
     return (get_record(module, CPU, Cpu) or host_cpu()).named()
+
+
+def target_gpu(module: ModuleOp) -> Gpu:
+    """The GPU that kernels on one are scheduled for."""
+    return get_record(module, GPU_DESCRIPTION, Gpu) or Gpu()
 
 
 def allow_flushing(module: ModuleOp) -> None:

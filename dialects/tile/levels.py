@@ -11,6 +11,7 @@ from .memory import StoreOp
 
 SCRATCH = "tile.scratch"  # Of a kernel that nothing launches: how many last arguments are scratch.
 PROVED = "tile.proved"  # Of a kernel between the steps of lowering: its marks are safe.
+MAPPED = "tile.mapped"  # Of a kernel whose loops `map-threads` has fitted to work-groups.
 _LOWER_OPS = ("memref.", "vector.", "scf.", "cf.", "affine.", InstructionOp.name)
 
 

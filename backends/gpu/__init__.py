@@ -1,0 +1,1 @@
+"""The back end `gpu`, which runs kernels through OpenCL."""
