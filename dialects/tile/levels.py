@@ -6,13 +6,14 @@ from xdsl.utils.hints import isa
 
 from ...support.ir.ir_types import is_buffer
 from ..vector.accesses import STORES, users_of
+from ..vector.grids import LAUNCH
 from .instructions.op import InstructionOp
 from .memory import StoreOp
 
 SCRATCH = "tile.scratch"  # Of a kernel that nothing launches: how many last arguments are scratch.
 PROVED = "tile.proved"  # Of a kernel between the steps of lowering: its marks are safe.
 MAPPED = "tile.mapped"  # Of a kernel whose loops `map-threads` has fitted to work-groups.
-_LOWER_OPS = ("memref.", "vector.", "scf.", "cf.", "affine.", InstructionOp.name)
+_LOWER_OPS = ("memref.", "vector.", "scf.", "cf.", "affine.", LAUNCH, InstructionOp.name)
 
 
 def first_lowered_op(kernel: Operation) -> Operation | None:

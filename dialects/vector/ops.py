@@ -11,6 +11,7 @@ _HOMES = {
     "builtin": ("xdsl.dialects.builtin", "Builtin"),
     "cf": ("xdsl.dialects.cf", "Cf"),
     "func": ("xdsl.dialects.func", "Func"),
+    "gpu": (".gpu", "GPU_DIALECT"),
     "math": ("xdsl.dialects.math", "Math"),
     "memref": (".memory", "MEMREF"),
     "scf": (".control", "SCF"),

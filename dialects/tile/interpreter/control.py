@@ -136,5 +136,6 @@ ENTRIES: dict[str, Entry] = {
     "scf.yield": nothing,
     "scf.reduce": nothing,
     "cf.assert": _assert,
+    "gpu.barrier": nothing,
     "func.return": nothing,
 }
