@@ -42,3 +42,11 @@ CPU_SOURCES = [_ROOT / name for name in _HOST]
 def npu_sources(name: str) -> list[Path]:
     """The simulator runs the cores' kernels as host code, so all that decides those counts too."""
     return [*CPU_SOURCES, *(_ROOT / each for each in (*_ARRAY, f"support/devices/{name}.toml"))]
+
+
+# What the GPU shares with the host is left to the certificate of `cpu`.
+_GPU = [
+    *["support/devices/gpu.py", "support/devices/gpu_abi.py"],
+    *["passes/gpu", "lowering/to_opencl", "backends/gpu"],
+]
+GPU_SOURCES = [_ROOT / name for name in _GPU]

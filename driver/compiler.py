@@ -46,7 +46,7 @@ from .specializing import Attempt, Lowering, SizeChoices, Specializer
 from .state import Stateful
 
 MAX_BUCKETS = 4096
-TAKE_ANY_SIZE = "cpu", "reference"
+TAKE_ANY_SIZE = "cpu", "reference", "gpu"
 _BINDINGS = bindings.BindSizeOp, task.BindSizeOp
 
 Dims: TypeAlias = Mapping[str, int | Sequence[int]]

@@ -15,6 +15,7 @@ from ..lowering import inputs, tile_to_vector
 from ..passes.conversion import with_added_patterns
 from ..passes.plugins import PassLike, as_pass, members_of, patterns_in
 from ..passes.targets.declaration import Target
+from ..passes.targets.lookup import is_installed
 from ..passes.targets.set_target import SetTarget, chosen_target
 from ..support.devices.cluster import Description
 from ..support.devices.cpu import cpu_named
@@ -25,10 +26,9 @@ from ..support.python.arguments import checks_arguments
 from .pipeline_text import parse_pipeline, print_pipeline
 from .registered_schedules import JOINING, with_registered_schedules
 from .registry import (
-    OWN_TARGETS,
     added_patterns,
     is_built_in,
-    is_target,
+    is_target_pipeline,
     own_name,
     pass_named,
     passes_of,
@@ -142,7 +142,12 @@ def pipeline(passes: PipelineLike) -> Pipeline:
 
 
 def standard_pipeline(
-    target: str, precision: Narrowing = None, cpu: str | None = None, *, for_linking: bool = False
+    target: str,
+    precision: Narrowing = None,
+    cpu: str | None = None,
+    device: str | None = None,
+    *,
+    for_linking: bool = False,
 ) -> Pipeline:
     """A target's passes, with those that users have registered among them.
 
@@ -152,9 +157,9 @@ def standard_pipeline(
     if cpu is not None:
         cpu_named(cpu)
     lowering = _lowering(chosen.precision if precision is None else precision)
-    passes: list[ModulePass] = [SetTarget(chosen.name, cpu)]
-    is_left_out = (
-        for_linking and chosen.name in OWN_TARGETS and not (registered() or added_patterns())
+    passes: list[ModulePass] = [SetTarget(chosen.name, cpu, device)]
+    is_left_out = for_linking and not (
+        is_installed(chosen.name) or registered() or added_patterns()
     )
     for text in chosen.passes(narrows=lowering is not None):
         if lowering and text == lowering.name:
@@ -178,7 +183,7 @@ def reference_conversion() -> Pipeline:
 
 def _target_step(target: Target, text: str) -> Iterator[ModulePass]:
     """A name means Tegula's pass, unless an installed back end has put it into a stage."""
-    stages = {} if target.name in OWN_TARGETS else target.stages or {}
+    stages = (target.stages or {}) if is_installed(target.name) else {}
     is_theirs = any(text in stage for stage in stages.values())
     for spec, location in parse_pipeline(text):
         name = spec.name if is_theirs else own_name(spec.name)
@@ -302,11 +307,11 @@ def _instance(kind: type[ModulePass], spec: ArgSpec | None = None) -> ModulePass
 def _read(text: str) -> Iterator[ModulePass]:
     for spec, location in list(parse_pipeline(text)):
         try:
-            if is_target(spec.name):
-                _check_options(spec, ["precision", "cpu"])
+            if is_target_pipeline(spec.name):
+                _check_options(spec, ["precision", "cpu", "device"])
                 options = {key: ",".join(map(str, x)) for key, x in spec.parameters.items() if x}
                 yield from standard_pipeline(
-                    spec.name, options.get("precision"), options.get("cpu")
+                    spec.name, options.get("precision"), options.get("cpu"), options.get("device")
                 )
             elif passes_of(spec.name):
                 yield from _with_registered(Pipeline(tuple(_expanded(spec))))

@@ -10,6 +10,7 @@ from xdsl.transforms import get_all_passes
 from ..backends.cpu import amx, weight_dots
 from ..backends.cpu import instructions as cpu_instructions
 from ..backends.cpu.target import CPU
+from ..backends.gpu.target import GPU_TARGET
 from ..backends.npu import instructions as npu_instructions
 from ..backends.npu.target import TARGETS as NPUS
 from ..backends.reference.target import REFERENCE
@@ -18,8 +19,9 @@ from ..lowering import inputs, tile_to_vector, to_stablehlo
 from ..passes import plugins
 from ..passes.conversion import Conversion
 from ..passes.loop import primitive_names
-from ..passes.reserved_names import RESERVED_NAMES
+from ..passes.reserved_names import DISPLACED, RESERVED_NAMES
 from ..passes.targets.lookup import OWN_TARGETS as OWN_TARGETS
+from ..passes.targets.lookup import is_installed
 from ..passes.targets.lookup import is_target as is_target
 from ..passes.targets.lookup import target_named as target_named
 from ..passes.targets.lookup import target_names as target_names
@@ -91,11 +93,11 @@ BUILT_IN = OWN_PASSES | _XDSL_PASSES
 # runs earlier there, as `cse` does.
 NAMED_PIPELINES = {each.PIPELINE: tuple(each.STEPS) for each in (inputs, tile_to_vector)}
 
-OWN_TARGETS.update({target.name: target for target in (REFERENCE, CPU, *NPUS.values())})
+OWN_TARGETS.update({target.name: target for target in (REFERENCE, CPU, GPU_TARGET, *NPUS.values())})
 provide([*cpu_instructions.INSTRUCTIONS, *weight_dots.INSTRUCTIONS, *amx.INSTRUCTIONS])
 provide(npu_instructions.INSTRUCTIONS)
 
-_DISPLACED, _DISPLACED_XDSL = "tegula-", "xdsl-"
+_DISPLACED_XDSL = "xdsl-"
 
 
 @functools.cache
@@ -125,17 +127,22 @@ def added_patterns() -> Mapping[str, Sequence[RewritePattern]]:
 
 
 def _is_taken(name: str) -> bool:
-    return name not in RESERVED_NAMES and (name in registered() or is_target(name))
+    return name not in RESERVED_NAMES and (name in registered() or is_installed(name))
 
 
 def own_name(name: str) -> str:
     """What Tegula's pass or pipeline of this name is called beside those of users."""
-    return _DISPLACED + name if _is_taken(name) else name
+    return DISPLACED + name if _is_taken(name) else name
+
+
+def is_target_pipeline(name: str) -> bool:
+    """Whether the name stands for a target in a pipeline's text. Ours gives way to a user's pass."""
+    return is_target(name) and (is_installed(name) or not _is_taken(name))
 
 
 def _own_key(name: str) -> str | None:
     """The key in Tegula's tables that a name stands for, unless the name is a user's."""
-    return None if _is_taken(name) else name.removeprefix(_DISPLACED)
+    return None if _is_taken(name) else name.removeprefix(DISPLACED)
 
 
 def is_built_in(current: ModulePass) -> bool:
@@ -193,7 +200,7 @@ def all_names() -> list[str]:
 
 def is_known(name: str) -> bool:
     """Whether it can be in a pipeline's text."""
-    is_ours = name.removeprefix(_DISPLACED) in BUILT_IN | NAMED_PIPELINES
+    is_ours = name.removeprefix(DISPLACED) in BUILT_IN | NAMED_PIPELINES
     return is_ours or _is_taken(name) or is_target(name) or is_from_xdsl(name)
 
 

@@ -13,3 +13,4 @@ _FIRST_RELEASE = """
     prepack-weights recognize reference set-target simplify tile-to-aie update-in-place use-tuning
 """
 RESERVED_NAMES = frozenset(_FIRST_RELEASE.split())
+DISPLACED = "tegula-"

@@ -12,7 +12,7 @@ from ..driver.registry import (
     OWN_PASSES,
     OWN_TARGETS,
     XDSL_SUMMARIES,
-    is_target,
+    is_target_pipeline,
     own_name,
     pass_named,
     pass_names,
@@ -42,16 +42,17 @@ def _pipeline_line(name: str) -> str:
 def list_of_passes() -> str:
     summaries = ((name, _description(name).partition("\n")[0]) for name in pass_names())
     lines = [f"{name:{_NAME_WIDTH - 1}} {summary}".rstrip() for name, summary in summaries]
-    pipelines = map(_pipeline_line, [*OWN_TARGETS, *pipeline_names()])
+    pipelines = map(_pipeline_line, [*map(own_name, OWN_TARGETS), *pipeline_names()])
     stock = textwrap.fill(", ".join(xdsl_pass_names()), 100, break_on_hyphens=False)
     heading = "xDSL's own passes, which --help-pass describes:"
     return "\n".join([*lines, "", "Pipelines:", *pipelines, "", heading, stock])
 
 
 def help_for(name: str) -> str:
-    if is_target(name):
+    if is_target_pipeline(name):
         usage = f"Options, as {name}{{precision=bf16 cpu=x86-64-v3}}:"
         options = "  precision: keep, bf16, int8, int4 or auto", "  cpu: a name, as for --cpu"
+        options += ("  device: as for --device",)
         return "\n".join([_pipeline_line(name), "", usage, *options])
     if passes_of(name):
         return _pipeline_line(name)

@@ -6,13 +6,17 @@ import functools
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ...dialects.program.module import NPU_CHANGES
 from ...passes.targets.declaration import Schedules, Target
-from ...support.devices.npu import NPUS, npu_named
+from ...support.devices.npu import NPUS, changes_from, npu_named
+from ...support.ir.records import to_attribute
 from ...support.storage.versions import SCHEMA_VERSION
 from ...support.tensors.elements import Element
 from ..sources import npu_sources
 
 if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+
     from ...dialects.ccuo.contract import Contract
 
 _HERE = Path(__file__).parent
@@ -48,6 +52,11 @@ def _peak(name: str, element: Element) -> tuple[str, float]:
     return f"{mac.name} on {npu.columns * npu.compute_rows} cores", npu.peak_operations(mac)
 
 
+def _describe(name: str, module: ModuleOp, file: str | None) -> None:
+    if file:
+        module.attributes[NPU_CHANGES] = to_attribute(changes_from(name, Path(file)))
+
+
 def _declared(name: str) -> Target:
     return Target(
         name=name,
@@ -61,6 +70,7 @@ def _declared(name: str) -> Target:
         certificate=_HERE / f"{name}.json",
         peak=functools.partial(_peak, name),
         simulated=True,
+        describe=functools.partial(_describe, name),
     )
 
 

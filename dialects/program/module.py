@@ -30,6 +30,7 @@ SUBGRAPH = "tegula.part"  # `first` or `later`, if the graph is only a part of a
 TARGET = "tegula.target"
 CPU = "tegula.cpu"
 GPU_DESCRIPTION = "tegula.gpu"
+CHOSEN_DEVICE = "tegula.chosen_device"  # Which of the target's devices is to run the module.
 NPU_CHANGES = "tegula.npu"  # Also of an `aie.device`.
 WEIGHTS = "tegula.weights"
 ROUNDED = "tegula.rounded"  # The type to which placement has rounded the factors of a product.

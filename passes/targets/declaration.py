@@ -11,10 +11,12 @@ from ...support.devices.spaces import HOST_SPACES, Spaces
 from ...support.errors import TegulaError, require, unknown
 
 if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
     from xdsl.dialects.func import FuncOp
 
     from ...dialects.ccuo.contract import Contract
     from ...support.devices.cpu import Cpu
+    from ...support.devices.listing import Device
     from ...support.tensors.elements import Array, Element
     from ..loop.schedule import Kernel
 
@@ -82,6 +84,12 @@ class Target:
     simulated: bool = False
     available: Callable[[], bool] = lambda: True
     """Whether this machine has the device."""
+    devices: Callable[[], Sequence[Device]] | None = None
+    """Those among which `device=` chooses, the best first. With none, it raises and says why."""
+    descriptions: Collection[str] = ()
+    """Names that `device=` takes too, to compile for a device that need not be here."""
+    describe: Callable[[ModuleOp, str | None], None] | None = None
+    """Writes into a module what passes need to know of the device that the user chose, if any."""
     priority: int = 1
     """`auto` takes the highest. That of `cpu` is 0."""
 

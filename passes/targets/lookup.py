@@ -1,10 +1,11 @@
 """The back ends by name: Tegula's own, and those of installed packages."""
 
+import dataclasses
 import functools
 from importlib import metadata
 
 from ...support.errors import TegulaError, crash, unknown
-from ..reserved_names import RESERVED_NAMES
+from ..reserved_names import DISPLACED, RESERVED_NAMES
 from .declaration import Target
 
 TARGET_ENTRY_POINTS, AUTO = "tegula.targets", "auto"
@@ -19,18 +20,34 @@ def _offered() -> dict[str, metadata.EntryPoint]:
     return {x.name: x for x in entries if x.name not in RESERVED_NAMES}
 
 
+def is_installed(name: str) -> bool:
+    """Whether it names another package's back end."""
+    return name not in RESERVED_NAMES and name in _offered()
+
+
+def _own_target(name: str) -> Target | None:
+    """A later target always answers to the name with the prefix too."""
+    if is_installed(name) or (key := name.removeprefix(DISPLACED)) not in OWN_TARGETS:
+        return None
+    if key in RESERVED_NAMES:
+        return OWN_TARGETS.get(name)
+    target = OWN_TARGETS[key]
+    return dataclasses.replace(target, name=name) if is_installed(key) else target
+
+
 def target_names() -> list[str]:
-    return [*OWN_TARGETS, *sorted(_offered())]
+    own = (DISPLACED + name if is_installed(name) else name for name in OWN_TARGETS)
+    return [*own, *sorted(_offered())]
 
 
 def is_target(name: str) -> bool:
-    return name in (*OWN_TARGETS, AUTO) or (name not in RESERVED_NAMES and name in _offered())
+    return name == AUTO or is_installed(name) or _own_target(name) is not None
 
 
 def target_named(name: str) -> Target:
     """Only this back end's package is imported, so another's faults are no matter."""
-    if name in OWN_TARGETS:
-        return OWN_TARGETS[name]
+    if own := _own_target(name):
+        return own
     if name not in _offered():
         raise unknown("target", name, target_names())
     entry = _offered()[name]

@@ -2,19 +2,18 @@
 
 import logging
 from dataclasses import dataclass
-from pathlib import Path
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.passes import ModulePass
 
-from ...dialects.program.module import CPU, NPU_CHANGES, TARGET
+from ...dialects.program.module import CHOSEN_DEVICE, CPU, TARGET
 from ...dialects.tile.spaces import check_module, declare, declared_in
 from ...support.devices.cpu import cpu_named
-from ...support.devices.npu import changes_from
 from ...support.errors import TegulaError, crash
 from ...support.ir.records import set_record
 from ...support.storage.versions import SCHEMA_VERSION
+from .choice import device_of
 from .declaration import Target
 from .gate import DEVICE_GATE, HOST_GATE
 from .installed_spaces import checked_spaces
@@ -42,7 +41,7 @@ def chosen_target(name: str) -> Target:
     candidates = [OWN_TARGETS["cpu"]]
     for each in target_names():
         try:
-            if not (target := _usable(target_named(each))).simulated:
+            if not ((target := _usable(target_named(each))).simulated or target.devices):
                 candidates.append(target)
         except TegulaError as error:
             _log.info("auto passes over '%s': %s", each, error.message)
@@ -50,18 +49,30 @@ def chosen_target(name: str) -> Target:
     return next(target for target in ranked if target.name == "cpu" or not uncertified(target))
 
 
+def _describe(module: ModuleOp, target: Target, device: str | None) -> None:
+    if device and not (target.devices or target.describe):
+        raise TegulaError(f"the target '{target.name}' has no devices to choose '{device}' among")
+    if device and target.devices:
+        module.attributes.pop(CHOSEN_DEVICE, None)
+        if device_of(target, device):
+            module.attributes[CHOSEN_DEVICE] = StringAttr(device)
+    if target.describe:
+        target.describe(module, device)
+
+
 @dataclass(frozen=True)
 class SetTarget(ModulePass):
     """Name the target in the module, and its `cpu`: by default the module's own, or the host.
 
-    `device` is a file with changes to an NPU's description. What is not certified is noted too,
-    and so are the target's bindings and memory spaces, if they are not the host's.
+    `device` chooses among the target's devices, whose description is written too. For an NPU it is
+    a file with changes to that. What is not certified is noted, and so are
+    the target's bindings and memory spaces, if they are not the host's.
     """
 
     name = "set-target"
     target: str = "cpu"
     cpu: str | None = None
-    device: str | None = None
+    device: str | int | None = None
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = chosen_target(self.target)
@@ -71,12 +82,11 @@ class SetTarget(ModulePass):
         else:
             declare(op, target.spaces)
             check_module(op)
+        _describe(op, target, None if self.device is None else str(self.device))
         host = target if target.stages is None else OWN_TARGETS["cpu"]
         for gate, owner in (HOST_GATE, host), (DEVICE_GATE, None if target is host else target):
             op.attributes.pop(gate, None)
             if owner and (gap := uncertified(owner)):
                 set_record(op, gate, gap)
-        if self.device:
-            op.attributes[NPU_CHANGES] = StringAttr(changes_from(target.name, Path(self.device)))
         if target.stages is not None and (self.cpu or CPU not in op.attributes):
             set_record(op, CPU, cpu_named(self.cpu or "host"))

@@ -13,6 +13,25 @@ PRIVATE, LOCAL, GLOBAL = "private", "local", "global"
 
 GPU_SPACES = Spaces((WORKGROUP, SUBGROUP, THREAD), (PRIVATE, LOCAL, GLOBAL))
 
+# Features that OpenCL leaves to the device. The last two are about f32.
+FP64, SUBNORMALS, ROUNDED_DIVIDE_SQRT = "fp64", "subnormals", "rounded_divide_sqrt"
+
+# NVIDIA's generations, as ten times the compute capability, with the multiprocessors of a typical
+# card: K80, M40, P100, V100, T4, A100, A10, L40S, H100, B200 and RTX 5090.
+_NVIDIA_UNITS = {
+    30: 13,
+    50: 24,
+    60: 56,
+    70: 80,
+    75: 40,
+    80: 108,
+    86: 72,
+    89: 142,
+    90: 132,
+    100: 148,
+    120: 170,
+}
+
 
 @dataclass(frozen=True)
 class Gpu:
@@ -32,3 +51,17 @@ class Gpu:
 
     def offers(self, feature: str, /) -> bool:
         return feature in self.features.split()
+
+
+def nvidia_features(capability: int) -> list[str]:
+    """Each generation up to this one, such as 86 for compute capability 8.6."""
+    return [f"sm_{each}" for each in sorted({*_NVIDIA_UNITS, capability}) if each <= capability]
+
+
+def _nvidia(capability: int, units: int) -> Gpu:
+    features = " ".join([FP64, SUBNORMALS, ROUNDED_DIVIDE_SQRT, *nvidia_features(capability)])
+    return Gpu(f"sm_{capability}", units, 1024, 32, 48 * 1024, features)
+
+
+NAMED_GPUS = {x.name: x for x in (Gpu(), *map(_nvidia, _NVIDIA_UNITS, _NVIDIA_UNITS.values()))}
+"""Descriptions to compile for without a driver, or for another machine."""

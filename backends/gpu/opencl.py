@@ -1,0 +1,106 @@
+"""OpenCL's devices as this process uses them: one context for each, and programs that it builds."""
+
+import functools
+import hashlib
+import os
+import threading
+import warnings
+from contextlib import suppress
+from typing import Any
+
+from ...support.devices.gpu import GPU, NAMED_GPUS, ROUNDED_DIVIDE_SQRT
+from ...support.devices.listing import choice_for, chosen_number
+from ...support.errors import TegulaError
+from ...support.python.forking import hold_across_forks
+from ...support.storage.cache import kernel_cache
+from .devices import description_of, found_devices, listing_of, pyopencl
+
+_LOG_LINES = 12
+
+_lock = threading.RLock()
+hold_across_forks(_lock)
+
+
+class OpenClDevice:
+    """`handle` is pyopencl's device, `description` the compiler's view, and `listed` the user's."""
+
+    def __init__(self, handle: Any) -> None:
+        self.handle = handle
+        self.description = description_of(handle)
+        self.listed = listing_of(handle, self.description)
+        self._context: Any = None
+        self._process = os.getpid()
+        # Without `-w`, some drivers write their warnings to standard error themselves.
+        self._options = ["-w"]
+        if self.description.offers(ROUNDED_DIVIDE_SQRT):
+            self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+
+    @property
+    def name(self) -> str:
+        return self.listed.name
+
+    @property
+    def context(self) -> Any:
+        """The one that all models share. It is made when it is first asked for."""
+        self.require_own_process()
+        with _lock:
+            if self._context is None:
+                cl = pyopencl()
+                try:
+                    self._context = cl.Context([self.handle])
+                except cl.Error as error:
+                    raise TegulaError(f"cannot use the device '{self.name}': {error}") from None
+        return self._context
+
+    def require_own_process(self) -> None:
+        """A driver's threads do not survive a fork, so the child would wait for ever."""
+        if os.getpid() != self._process:
+            problem = "OpenCL cannot be used after a fork of a process that has used it"
+            raise TegulaError(problem, notes=["start processes with multiprocessing's 'spawn'"])
+
+    def build(self, source: str) -> Any:
+        """A built `pyopencl.Program`, from the cache if this driver has built this text before."""
+        cl, context, cache = pyopencl(), self.context, kernel_cache()
+        key = self._key_of(source)
+        if cache and (binary := cache.get(key)):
+            with suppress(cl.Error):  # The driver may have changed without a new version.
+                return self._built(cl.Program(context, [self.handle], [binary]))
+        try:
+            program = self._built(cl.Program(context, source))
+        except cl.Error as error:
+            lines = [line for line in str(error).splitlines() if line.strip()]
+            problem = f"the driver of {self.listed.identity} cannot build the kernels"
+            raise TegulaError(problem, notes=lines[:_LOG_LINES]) from None
+        if cache:
+            with suppress(cl.Error):  # Not every driver gives its binaries out.
+                cache.put(key, program.binaries[0])
+        return program
+
+    def _key_of(self, source: str) -> str:
+        forced = os.environ.get("PYOPENCL_BUILD_OPTIONS")
+        driver = self.listed.identity, self.handle.version, self.handle.platform.version
+        return hashlib.sha256(repr((driver, self._options, forced, source)).encode()).hexdigest()
+
+    def _built(self, program: Any) -> Any:
+        with _lock, warnings.catch_warnings():
+            warnings.simplefilter("ignore", pyopencl().CompilerWarning)
+            return program.build(self._options, cache_dir=False)
+
+
+@functools.cache
+def _devices() -> list[OpenClDevice]:
+    return list(map(OpenClDevice, found_devices()))
+
+
+def all_devices() -> list[OpenClDevice]:
+    """From the best on. With none, an error says what to install."""
+    with _lock:
+        return _devices()
+
+
+def chosen_device(given: str | int | None = None) -> OpenClDevice:
+    """The device that is to run. A description names none, so it leaves the choice open."""
+    choices = choice_for(GPU, given), choice_for(GPU)
+    choice = next((each for each in choices if each not in NAMED_GPUS), None)
+    devices = all_devices()
+    return devices[chosen_number([device.listed for device in devices], choice)]

@@ -1,0 +1,56 @@
+"""The declaration of `gpu`. It imports pyopencl only when a device is asked for."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ...dialects.program.module import GPU_DESCRIPTION
+from ...passes.targets.declaration import Target, every_type
+from ...support.devices.gpu import GPU, GPU_SPACES, NAMED_GPUS
+from ...support.devices.listing import Device, choice_for
+from ...support.ir.records import set_record
+from ...support.storage.versions import SCHEMA_VERSION
+from ..sources import GPU_SOURCES
+
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+
+_STAGES = {
+    "fuse": ["fuse{skip=chains,sequels}"],
+    "schedule": ["gpu-place", "gpu-schedule", "map-threads", "assign-memory-spaces"],
+    "streams": ["assign-streams"],
+    "finish": ["place-barriers"],
+}
+
+
+def _devices() -> list[Device]:
+    from .opencl import all_devices
+
+    return [device.listed for device in all_devices()]
+
+
+def _describe(module: ModuleOp, given: str | None) -> None:
+    """A module keeps the description that it has, unless another is asked for."""
+    if given is None and GPU_DESCRIPTION in module.attributes:
+        return
+    if not (description := NAMED_GPUS.get(choice_for(GPU, given) or "")):
+        from .opencl import chosen_device
+
+        description = chosen_device(given).description
+    set_record(module, GPU_DESCRIPTION, description)
+
+
+GPU_TARGET = Target(
+    name=GPU,
+    schema_version=SCHEMA_VERSION,
+    operators=every_type,
+    stages=_STAGES,
+    bindings=GPU_SPACES.bindings,
+    memory_spaces=GPU_SPACES.memory_spaces,
+    sources=GPU_SOURCES,
+    certificate=Path(__file__).with_name("gpu.json"),
+    devices=_devices,
+    descriptions=NAMED_GPUS,
+    describe=_describe,
+)

@@ -1,0 +1,56 @@
+"""The devices that a back end finds on this machine, and the user's choice among them."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ..errors import TegulaError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Device:
+    """A device of this machine, as its back end lists it."""
+
+    name: str
+    kind: str
+    """`cpu`, `gpu`, `accelerator` or `simulator`."""
+    driver: str = ""
+    """With its version. A certificate holds for one name and one driver."""
+    memory_bytes: int | None = None
+    limits: Mapping[str, int] = field(default_factory=dict[str, int])
+    features: Sequence[str] = ()
+
+    @property
+    def identity(self) -> str:
+        return f"{self.name} ({self.driver})" if self.driver else self.name
+
+    @property
+    def is_accelerator(self) -> bool:
+        return self.kind not in ("cpu", "simulator")
+
+
+def choice_for(target: str, given: str | int | None = None) -> str | None:
+    """What was given, or else the value of the target's variable, such as `TEGULA_GPU_DEVICE`."""
+    variable = f"TEGULA_{re.sub(r'[^A-Z0-9]', '_', target.upper())}_DEVICE"
+    return (os.environ.get(variable) if given in (None, "") else str(given)) or None
+
+
+def chosen_number(devices: Sequence[Device], choice: str | None) -> int:
+    """A choice is a number, or part of a name or a driver's. The best device is listed first."""
+    if not choice:
+        return 0
+    if choice.isdecimal() and int(choice) < len(devices):
+        return int(choice)
+    # A small number is meant as one, although nearly every version has that digit in it.
+    is_number = choice.isdecimal() and len(choice) < 3
+    wanted = choice.casefold()
+    whole = [n for n, x in enumerate(devices) if wanted == x.name.casefold()]
+    partial = [n for n, x in enumerate(devices) if wanted in x.identity.casefold()]
+    found = [] if is_number else whole or partial
+    notes = [f"{n}: {devices[n].identity}" for n in found or range(len(devices))]
+    if not found:
+        raise TegulaError(f"this machine has no device '{choice}'; it has:", notes=notes)
+    if len({devices[n].identity for n in found}) > 1:
+        raise TegulaError(f"'{choice}' names several devices; choose one by number:", notes=notes)
+    return found[0]
