@@ -136,7 +136,7 @@ def own_name(name: str) -> str:
 
 
 def is_target_pipeline(name: str) -> bool:
-    """Whether the name stands for a target in a pipeline's text. Ours gives way to a user's pass."""
+    """Whether it means a target in a pipeline's text. Ours gives way to a user's pass."""
     return is_target(name) and (is_installed(name) or not _is_taken(name))
 
 
