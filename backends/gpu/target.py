@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...dialects.program.module import GPU_DESCRIPTION
-from ...passes.targets.declaration import Target, every_type
+from ...passes.targets.declaration import Schedules, Target, every_type
 from ...support.devices.gpu import GPU, GPU_SPACES, NAMED_GPUS
 from ...support.devices.listing import Device, choice_for
 from ...support.ir.records import set_record
@@ -22,6 +22,12 @@ _STAGES = {
     "streams": ["assign-streams"],
     "finish": ["place-barriers"],
 }
+
+
+def _schedules() -> Schedules:
+    from .schedules import SCHEDULES
+
+    return SCHEDULES
 
 
 def _devices() -> list[Device]:
@@ -46,6 +52,7 @@ GPU_TARGET = Target(
     schema_version=SCHEMA_VERSION,
     operators=every_type,
     stages=_STAGES,
+    schedules=_schedules,
     bindings=GPU_SPACES.bindings,
     memory_spaces=GPU_SPACES.memory_spaces,
     sources=GPU_SOURCES,

@@ -36,6 +36,7 @@ from . import (
     relabeling,
     rounding_up,
     skewing,
+    split_reduction,
     versioning,
     zero_padding,
 )
@@ -73,7 +74,7 @@ def _primitives() -> dict[str, type[Primitive]]:
     theirs = [entry.kind for entry in plugins.PASSES.values()]
     modules = primitives, buffer_primitives, versioning, rounding_up, zero_padding
     modules += generic, relabeling, flip_sign, bfp16
-    modules += skewing, distribution, code_motion, pipelining
+    modules += skewing, distribution, code_motion, pipelining, split_reduction
     ours = [x for module in modules for x in vars(module).values()]
     reserved = [x for x in ours if isinstance(x, type) and vars(x).get("name") in RESERVED_NAMES]
     ranked = (*ours, *theirs, *reserved)

@@ -11,6 +11,7 @@ _BY_MODULE = {
     ),
     "skewing": ("skew",),
     "distribution": ("distribute",),
+    "split_reduction": ("split-reduction",),
     "code_motion": ("licm",),
     "versioning": ("specialize", "multiversion"),
     "rounding_up": ("round-up",),

@@ -29,6 +29,7 @@ from . import (
 from .body import Body
 from .editing import is_plain
 from .primitive import Primitive
+from .split_reduction import SplitReduction
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -217,6 +218,13 @@ class Kernel(Body):
     def inline(self, buffer: str) -> Self:
         """Compute a local buffer's elements where they are read, and do without the buffer."""
         return self._step(buffer_primitives.Inline, buffer=buffer)
+
+    def split_reduction(
+        self, loop: str, parts: int, *, interleave: bool = False, reassociate: bool = False
+    ) -> Self:
+        """Give a reduction independent partial results, and then combine them (rfactor)."""
+        options = {"interleave": interleave, "reassociate": reassociate}
+        return self._step(SplitReduction, loop=loop, parts=parts, **options)
 
     def merge(self, loop: str, *, into: str) -> Self:
         """Make one loop of two neighbours, and shrink the buffers that pass between them."""

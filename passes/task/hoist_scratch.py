@@ -12,7 +12,7 @@ from xdsl.rewriter import Rewriter
 
 from ...dialects.program.module import DEVICE
 from ...dialects.task.ops import AllocOp, LaunchOp, kernels, launches_by_callee
-from ...dialects.tile.levels import SCRATCH, scratch_count
+from ...dialects.tile.levels import MAPPED, SCRATCH, scratch_count
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import MAX_STACK_BYTES, BufferOp
 from ...support.ir.ir_types import spec_of
@@ -26,6 +26,8 @@ from ..loop.slots import share_slots
 
 def _too_large(kernel: func.FuncOp) -> list[BufferOp]:
     """The buffers that remain when the smallest have filled the stack."""
+    if MAPPED in kernel.attributes:  # `assign-memory-spaces` has chosen, and moved them out.
+        return [op for op in kernel.body.ops if isinstance(op, BufferOp)]
 
     def stack_bytes(buffer: BufferOp) -> float:
         spec = spec_of(buffer.result)
@@ -75,5 +77,5 @@ class HoistScratch(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         launches = launches_by_callee(op)
         for kernel in kernels(op):
-            if kernel in launches or DEVICE not in kernel.attributes:
+            if kernel in launches or MAPPED in kernel.attributes or DEVICE not in kernel.attributes:
                 hoist_scratch(kernel, launches.get(kernel, []))

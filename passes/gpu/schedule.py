@@ -1,0 +1,43 @@
+"""Chooses a schedule for each kernel that is placed on the GPU."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.passes import ModulePass
+
+from ...dialects.program.module import target_gpu
+from ...dialects.tile.levels import PROVED
+from ...support.devices.gpu import GPU, Gpu
+from ...support.ir.watching import each_rewrite
+from ..loop.schedule import Kernel, install, unscheduled_kernels
+from ..loop.schedule_cache import cached_schedule
+from ..targets.lookup import target_named
+from .generic import GpuGeneric
+from .phases import gpu_kernels
+
+
+def scheduled_for_gpu(kernel: Kernel, gpu: Gpu, *, reassociate: bool) -> tuple[Kernel, int]:
+    """The kernel with its schedule, and that one's tier. The generic one takes what is left."""
+    own = target_named(GPU).schedules().apply(kernel, gpu) if reassociate else None
+    generic = GpuGeneric(gpu.compute_units, gpu.max_threads, reassociate)
+    return (own or kernel).apply(generic), 3 if own else 2
+
+
+@dataclass(frozen=True)
+class GpuSchedule(ModulePass):
+    """Bind the loops of the GPU's kernels to work-groups and threads, unless they have marks."""
+
+    name = "gpu-schedule"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        placed, gpu = gpu_kernels(op), target_gpu(op)
+        for function in each_rewrite(
+            "schedule", [x for x in unscheduled_kernels(op) if x in placed]
+        ):
+            # The contracts allow a sum in any order.
+            result, tier = cached_schedule(
+                ctx, scheduled_for_gpu, Kernel(function), gpu, reassociate=True
+            )
+            result.function.attributes[PROVED] = UnitAttr()
+            install(result, function, tier)
