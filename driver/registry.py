@@ -10,6 +10,7 @@ from xdsl.transforms import get_all_passes
 from ..backends.cpu import amx, weight_dots
 from ..backends.cpu import instructions as cpu_instructions
 from ..backends.cpu.target import CPU
+from ..backends.gpu import instructions as gpu_instructions
 from ..backends.gpu.target import GPU_TARGET
 from ..backends.npu import instructions as npu_instructions
 from ..backends.npu.target import TARGETS as NPUS
@@ -100,7 +101,7 @@ NAMED_PIPELINES = {each.PIPELINE: tuple(each.STEPS) for each in (inputs, tile_to
 
 OWN_TARGETS.update({target.name: target for target in (REFERENCE, CPU, GPU_TARGET, *NPUS.values())})
 provide([*cpu_instructions.INSTRUCTIONS, *weight_dots.INSTRUCTIONS, *amx.INSTRUCTIONS])
-provide(npu_instructions.INSTRUCTIONS)
+provide([*gpu_instructions.INSTRUCTIONS.values(), *npu_instructions.INSTRUCTIONS])
 
 _DISPLACED_XDSL = "xdsl-"
 

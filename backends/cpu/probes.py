@@ -13,6 +13,7 @@ import numpy as np
 
 from ...dialects.tile.copies import as_copy
 from ...dialects.tile.instructions.catalog import is_own, known_instructions
+from ...dialects.tile.instructions.checking import mismatch_check, uses_to_check
 from ...dialects.tile.instructions.meaning import WindowLayout
 from ...dialects.tile.instructions.record import Instruction, Registers
 from ...dialects.tile.instructions.selection import Use
@@ -49,13 +50,7 @@ class Probe:
 
     @property
     def check(self) -> RuntimeCheck:
-        name, shapes = self._instruction.name, [list(x.shape) for x in self._use.layouts]
-        problem = f"on this machine, the instruction '{name}' does not compute its meaning"
-        which = f"its form for '{self._use.form.hardware}', on operands of {shapes}"
-        remedy = (
-            "compile for a CPU without it" if is_own(self._instruction) else "correct the record"
-        )
-        return RuntimeCheck(None, 0, f"{problem} ({which}); {remedy}")
+        return mismatch_check(self._use, "compile for a CPU without it")
 
     def image(self) -> bytes:
         """The object code. A user may edit a lowering, so theirs is cached by its LLVM IR."""
@@ -86,7 +81,7 @@ class Probe:
         return image
 
     def _module(self) -> str:
-        from .samples import samples_for  # Imports the interpreter.
+        from ...dialects.tile.instructions.samples import samples_for  # Imports the interpreter.
 
         samples, definitions = samples_for(self._use), dict[str, str]()
         builder, output = Builder(definitions, self.cpu), self._instruction.nest.output
@@ -126,28 +121,7 @@ class Probe:
 
 
 def probes_for(uses: Sequence[Use], cpu: Cpu) -> list[Probe]:
-    """For each shape of a user's instruction. With ours only the machine is in doubt."""
-    distinct = dict.fromkeys(_compacted(x) for x in uses if x.instruction.meaning is not None)
-    chosen: dict[object, Use] = {}
-    for use in sorted(distinct, key=lambda use: sum(layout.span for layout in use.layouts)):
-        key = (use.instruction, use.form) if is_own(use.instruction) else use
-        chosen.setdefault(key, use)
-    return [Probe(use, cpu) for use in chosen.values()]
-
-
-def _compacted(use: Use) -> Use:
-    """With gaps as wide as the rows in the place of any others, to keep probes small and few."""
-    layouts: list[WindowLayout] = []
-    for number, layout in enumerate(use.layouts):
-        strided, strides, stride = use.instruction.operand(number).strided, list[int](), 1
-        for axis in reversed(range(len(layout.shape))):
-            if axis in strided and layout.strides[axis] != stride:
-                stride *= 2
-            strides.insert(0, stride)
-            stride *= layout.shape[axis]
-        layouts.append(WindowLayout(layout.shape, tuple(strides)))
-    is_fit = use.form.fits is None or use.form.fits(*layouts)
-    return use._replace(layouts=tuple(layouts)) if is_fit else use
+    return [Probe(use, cpu) for use in uses_to_check(uses)]
 
 
 def _plain_use(instruction: Instruction, cpu: Cpu) -> Use:

@@ -169,10 +169,10 @@ class _Matcher:
 
     def _layout(self, operand: int, access: AccessOp, position: Affine) -> WindowLayout:
         shape = self._meaning.shape(operand, self._renaming)
-        strided, strides, stride = self._instruction.operand(operand).strided, list[int](), 1
+        needs, strides, stride = self._instruction.operand(operand), list[int](), 1
         for axis in reversed(range(len(shape))):
-            if axis in strided and shape[axis] > 1:
-                along = self._meaning.loop_along(operand, axis)
+            if needs.is_strided(axis) and shape[axis] > 1:
+                along = self._meaning.stepping_loop(operand, axis)
                 loop = next(own for its, own in self._pairs if its is along)
                 if not is_static(stride := position.stride(loop.index) or 0) or stride <= 0:
                     step = f"an even, positive stride in '{loop.label.data}'"

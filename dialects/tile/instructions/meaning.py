@@ -38,6 +38,11 @@ class WindowLayout(NamedTuple):
         return self == WindowLayout.dense(self.shape)
 
     @property
+    def row(self) -> "WindowLayout":
+        """Of the part at one index of the first axis, such as a thread's part of a fragment."""
+        return WindowLayout(self.shape[1:], self.strides[1:])
+
+    @property
     def span(self) -> int:
         """The elements from its first to its last."""
         return 1 + sum((extent - 1) * stride for extent, stride in zip(*self, strict=True))
@@ -88,6 +93,17 @@ class Meaning:
         """The loop that is the whole index of this axis, if there is one."""
         indices = {access.expressions[axis] for access in self.accesses[operand]}
         return next((loop for loop in self.loops if indices == {variable(loop.index)}), None)
+
+    def stepping_loop(self, operand: int, axis: int) -> ForOp | None:
+        """A loop whose iterations go one step along this axis, and along no other."""
+        for loop in self.loops:
+            steps = {
+                tuple(index.stride(loop.index) for index in access.expressions)
+                for access in self.accesses[operand]
+            }
+            if all(each[axis] == 1 and each.count(0) == len(each) - 1 for each in steps):
+                return loop
+        return None
 
     def shape(self, operand: int, indices: Mapping[SSAValue, Affine]) -> Shape:
         """Of an operand, if its loops are replaced by these variables."""

@@ -60,7 +60,8 @@ class InstructionOp(IRDLOperation):
         tile.instruction "dot.i16"(%a[%0] [2] [1] : memref<8x8xi16>, ...)
 
     Whatever a buffer's type, its elements are read as those of the instruction's meaning. A buffer
-    that is kept in an instruction's registers names the first of them, as in `register 4`.
+    that is kept in an instruction's registers names the first of them, as in `register 4`. In a
+    `gpu.launch` a fragment has the stride 0 along its threads, since each has a buffer of its own.
     """
 
     name = "tile.instruction"
@@ -105,7 +106,7 @@ class InstructionOp(IRDLOperation):
         for buffer, offset, (shape, strides), _ in self.arguments:
             if not is_buffer(buffer) or not isinstance(offset.type, IndexType):
                 raise TegulaError("needs a memref and an index for each operand")
-            if len(shape) != len(strides) or any(n < 1 for n in (*shape, *strides)):
+            if len(shape) != len(strides) or any(n < 1 for n in (*shape, *strides[1:])):
                 raise TegulaError("needs a positive extent and stride for each axis of a window")
         if instruction := find_instruction(self.callee.data):  # IR prints without its plug-ins too.
             self._verify_against(instruction)
@@ -168,9 +169,11 @@ class InstructionOp(IRDLOperation):
 
 
 def _has_strides_for(layout: WindowLayout, operand: Operand) -> bool:
+    if layout.strides and layout.strides[0] < (0 if operand.fragment else 1):
+        return False
     covered = [extent * stride for extent, stride in zip(*layout, strict=True)][1:]
     axes = enumerate(zip(layout.strides, [*covered, 1], strict=False))
-    return all(axis in operand.strided or stride == dense for axis, (stride, dense) in axes)
+    return all(operand.is_strided(axis) or stride == dense for axis, (stride, dense) in axes)
 
 
 def _is_in_memory_for(argument: Argument, operand: Operand) -> bool:

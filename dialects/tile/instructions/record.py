@@ -36,8 +36,8 @@ class Form:
     hardware: str
     """The features that a device must offer, such as `"avx512bw gfni"`, or the name of an NPU."""
     lowering: Callable[..., None] | str | None = None
-    """For a CPU, a function of an `Emitter` and a `Window` for each operand. Another translator
-    may take text, and the NPU's simulator needs none."""
+    """For a CPU, a function of an `Emitter` and a `Window` for each operand. For a GPU, statements
+    of C in which `$a` is the meaning's argument `a`. The NPU's simulator needs none."""
     _: KW_ONLY
     rate: float | Callable[[Any], float] = 1
     """Iterations of the meaning in a cycle, or a function that reads that from the device."""
@@ -96,10 +96,17 @@ class Operand:
     memory: str | Registers | None = None
     strided: Sequence[int] = ()
     """The axes that may have any stride. Each other one steps over just the axis after it."""
+    fragment: bool = False
+    """Whether the threads of a GPU's subgroup hold it between them, each in its own registers.
+    Its first axis is then the thread, and may have any stride."""
 
     def __post_init__(self) -> None:
+        require(self.fragment, bool, "an operand's 'fragment' must be True or False")
         require(self.memory, str | Registers | None, "a memory must be a name or Registers")
         _require_all(self.strided, int, "the strided axes")
+
+    def is_strided(self, axis: int) -> bool:
+        return axis in self.strided or (self.fragment and axis == 0)
 
     @property
     def memory_name(self) -> str | None:
@@ -172,15 +179,27 @@ class Instruction:
             raise TegulaError(f"has {len(arguments)} arguments, for {len(self.operands)} operands")
         for number, operand in enumerate(self.operands):
             spec, registers = spec_of(arguments[number]), operand.registers
-            for axis in operand.strided:
-                if axis not in range(spec.rank) or not nest.loop_along(number, axis):
+            for axis in [*operand.strided, *([0] if operand.fragment else [])]:
+                if axis not in range(spec.rank) or not nest.stepping_loop(number, axis):
                     raise TegulaError(f"needs one loop along axis {axis} of its argument {number}")
             if registers and (spec.nbytes != registers.bytes or operand.strided):
                 one = f"one dense register of '{registers.name}', which has {registers.bytes} bytes"
                 raise TegulaError(f"needs its argument {number} to be {one}, but that is {spec}")
+        if len(threads := {spec_of(arguments[number]).shape[0] for number in self.fragments}) > 1:
+            raise TegulaError(f"has fragments for different numbers of threads: {sorted(threads)}")
 
     def operand(self, number: int) -> Operand:
         return self.operands[number] if self.operands else Operand()
+
+    @property
+    def fragments(self) -> list[int]:
+        """The numbers of those operands."""
+        return [number for number, each in enumerate(self.operands) if each.fragment]
+
+    @property
+    def threads(self) -> int:
+        """How many issue it together."""
+        return next((spec_of(self.nest.kernel.args[n]).shape[0] for n in self.fragments), 1)
 
     @property
     def registers(self) -> list[Registers]:

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 from xdsl.dialects import func
 
-from ...dialects.tile.instructions.selection import Use
-from ...dialects.tile.interpreter import interpret
-from ...dialects.tile.loops import ForOp
-from ...support.ir.rewriting import ops_in
-from ...support.tensors.arrays import random_integers
-from ...support.tensors.elements import Array, Element, TensorSpec, convert
+from ....support.ir.rewriting import ops_in
+from ....support.tensors.arrays import random_integers
+from ....support.tensors.elements import Array, Element, TensorSpec, convert
+from ..interpreter import interpret
+from ..loops import ForOp
+from .selection import Use
 
 _MANTISSA_BITS = {"bf16": 7, "f16": 10, "f32": 23, "f64": 52}
 _SPECIAL = math.inf, -math.inf, math.nan, -0.0
