@@ -6,6 +6,7 @@ A work-group takes a row. Each thread reads its part once, in vectors, and keeps
 from dataclasses import dataclass
 
 from ...dialects.tile.copies import perfect_nest
+from ...dialects.tile.dependence import is_parallel
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import AccessOp
 from ...passes.gpu.generic import group_for_each, parallel_band
@@ -16,7 +17,6 @@ from ...passes.loop.flattening import iterations_of
 from ...passes.loop.primitive import Primitive
 from ...passes.loop.schedule import Kernel
 from ...passes.loop.schedule_catalog import PARAMETERS
-from ...passes.loop.split_reduction import accumulations
 from ...passes.targets.search_space import SearchSpace
 from ...support.devices.gpu import Gpu
 from ...support.errors import TegulaError
@@ -78,24 +78,22 @@ class _ByRows(Primitive):
 
 def _goes_through_rows(outermost: ForOp) -> bool:
     """Whether it is a nest around several loops of one extent, which run along memory."""
-    rows = perfect_nest(outermost)[-1]
+    *_, rows = band = perfect_nest(outermost)
     passes = [op for op in rows.block.ops if isinstance(op, ForOp)]
     if len(passes) < 2 or len(ops_in(rows, ForOp)) > len(passes) + 1:
         return False
     if len({loop.trips for loop in passes}) > 1 or typical(passes[0].trips) < _LEAST_LENGTH:
         return False
     steps = (x.position.stride(loop.index) for loop in passes for x in ops_in(loop, AccessOp))
-    return any(map(accumulations, passes)) and all(step in (0, 1) for step in steps)
+    if not all(step in (0, 1) for step in steps) or not all(map(is_parallel, band)):
+        return False
+    shares = list(shares_in(passes, reassociate=True))
+    return len(shares) == len(passes) and any(share.is_reduction for share in shares)
 
 
 def schedule_rows(kernel: Kernel, gpu: Gpu) -> Kernel | None:
     nests = [op for op in kernel.function.body.ops if isinstance(op, ForOp)]
     if len(nests) != 1 or not (is_plain(nests[0]) and _goes_through_rows(nests[0])):
-        return None
-    band = parallel_band(nests[0].clone())
-    if len(band) < len(perfect_nest(nests[0])) or not any(
-        shares_in(band[-1].block.ops, reassociate=True)
-    ):
         return None
     asked = get_record(kernel.function, PARAMETERS, RowParameters) or RowParameters()
     return kernel.apply(_ByRows(gpu, asked))

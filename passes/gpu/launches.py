@@ -14,11 +14,10 @@ from ...dialects.tile.ops import CheckedIndexOp, is_pure
 from ...support.devices.gpu import WORKGROUP
 from ...support.ir.ir_types import element_of
 from ...support.ir.locations import error_at, inherit_location
-from ...support.ir.rewriting import fresh_name, move, ops_in
+from ...support.ir.rewriting import move, ops_in
 from ...support.sizes import larger, lower_bound, smaller, upper_bound
 from ...support.tensors.elements import TensorSpec
-from ..loop.editing import nest
-from ..loop.flattening import flatten_into, iterations_of, nest_before, perfected_nest
+from ..loop.flattening import flatten_into, free_label, iterations_of, nest_before, perfected_nest
 from .phases import THREADS
 
 
@@ -127,8 +126,7 @@ def _launch_of_grid(outermost: ForOp, *, must_run: bool) -> ForOp:
 
 def _launch_of_statements(statements: Sequence[Operation]) -> ForOp:
     """Its scalar ops also stay where they are, for later launches to copy."""
-    taken = {loop.label.data for op in statements for loop in ops_in(op, ForOp)}
-    (launch,) = nest([(fresh_name("group", taken), 1)])
+    launch = ForOp(free_label("group", statements), 1)
     launch.binding = WORKGROUP
     inherit_location(launch, statements[0].location)
     Rewriter.insert_op(launch, InsertPoint.after(statements[-1]))

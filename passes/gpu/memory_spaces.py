@@ -8,7 +8,6 @@ from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.passes import ModulePass
-from xdsl.rewriter import InsertPoint
 
 from ...dialects.program.module import target_gpu
 from ...dialects.tile.indexed import variable
@@ -19,7 +18,7 @@ from ...support.devices.gpu import GLOBAL, LOCAL, PRIVATE, Gpu
 from ...support.ir.ir_types import spec_of
 from ...support.ir.labels import label_of
 from ...support.ir.locations import blaming, error_at
-from ...support.ir.rewriting import move, ops_in
+from ...support.ir.rewriting import ops_in
 from ...support.ir.watching import each_rewrite, explain
 from ...support.maths.shapes import round_up
 from ...support.sizes import upper_bound
@@ -119,7 +118,6 @@ def _place_shared(buffers: list[BufferOp], launch: ForOp, gpu: Gpu) -> None:
 def _make_global(buffer: BufferOp, launch: ForOp) -> None:
     """Each work-group gets a part of its own."""
     buffer.level, buffer.copies = StringAttr(GLOBAL), None
-    move([buffer], InsertPoint.at_start(launch.block))
     hoist_buffer(buffer, launch)
 
 

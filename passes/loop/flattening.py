@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import chain, count
 
 from xdsl.ir import Operation
 from xdsl.rewriter import InsertPoint, Rewriter
@@ -9,7 +10,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import LoadOp, StoreOp
 from ...dialects.tile.ops import CheckedIndexOp, is_pure
-from ...support.ir.rewriting import fresh_name, move, ops_in
+from ...support.ir.rewriting import move, ops_in
 from ...support.maths.affine import Affine
 from ...support.maths.row_major import delinearize
 from ...support.sizes import at_most, larger, lower_bound
@@ -25,10 +26,16 @@ def iterations_of(loops: Sequence[ForOp]) -> int:
     return math.prod(_extents(loops))
 
 
+def free_label(name: str, ops: Sequence[Operation]) -> str:
+    """`name`, with a number if a loop around these ops or in them has it already."""
+    taken = {x.label.data for op in ops for x in (*loops_around(op), *ops_in(op, ForOp))}
+    choices = chain([name], (f"{name}{number}" for number in count(2)))
+    return next(choice for choice in choices if choice not in taken)
+
+
 def nest_before(anchor: Operation, *loops: tuple[str, int]) -> list[ForOp]:
     """A new, empty nest, with names that no loop around `anchor` or in it has."""
-    taken = {loop.label.data for loop in (*loops_around(anchor), *ops_in(anchor, ForOp))}
-    made = nest((fresh_name(name, taken), extent) for name, extent in loops)
+    made = nest((free_label(name, [anchor]), extent) for name, extent in loops)
     insert_before(anchor, made[0])
     return made
 
