@@ -4,7 +4,7 @@ READY := .venv/.ready
 # Two workers fill two cores, so the threads of BLAS and PyTorch would only spin.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2
 
-.PHONY: bytecode demo test test-full lint format docs certify benchmark
+.PHONY: bytecode demo test test-full lint format docs certify certify-gpu benchmark
 
 demo: $(READY)
 	@$(BIN)/python examples/transformer_block.py
@@ -35,6 +35,10 @@ certify: bytecode
 	$(BIN)/tegula certify --target cpu -o backends/cpu/cpu.json
 	$(BIN)/tegula certify --target npu1 -o backends/npu/npu1.json
 	$(BIN)/tegula certify --target npu2 -o backends/npu/npu2.json
+
+# After edits to the GPU's own sources. DEVICE chooses among those of 'tegula devices'.
+certify-gpu: bytecode
+	$(BIN)/tegula certify --target gpu $(if $(DEVICE),--device "$(DEVICE)") -o backends/gpu/gpu.json
 
 benchmark: $(READY)
 	$(BIN)/python benchmarks/single_kernels.py

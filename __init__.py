@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .backends.runtime.model import Model
     from .backends.runtime.state import State
     from .dialects.ccuo import contracts
+    from .driver.devices import devices
     from .driver.entry import compile
     from .driver.loading import load
     from .driver.npu.simulation import simulate
@@ -22,10 +23,12 @@ if TYPE_CHECKING:
     from .driver.sources import read
     from .passes.targets.declaration import Target
     from .passes.task.arena_packing import pack_buffers
+    from .support.devices.listing import Device
     from .support.errors import DesignFault, TegulaError
 
 __all__ = [
     "DesignFault",
+    "Device",
     "Model",
     "Pipeline",
     "Precision",
@@ -35,6 +38,7 @@ __all__ = [
     "apply",
     "compile",
     "contracts",
+    "devices",
     "load",
     "pack_buffers",
     "pipeline",
@@ -51,6 +55,7 @@ __getattr__ = lazy_attributes(
         ".backends.runtime.model": ["Model"],
         ".backends.runtime.state": ["State"],
         ".dialects.ccuo": ["contracts"],
+        ".driver.devices": ["devices"],
         ".driver.entry": ["compile"],
         ".driver.loading": ["load"],
         ".driver.pattern_files": ["read_patterns"],
@@ -60,6 +65,7 @@ __getattr__ = lazy_attributes(
         ".driver.npu.simulation": ["simulate"],
         ".driver.sources": ["read"],
         ".passes.task.arena_packing": ["pack_buffers"],
+        ".support.devices.listing": ["Device"],
         ".support.errors": ["DesignFault", "TegulaError"],
     },
 )

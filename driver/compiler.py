@@ -46,7 +46,6 @@ from .specializing import Attempt, Lowering, SizeChoices, Specializer
 from .state import Stateful
 
 MAX_BUCKETS = 4096
-TAKE_ANY_SIZE = "cpu", "reference", "gpu"
 _BINDINGS = bindings.BindSizeOp, task.BindSizeOp
 
 Dims: TypeAlias = Mapping[str, int | Sequence[int]]
@@ -98,14 +97,18 @@ def size_choices(
     check_dims(source.inputs, typical, "typical")
     if target is None and isinstance(plain := getattr(source, "plain", source), OpenedModule):
         target = plain.target
-    named = chosen_target(target or "cpu").name
-    reason = None if named in TAKE_ANY_SIZE else f"'{named}' needs static sizes"
+    chosen = chosen_target(target or "cpu")
+    reason = None if chosen.takes_any_size else f"'{chosen.name}' needs static sizes"
     reason = "a cluster needs static sizes" if has_cluster else reason
     return SizeChoices({k: int(v) for k, v in typical.items()}, reason, falls_back=not is_checked)
 
 
 def resolved(
-    source: Opened, target: str | None, precision: str | Precision | None, cpu: str | None
+    source: Opened,
+    target: str | None,
+    precision: str | Precision | None,
+    cpu: str | None,
+    device: str | None,
 ) -> tuple[Narrowing, Measure | None]:
     """A precision as a pipeline takes it, and a way to find what it costs on its samples."""
     if not isinstance(precision, Precision):
@@ -116,7 +119,7 @@ def resolved(
     from .accuracy import measured
 
     def before(module: ModuleOp) -> Pipeline:
-        return pipeline_for(module, target, lowering, cpu).stop(before=lowering.name)
+        return pipeline_for(module, target, lowering, cpu, device).stop(before=lowering.name)
 
     return measured(source, precision, before)
 
@@ -126,11 +129,12 @@ def pipeline_for(
     target: str | None,
     precision: Narrowing,
     cpu: str | None,
+    device: str | None,
     *,
     for_linking: bool = True,
 ) -> Pipeline:
     chosen = target or get_text(module, TARGET) or "cpu"
-    return standard_pipeline(chosen, precision, cpu, for_linking=for_linking)
+    return standard_pipeline(chosen, precision, cpu, device, for_linking=for_linking)
 
 
 def compiled(

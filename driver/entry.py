@@ -1,12 +1,14 @@
 """`tegula.compile`."""
 
 import functools
+import os
 from collections.abc import Mapping, Sequence
 
 from xdsl.dialects.builtin import ModuleOp
 
 from ..backends.runtime.model import Model
 from ..backends.runtime.programs import Program
+from ..passes.targets.set_target import chosen_target
 from ..support.devices.cluster import ClusterLike, description_of
 from ..support.devices.cpu import checked_threads
 from ..support.errors import TegulaError, require
@@ -43,6 +45,7 @@ def compile(
     capacity: Mapping[str, int] | None = None,
     precision: str | Precision | None = None,
     cpu: str | None = None,
+    device: str | int | os.PathLike[str] | None = None,
     force_npu: bool = False,
     cluster: ClusterLike | None = None,
     threads: int | None = None,
@@ -56,8 +59,8 @@ def compile(
         source: The path of an `.onnx`, `.pt2` or `.mlir` file, an `onnx.ModelProto`,
             `hf://OWNER/REPO[@REVISION]/FILE.onnx`, a `torch.export.ExportedProgram`, or IR as
             text or a module.
-        target: `cpu`, `reference`, or the simulated `npu1` or `npu2`. By default the one that the
-            IR names, and otherwise `cpu`.
+        target: `cpu`, `gpu`, `auto`, `reference`, or the simulated `npu1` or `npu2`. By default
+            the one that the IR names, and otherwise `cpu`.
         dims: Sizes for the model's named dimensions. A list of sizes compiles for each, and a list
             of mappings for exactly those. A dimension that is left out may have any size.
         typical: For dimensions that are left out, the sizes to choose the schedules for.
@@ -70,6 +73,9 @@ def compile(
         precision: `keep`, `bf16`, `int8` or `int4` for the layers with weights, or a
             `tegula.Precision`. The default is `keep`, and on an NPU `auto`: bf16 on the array only.
         cpu: A name such as `x86-64-v3`, to use only that CPU's instructions and its schedules.
+        device: Which of the target's devices: a number from `tegula.devices()`, or part of a name.
+            On `gpu` also a description such as `generic` or `sm_80`, which needs no driver. On an
+            NPU, a file with changes to its description.
         force_npu: Put on the NPU all that can run there, and not only what is faster there.
         cluster: Simulated devices to divide mixtures of experts among: a TOML file, or a mapping
             with its keys. The target must be `cpu`.
@@ -81,11 +87,16 @@ def compile(
         explain: Print to standard error why patterns and passes left ops alone.
     """
     require(precision, str | Precision | None, "precision must be a name or a tegula.Precision")
+    device = None if device is None else str(device)
     if passes is not None and (target or precision or cpu):
         raise TegulaError("a pipeline decides the target, CPU and precision, so give only that")
+    if passes is not None and device:
+        raise TegulaError("a pipeline decides the device too, as gpu{device=0} does")
     chosen = None if passes is None else pipeline(passes)
     named = precision.default if isinstance(precision, Precision) else precision
     standard_pipeline(target or "cpu", named, cpu, for_linking=True)  # Refuses wrong names.
+    if target:
+        chosen_target(target, device)
     checked_threads(threads)
     description = None if cluster is None else description_of(cluster)
     buckets = buckets_of(opened := open_to_run(source), {} if dims is None else dims)
@@ -103,12 +114,12 @@ def compile(
         if pad is None
         else padding_for(opened, buckets, pad, narrowing_of(chosen or precision))
     )
-    narrowing, measure = resolved(opened, target, precision, cpu)
+    narrowing, measure = resolved(opened, target, precision, cpu, device)
 
     def lowered(module: ModuleOp, attempt: Attempt) -> Program:
         runner = new_runner(explain=explain)
         own = chosen or pipeline_for(
-            module, target, narrowing, cpu, for_linking=not runner.is_watched
+            module, target, narrowing, cpu, device, for_linking=not runner.is_watched
         )
         own = forcing_npu(own) if force_npu else own
         put_on_cluster(module, own, description)

@@ -153,7 +153,7 @@ def standard_pipeline(
 
     If it is only `for_linking`, it may be `without_vector_steps`, which are then not even imported.
     """
-    chosen = chosen_target(target)
+    chosen = chosen_target(target, device)
     if cpu is not None:
         cpu_named(cpu)
     lowering = _lowering(chosen.precision if precision is None else precision)

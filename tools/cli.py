@@ -9,6 +9,7 @@ from .options import (
     AddArgument,
     add_cluster_option,
     add_cpu_option,
+    add_device_option,
     add_dim_option,
     add_input_option,
     add_load_option,
@@ -66,12 +67,12 @@ def _add_precision_options(parser: ArgumentParser) -> None:
 
 
 def _add_target_options(add: AddArgument) -> None:
-    add("--target", help="cpu (the default), auto, reference, npu1, npu2 or an installed back end")
+    add("--target", help="cpu (the default), gpu, auto, reference, npu1, npu2 or an installed one")
     help = "put on the NPU all that can run there, and not only what is faster there"
     add("--force-npu", action="store_true", help=help)
     add_cpu_option(add)
     add_cluster_option(add)
-    add("--device", metavar="FILE", help=_DEVICE)
+    add_device_option(add)
 
 
 def _add_simulator_options(parser: ArgumentParser) -> None:
@@ -214,6 +215,7 @@ def _add_tune(parser: ArgumentParser) -> None:
 def _add_certify(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--target", default="cpu", help="a back end's name; default: cpu")
+    add("--device", help="a number from 'tegula devices', or part of a name; default: the best")
     help = "a partial run of about so many; it certifies nothing"
     add("--cases", type=positive, metavar="N", help=help)
     _add_seed_option(add)
@@ -258,6 +260,10 @@ def _add_reduce(parser: ArgumentParser) -> None:
     add_edit_options(parser)
 
 
+def _add_devices(parser: ArgumentParser) -> None:
+    parser.add_argument("--target", help="list only this back end's; having none is then an error")
+
+
 def _add_ops(parser: ArgumentParser) -> None:
     add = parser.add_mutually_exclusive_group().add_argument
     add("names", nargs="*", default=[], metavar="NAME", help="explain these; by default list all")
@@ -270,6 +276,7 @@ _COMMANDS = {
     "run": (_add_run, "compile or load a model, run it once and check it"),
     "compile": (_add_compile, "compile a model into one .tgm file"),
     "inspect": (_add_inspect, "check a .tgm file, and show what it holds"),
+    "devices": (_add_devices, "list what this machine can run models on"),
     "gemm": (_add_gemm, "derive the NPU design for a matrix product, simulate it and check it"),
     "sim": (_add_sim, "run a design on the NPU simulator"),
     "tune": (_add_tune, "search for the parameters of schedules, for later compiles to use"),

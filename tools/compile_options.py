@@ -12,7 +12,7 @@ from ..dialects.program.randomness import without_stream
 from ..dialects.program.signature import Port
 from ..driver.compiler import compiled, pipeline_for, resolved, size_choices
 from ..driver.opened import Opened
-from ..driver.pipelines import Narrowing, Pipeline, forcing_npu, put_on_cluster
+from ..driver.pipelines import Narrowing, Pipeline, forcing_npu, put_on_cluster, target_of
 from ..driver.precision import Measure, Precision
 from ..driver.runner import Runner
 from ..driver.specializing import Attempt, Lowering, SizeChoices
@@ -28,7 +28,7 @@ from .pass_options import Instrumentation, edited, has_edits
 
 _FINER_PRECISION = ("precision_of", "activations", "group_size", "sample")
 _SHAPING_A_COMPILE = (
-    *("target", "precision", "cpu", "device", "force_npu", "cluster", "skip", "check_each"),
+    *("target", "precision", "cpu", "force_npu", "cluster", "skip", "check_each"),
     "typical",
     *_FINER_PRECISION,
     *(f"{edit}_{side}" for edit in ("insert", "start", "stop") for side in ("before", "after")),
@@ -55,16 +55,18 @@ def asked_precision(options: argparse.Namespace, inputs: Sequence[Port]) -> str 
 
 def _precision(options: argparse.Namespace, source: Opened) -> tuple[Narrowing, Measure | None]:
     given = source.layout.given(source.inputs) if isinstance(source, Stateful) else source.inputs
-    return resolved(source, options.target, asked_precision(options, given), options.cpu)
+    precision = asked_precision(options, given)
+    return resolved(source, options.target, precision, options.cpu, options.device)
 
 
 def _pipeline(
     options: argparse.Namespace, module: ModuleOp, narrowing: Narrowing, runner: Runner
 ) -> Pipeline:
     for_linking = not (runner.is_watched or has_edits(options))
-    passes = pipeline_for(module, options.target, narrowing, options.cpu, for_linking=for_linking)
+    machine = options.cpu, options.device
+    passes = pipeline_for(module, options.target, narrowing, *machine, for_linking=for_linking)
     passes = edited(forcing_npu(passes) if options.force_npu else passes, options)
-    if options.device:
+    if options.device and not target_of(passes):  # An edit has cut `set-target` off.
         target = options.target or get_text(module, TARGET) or "cpu"
         passes = Pipeline((SetTarget(target, device=options.device), *passes))
     put_on_cluster(module, passes, description_of(options.cluster) if options.cluster else None)

@@ -9,6 +9,7 @@ from .options import (
     SPLIT_MARKER,
     add_cluster_option,
     add_cpu_option,
+    add_device_option,
     add_dim_option,
     add_input_option,
     add_load_option,
@@ -33,6 +34,7 @@ def _parser() -> argparse.ArgumentParser:
     add("-o", "--output", "--output-file", type=Path, metavar="FILE", help=help)
     add("--target", help="write this target into the module first")
     add_cpu_option(add)
+    add_device_option(add)
     add_cluster_option(add)
     add_dim_option(add)
     add_typical_option(add)

@@ -89,6 +89,11 @@ def add_cpu_option(add: AddArgument) -> None:
     add("--cpu", metavar="NAME", help=help)
 
 
+def add_device_option(add: AddArgument) -> None:
+    which = "a number from 'tegula devices' or part of a name; generic or sm_80 need no driver"
+    add("--device", help=f"{which}; for an NPU, TOML with changes to its description")
+
+
 def add_cluster_option(add: AddArgument) -> None:
     help = "TOML with simulated devices and their links, to divide mixtures of experts among"
     add("--cluster", metavar="FILE", help=help)

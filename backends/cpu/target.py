@@ -23,6 +23,7 @@ CPU = Target(
         "streams": ["assign-streams", "order-exchanges"],
     },
     schedules=_schedules,
+    takes_any_size=True,
     sources=CPU_SOURCES,
     certificate=Path(__file__).with_name("cpu.json"),
     priority=0,

@@ -3,6 +3,7 @@
 import ctypes.util
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from ...support.devices.listing import Device
 from ...support.errors import TegulaError
 from ...support.python.forking import importing
 
+POCL = "PoCL"
 _KINDS = "gpu", "accelerator", "cpu", "simulator"  # From the best on.
 _WITHOUT_A_DEVICE = "to compile for another machine, name a description: --device generic or sm_80"
 _VENDORS = Path("/etc/OpenCL/vendors")
@@ -114,11 +116,11 @@ def threads_of(device: Any) -> int:
     return min(device.max_work_group_size, device.max_work_item_sizes[0])
 
 
-def listing_of(device: Any, description: Gpu) -> Device:
+def listing_of(device: Any, description: Gpu, peak: Callable[[], tuple[str, float]]) -> Device:
     return Device(
         name=description.name,
         kind=kind_of(device),
-        driver=f"{_platform_name(device)} {device.driver_version.strip()}",
+        driver=f"{platform_name(device)} {device.driver_version.strip()}",
         memory_bytes=device.global_mem_size,
         limits={
             "compute_units": description.compute_units,
@@ -127,8 +129,9 @@ def listing_of(device: Any, description: Gpu) -> Device:
             "buffer_bytes": device.max_mem_alloc_size,
         },
         features=tuple(description.features.split()),
+        peak=peak,
     )
 
 
-def _platform_name(device: Any) -> str:
-    return device.platform.name.strip().replace("Portable Computing Language", "PoCL")
+def platform_name(device: Any) -> str:
+    return device.platform.name.strip().replace("Portable Computing Language", POCL)

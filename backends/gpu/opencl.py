@@ -13,7 +13,8 @@ from ...support.devices.listing import choice_for, chosen_number
 from ...support.errors import TegulaError
 from ...support.python.forking import hold_across_forks
 from ...support.storage.cache import kernel_cache
-from .devices import description_of, found_devices, listing_of, pyopencl
+from .devices import POCL, description_of, found_devices, listing_of, platform_name, pyopencl
+from .peak import PEAK_SOURCE, multiply_add_rate
 
 _LOG_LINES = 12
 
@@ -27,7 +28,9 @@ class OpenClDevice:
     def __init__(self, handle: Any) -> None:
         self.handle = handle
         self.description = description_of(handle)
-        self.listed = listing_of(handle, self.description)
+        self.listed = listing_of(handle, self.description, functools.cache(self._peak))
+        # PoCL has a cache of its own, and to give out a binary it compiles every kernel again.
+        self.caches_binaries = platform_name(handle) != POCL
         self._context: Any = None
         self._process = os.getpid()
         # Without `-w`, some drivers write their warnings to standard error themselves.
@@ -60,8 +63,8 @@ class OpenClDevice:
 
     def build(self, source: str) -> Any:
         """A built `pyopencl.Program`, from the cache if this driver has built this text before."""
-        cl, context, cache = pyopencl(), self.context, kernel_cache()
-        key = self._key_of(source)
+        cl, context, key = pyopencl(), self.context, self._key_of(source)
+        cache = kernel_cache() if self.caches_binaries else None
         if cache and (binary := cache.get(key)):
             with suppress(cl.Error):  # The driver may have changed without a new version.
                 return self._built(cl.Program(context, [self.handle], [binary]))
@@ -69,12 +72,18 @@ class OpenClDevice:
             program = self._built(cl.Program(context, source))
         except cl.Error as error:
             lines = [line for line in str(error).splitlines() if line.strip()]
+            lines = [line for line in lines if "error" in line.lower()] or lines
             problem = f"the driver of {self.listed.identity} cannot build the kernels"
             raise TegulaError(problem, notes=lines[:_LOG_LINES]) from None
         if cache:
             with suppress(cl.Error):  # Not every driver gives its binaries out.
                 cache.put(key, program.binaries[0])
         return program
+
+    def _peak(self) -> tuple[str, float]:
+        units, threads = self.description.compute_units, self.description.max_threads
+        rate = multiply_add_rate(self.context, self.build(PEAK_SOURCE), units, threads)
+        return "f32 FMA as measured on the whole device", rate
 
     def _key_of(self, source: str) -> str:
         forced = os.environ.get("PYOPENCL_BUILD_OPTIONS")

@@ -55,6 +55,7 @@ GPU_TARGET = Target(
     schedules=_schedules,
     bindings=GPU_SPACES.bindings,
     memory_spaces=GPU_SPACES.memory_spaces,
+    takes_any_size=True,
     sources=GPU_SOURCES,
     certificate=Path(__file__).with_name("gpu.json"),
     devices=_devices,

@@ -4,5 +4,10 @@ from ...passes.targets.declaration import Target, every_type
 from ...support.storage.versions import SCHEMA_VERSION
 
 REFERENCE = Target(
-    name="reference", schema_version=SCHEMA_VERSION, operators=every_type, stages=None, priority=-1
+    name="reference",
+    schema_version=SCHEMA_VERSION,
+    operators=every_type,
+    stages=None,
+    takes_any_size=True,
+    priority=-1,
 )

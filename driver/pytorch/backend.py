@@ -30,7 +30,10 @@ from .fragments import FragmentRunner
 from .gradients import for_inference, is_transformed, needing_autograd, refuse_gradients
 from .varying_floats import specialize_rounded_floats
 
-_OPTIONS = "target", "precision", "threads", "cpu", "force_npu", "passes", "check_weights"
+_OPTIONS = (
+    *("target", "device", "precision", "threads", "cpu"),
+    *("force_npu", "passes", "check_weights"),
+)
 _TRANSFORMED = "it is called under forward-mode AD or a transform of torch.func"
 
 _log = logging.getLogger("tegula")

@@ -27,6 +27,8 @@ class CaseCount:
     tier3_cases: int
     """Those that reached a kernel of the back end's own."""
     failures: int
+    device_cases: int = 0
+    host_cases: int = 0
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,13 @@ class Certificate:
     """A line for each suite and subject, with `TYPE:PASSED/CASES` for each type."""
     syntax_hash: str | None = None
     """Of the source without its comments and layout. It counts where `source_hash` differs."""
+    device: str | None = None
+    """Its name and driver, if the target lists its devices."""
+    device_kind: str | None = None
+    device_cases: int | None = None
+    """Those whose kernels all ran on the target's own device."""
+    host_cases: int | None = None
+    """Those with a kernel that was left to the host. The remaining cases need no kernel."""
 
     def __post_init__(self) -> None:
         _require_positive(self.watts)

@@ -76,6 +76,8 @@ class Target:
     memory_spaces: Sequence[str] = HOST_SPACES.memory_spaces
     """What the buffers of its kernels may be in."""
     precision: str = "keep"
+    takes_any_size: bool = False
+    """Whether its kernels may have extents that only a call decides."""
     sources: Sequence[Path] = ()
     """The files with its kernels and schedules, or folders of them."""
     certificate: Path | None = None

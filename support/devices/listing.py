@@ -2,10 +2,12 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..errors import TegulaError
+
+NO_ACCELERATORS = "cpu", "simulator"  # Kinds of device that `auto` never takes.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,14 +22,12 @@ class Device:
     memory_bytes: int | None = None
     limits: Mapping[str, int] = field(default_factory=dict[str, int])
     features: Sequence[str] = ()
+    peak: Callable[[], tuple[str, float]] | None = field(default=None, compare=False, repr=False)
+    """Gives a name, and operations per second. By default the target's `peak` does."""
 
     @property
     def identity(self) -> str:
         return f"{self.name} ({self.driver})" if self.driver else self.name
-
-    @property
-    def is_accelerator(self) -> bool:
-        return self.kind not in ("cpu", "simulator")
 
 
 def choice_for(target: str, given: str | int | None = None) -> str | None:
@@ -36,7 +36,9 @@ def choice_for(target: str, given: str | int | None = None) -> str | None:
     return (os.environ.get(variable) if given in (None, "") else str(given)) or None
 
 
-def chosen_number(devices: Sequence[Device], choice: str | None) -> int:
+def chosen_number(
+    devices: Sequence[Device], choice: str | None, descriptions: Collection[str] = ()
+) -> int:
     """A choice is a number, or part of a name or a driver's. The best device is listed first."""
     if not choice:
         return 0
@@ -50,6 +52,7 @@ def chosen_number(devices: Sequence[Device], choice: str | None) -> int:
     found = [] if is_number else whole or partial
     notes = [f"{n}: {devices[n].identity}" for n in found or range(len(devices))]
     if not found:
+        notes += [f"descriptions to compile for: {', '.join(descriptions)}"] if descriptions else []
         raise TegulaError(f"this machine has no device '{choice}'; it has:", notes=notes)
     if len({devices[n].identity for n in found}) > 1:
         raise TegulaError(f"'{choice}' names several devices; choose one by number:", notes=notes)

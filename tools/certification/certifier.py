@@ -5,18 +5,19 @@ import random
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby, islice
 from pathlib import Path
 from typing import TypeVar
 
 from ...dialects.ccuo import contracts
 from ...dialects.ccuo.contract import Anchor, Inlinable
-from ...driver.compiler import TAKE_ANY_SIZE
 from ...driver.registry import target_named
 from ...passes.targets.certificate import FORMAT, FULL_RUN, CaseCount, Certificate, Speed
+from ...passes.targets.choice import device_of
 from ...passes.targets.declaration import Target
 from ...passes.targets.hashing import source_hash, syntax_hash
+from ...support.devices.listing import Device
 from ...support.errors import TegulaError, unknown
 from ...support.maths.shapes import ceil_div
 from ...support.storage.files import make_cache_directory
@@ -49,15 +50,15 @@ def _check_declaration(target: Target) -> None:
         raise TegulaError(f"'{target.name}' names no sources, to which a certificate is bound")
 
 
-def planned(target: Target, cases: int | None, seed: int) -> list[Trial]:
+def planned(target: Target, cases: int | None, seed: int, device: str | None = None) -> list[Trial]:
     """All trials, or a seeded choice with about so many cases, of which half are large."""
     _check_declaration(target)
     types = declared(target)
     large = [
-        Trial(target.name, each.suite, each.subject, element.name, place, seed)
+        Trial(target.name, each.suite, each.subject, element.name, place, seed, device)
         for place, each in enumerate(large_programs())
         for element in each.types
-        if element in types[each.needs] and (target.name in TAKE_ANY_SIZE or not each.is_general)
+        if element in types[each.needs] and (target.takes_any_size or not each.is_general)
     ]
     pairs = [(name, element.name) for name in types for element in types[name]]
     if cases is not None:
@@ -66,7 +67,7 @@ def planned(target: Target, cases: int | None, seed: int) -> list[Trial]:
         count = max((cases - len(INPUTS) * len(large)) // _CASES_PER_COMPILE, 1)
         pairs = chance.sample(pairs, min(count, len(pairs)))
     share = ceil_div((cases or FULL_RUN) - len(INPUTS) * len(large), len(pairs))
-    return [*large, *(Trial(target.name, PARITY, *pair, share, seed) for pair in pairs)]
+    return [*large, *(Trial(target.name, PARITY, *pair, share, seed, device) for pair in pairs)]
 
 
 def _spread(trials: Sequence[Trial], count: int, chance: random.Random) -> list[Trial]:
@@ -112,12 +113,22 @@ def _hash_of(target: str) -> str:
     return source_hash(target_named(target))
 
 
+def _device_of(name: str, choice: str | None) -> Device | None:
+    target = target_named(name)
+    device = device_of(target, choice)
+    if target.devices and not device:
+        raise TegulaError(f"'{choice}' is only a description; see 'tegula devices' for real ones")
+    return device and replace(device, peak=None)
+
+
 @dataclass(frozen=True)
 class Certifier:
     target: Target
     pool: JobPool
     files: Files
     timeout_seconds: float
+    choice: str | None = None
+    """Of the device, as the user wrote it."""
 
     def _submit(self, work: Callable[[], T]) -> Future[T | str]:
         return self.pool.submit(Job(work, self.files, self.timeout_seconds))
@@ -129,6 +140,16 @@ class Certifier:
             raise TegulaError(
                 f"the workers do not have this source of '{self.target.name}': {theirs}"
             )
+
+    def device(self) -> Device | None:
+        """The one that the workers use. Those of a cluster must all have the same."""
+        if not self.target.devices:
+            return None
+        ask = functools.partial(_device_of, self.target.name, self.choice)
+        answer = answer_of(self._submit(ask))
+        if isinstance(answer, str):
+            raise TegulaError(answer)
+        return answer
 
     def outcomes(self, trials: Sequence[Trial]) -> Iterator[tuple[Trial, Outcome]]:
         """As they come. Each worker has one trial in hand and one waiting."""
@@ -146,7 +167,7 @@ class Certifier:
 
     def speeds(self, on_problem: Callable[[str], None]) -> Iterator[Speed]:
         """One at a time, so that none disturbs another."""
-        for each in measurements(self.target):
+        for each in measurements(self.target, self.choice):
             answer: Speed | str = answer_of(self._submit(each))
             if isinstance(answer, str):
                 on_problem(f"{each.operator} in {each.type} is not measured: {answer}")
@@ -161,8 +182,11 @@ class Certifier:
         is_full: bool,
         seed: int,
         watts: float | None,
+        device: Device | None,
     ) -> Certificate:
         target, tallies = self.target, [outcome.tally for outcome in outcomes]
+        if len(used := {outcome.device for outcome in outcomes if outcome.device}) > 1:
+            raise TegulaError(f"the workers have different devices: {', '.join(sorted(used))}")
         return Certificate(
             format=FORMAT,
             target=target.name,
@@ -181,6 +205,10 @@ class Certifier:
             failures=[outcome.failure for outcome in outcomes if outcome.failure],
             tallies=list(_lines(tallies)),
             syntax_hash=syntax_hash(target),
+            device=device and device.identity,
+            device_kind=device and device.kind,
+            device_cases=sum(x.device_cases for x in tallies),
+            host_cases=sum(x.host_cases for x in tallies),
         )
 
 

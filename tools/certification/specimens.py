@@ -15,6 +15,7 @@ from ...dialects.ccuo.sensitivity import output_bounds
 from ...dialects.ccuo.tolerance import is_biased, working_type, worst_mismatch
 from ...dialects.program.module import ENTRY, entry_point
 from ...support.ir.ir_types import tensor_type
+from ...support.ir.locations import inherit_location, node_location
 from ...support.sizes import Size
 from ...support.tensors.elements import Array, Element, TensorSpec
 
@@ -81,10 +82,20 @@ def _bias(contract: Contract, operands: Arrays, result: Array) -> str | None:
     return None
 
 
+def node_name(number: int) -> str:
+    """By which a launch tells which programs of a module it belongs to."""
+    return f"program {number}"
+
+
 def module_of(specimens: Sequence[Specimen]) -> tuple[ModuleOp, list[slice]]:
     """One function for them all, and which of its outputs are whose."""
     graph = Graph((block := Block()).add_op)
-    made = [specimen.write(graph, block) for specimen in specimens]
+    made: list[Sequence[Tensor]] = []
+    for number, specimen in enumerate(specimens):
+        made.append(specimen.write(graph, block))
+        location = node_location("specimens", node_name(number))
+        for op in block.ops:
+            inherit_location(op, location)
     results = [tensor.value for own in made for tensor in own]
     block.add_op(func.ReturnOp(*results))
     signature = block.arg_types, [result.type for result in results]

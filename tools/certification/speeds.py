@@ -9,7 +9,9 @@ from ...dialects.ccuo.contract import Contract, Draw
 from ...dialects.ccuo.ops import contract_named
 from ...driver.registry import target_named
 from ...passes.targets.certificate import Speed
+from ...passes.targets.choice import device_of
 from ...passes.targets.declaration import Target
+from ...support.errors import TegulaError
 from ...support.tensors.elements import BF16, F32, Element
 from .suites import attention, plain
 from .trials import built
@@ -21,30 +23,39 @@ _PROGRAMS = {
 }
 _COMPARED = {"matmul": (F32, BF16)}
 _RUNS = 9  # The best counts, as it does for the peak.
+_PATIENCE_SECONDS = 3  # After which two runs will do.
 
 
 @dataclass(frozen=True)
 class Measurement:
-    """On one of the host's threads."""
+    """On the device, or else on one of the host's threads."""
 
     target: str
     operator: str
     type: str
+    device: str | None = None
 
     def __call__(self) -> Speed:
         target, element = target_named(self.target), Element.named(self.type)
         program = _PROGRAMS[self.operator](Draw(element, np.random.default_rng(0)))
-        contract, (runnable, _) = program.computes, built(target, [program], 1)
+        contract, (runnable, _) = program.computes, built(target, [program], 1, device=self.device)
         assert isinstance(contract, Contract)
-        count = 1 if target.simulated else _RUNS
-        runs = (runnable.run(program.inputs, True)[1] for _ in range(count))
-        # Simulated time is never added to the host's.
-        seconds = min(
-            sum(x.seconds for x in run if x.simulated == target.simulated) for run in runs
-        )
-        rate = contract.operations(program.specs) / seconds
+        device = device_of(target, self.device)
+        if device and any(
+            x.operators and x.device != target.name for x in runnable.report.launches
+        ):
+            raise TegulaError("it does not run on the device")
+        times: list[float] = []
+        while len(times) < (1 if target.simulated else _RUNS):
+            timings = runnable.run(program.inputs, True)[1]
+            own = [x for x in timings if x.launch.operators] if device else timings  # No copies.
+            # Simulated time is never added to the host's.
+            times.append(sum(x.seconds for x in own if x.simulated == target.simulated))
+            if sum(times) > _PATIENCE_SECONDS and len(times) > 1:
+                break
+        rate = contract.operations(program.specs) / min(times)
         shapes = ", ".join("x".join(map(str, x.shape)) for x in program.specs[:2])
-        peak = (target.peak or _host_peak)(element)
+        peak = device.peak() if device and device.peak else (target.peak or _host_peak)(element)
         return Speed(self.operator, self.type, shapes, rate, *peak, contract.floors.get(element))
 
 
@@ -53,9 +64,9 @@ def _host_peak(element: Element) -> tuple[str, float]:
     return f"{peak.name} on one core", peak.operations_per_second
 
 
-def measurements(target: Target) -> list[Measurement]:
+def measurements(target: Target, device: str | None = None) -> list[Measurement]:
     return [
-        Measurement(target.name, contract.name, element.name)
+        Measurement(target.name, contract.name, element.name, device)
         for contract in map(contract_named, _PROGRAMS)
         for element in target.types_of(contract)
         if target.stages is not None

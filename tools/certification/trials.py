@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...backends.runtime.programs import Program
+from ...backends.runtime.report import Launch
 from ...dialects.ccuo.contract import Arrays, Draw, Inlinable
 from ...dialects.ccuo.ops import contract_named
 from ...dialects.program.module import allow_flushing
@@ -17,12 +18,13 @@ from ...driver.registry import target_named
 from ...driver.runner import Runner
 from ...driver.specializing import Attempt
 from ...passes.targets.certificate import CaseCount, Failure
+from ...passes.targets.choice import device_of
 from ...passes.targets.declaration import Target
 from ...support.errors import TegulaError, crash
 from ...support.maths.shapes import ceil_div
 from ...support.tensors.arrays import have_same_bits
 from ...support.tensors.elements import Element
-from .specimens import Specimen, module_of
+from .specimens import Specimen, module_of, node_name
 from .suites import BIT_FOR_BIT, INPUTS, PARITY, drawn, large_programs
 
 _THREADS = 2  # So that loops that are bound to threads are divided, on any machine.
@@ -33,13 +35,19 @@ _large_programs = functools.cache(large_programs)
 class Outcome:
     tally: CaseCount
     failure: Failure | None
+    device: str | None = None
+    """The name and driver of the one that it ran on."""
 
 
 def built(
-    target: Target, programs: Sequence[Specimen], threads: int, *skipped: str
+    target: Target,
+    programs: Sequence[Specimen],
+    threads: int,
+    *skipped: str,
+    device: str | None = None,
 ) -> tuple[Program, list[slice]]:
     """In the programs' own types, untuned, and with all on the device that can be there."""
-    passes = standard_pipeline(target.name, "keep")
+    passes = standard_pipeline(target.name, "keep", device=device)
     names = {each.name for each in passes}
     passes = passes.skip(*names.intersection(["use-tuning"]), *skipped)
     passes = forcing_npu(passes) if "npu-place" in names else passes
@@ -49,11 +57,16 @@ def built(
     return compiled(module, passes, runner, Attempt(), threads), outputs
 
 
+def _is_gated(target: Target, launch: Launch) -> bool:
+    """The host can do without its tier-3 kernels, and another device without any of its own."""
+    return launch.device == target.name and (launch.tier == 3 or target.name != "cpu")
+
+
 def _own_kernels(target: Target, program: Program) -> list[str]:
-    """The operators that name its tier-3 kernels: those that bring the loops, if any does."""
+    """The operators that name its gated kernels: those that bring the loops, if any does."""
     names: set[str] = set()
     for launch in program.report.launches:
-        if launch.tier == 3 and launch.device == target.name:
+        if _is_gated(target, launch):
             anchors = [x for x in launch.operators if not issubclass(contract_named(x), Inlinable)]
             names.update(anchors or launch.operators)
     return sorted(names)
@@ -69,6 +82,7 @@ class Trial:
     type: str
     size: int
     seed: int
+    device: str | None = None
 
     @property
     def key(self) -> str:
@@ -101,10 +115,11 @@ class Trial:
         target, draws = target_named(self.target), list(self._draws())
         if any([x.specs for x in own] != [x.specs for x in draws[0]] for own in draws):
             raise TegulaError("the shapes of its samples must not depend on the draw")
-        program, outputs = built(target, draws[0], _THREADS)
+        program, outputs = built(target, draws[0], _THREADS, device=self.device)
         judge: Callable[[Specimen, Arrays], str | None] = Specimen.violation
         if self.subject == BIT_FOR_BIT:
-            judge = functools.partial(_unlike, built(target, draws[0], _THREADS, "fuse.chains")[0])
+            apart, _ = built(target, draws[0], _THREADS, "fuse.chains", device=self.device)
+            judge = functools.partial(_unlike, apart)
         problems: list[str] = []
         for number, programs in enumerate(draws):
             results = _run(program, programs)
@@ -113,11 +128,21 @@ class Trial:
                 if problem := results if isinstance(results, str) else judge(each, results[own]):
                     problems.append(f"with {inputs} of {each.shapes}: {problem}")
         names, kernels = (self.suite, self.subject, self.type), _own_kernels(target, program)
-        # Programs share a module, so at most as many reach tier 3 as there are such launches.
-        launches = sum(x.tier == 3 and x.device == target.name for x in program.report.launches)
-        counts = len(outputs), len(outputs) * len(draws), min(launches, len(outputs)) * len(draws)
+        counts = len(outputs), *_places(target, program.report.launches, len(outputs))
+        cases, tier3, on_device, on_host = (count * len(draws) for count in counts)
+        tally = CaseCount(*names, len(outputs), cases, tier3, len(problems), on_device, on_host)
         failure = Failure(*names, problems[0], kernels) if problems else None
-        return Outcome(CaseCount(*names, *counts, len(problems)), failure)
+        device = device_of(target, self.device)
+        return Outcome(tally, failure, device and device.identity)
+
+
+def _places(target: Target, launches: Sequence[Launch], programs: int) -> tuple[int, int, int]:
+    """How many of a module's programs reach tier 3, run only on the device, and need the host."""
+    kernels = [launch for launch in launches if launch.operators]
+    own = [[x for x in kernels if node_name(n) in x.nodes] for n in range(programs)]
+    tier3 = sum(any(x.tier == 3 and x.device == target.name for x in each) for each in own)
+    on_host = sum(any(x.device != target.name for x in each) for each in own)
+    return tier3, sum(map(bool, own)) - on_host, on_host
 
 
 def _run(program: Program, programs: Sequence[Specimen]) -> Arrays | str:

@@ -8,10 +8,12 @@ from pathlib import Path
 from rich.progress import MofNCompleteColumn
 
 from ...passes.targets.certificate import Certificate
+from ...passes.targets.choice import device_of
 from ...passes.targets.hashing import source_hash
 from ...passes.targets.set_target import chosen_target
 from ...passes.targets.standing import is_current, local_certificate
 from ...support.devices.cpu import available_cores
+from ...support.devices.listing import choice_for
 from ...support.errors import TegulaError
 from ...support.maths.shapes import ceil_div
 from ...support.storage.cache import key_of
@@ -49,16 +51,23 @@ def _work_through(certifier: Certifier, trials: Sequence[Trial], journal: Journa
 
 def main(options: argparse.Namespace) -> int:
     target, files = chosen_target(options.target), files_of(options.load)
-    trials, local = planned(target, options.cases, options.seed), local_certificate(target)
+    if options.device and not target.devices:
+        raise TegulaError(f"the target '{target.name}' has no choice of devices to certify")
+    choice = choice_for(target.name, options.device) if target.devices else None
+    if not options.scheduler:
+        device_of(target, choice)  # A worker's answer would lack the advice.
+    trials = planned(target, options.cases, options.seed, choice)
     if options.sign:
         signer(options.sign)  # A run takes minutes, so what would fail at its end fails now.
     require_directories(options.output)
     source = source_hash(target)
     processes = options.jobs or available_cores()
     with open_pool(options.scheduler, processes, "host", measures=True) as pool:
-        certifier = Certifier(target, pool, files, options.timeout)
+        certifier = Certifier(target, pool, files, options.timeout, choice)
         certifier.require_source(source)
-        run = key_of(source, files, options.seed, options.cases, pool.machine)[:16]
+        device = certifier.device()
+        local = local_certificate(target, device and device.identity)
+        run = key_of(source, files, options.seed, options.cases, pool.machine, device)[:16]
         journal = Journal(local.with_name(f"{target.name}-{run}.journal"))
         if options.restart:
             journal.discard()
@@ -68,7 +77,7 @@ def main(options: argparse.Namespace) -> int:
         raise TegulaError(f"the source of '{target.name}' has changed during the run")
     outcomes = [journal.outcomes[trial.key] for trial in trials]
     facts = {"is_full": options.cases is None, "seed": options.seed, "watts": options.watts}
-    certificate = certifier.certificate(outcomes, speeds, **facts)
+    certificate = certifier.certificate(outcomes, speeds, device=device, **facts)
     paths: list[Path] = [options.output] if options.output else []
     # Extensions are not the back end, and a partial run that passes adds nothing to a verdict.
     is_news = certificate.complete or certificate.failures or not is_current(local, target)
@@ -87,9 +96,15 @@ def main(options: argparse.Namespace) -> int:
 
 def _rows(certificate: Certificate) -> Iterator[tuple[str, str]]:
     yield "target", f"{certificate.target}, on {certificate.machine}"
+    if certificate.device:
+        yield "device", f"{certificate.device}, of the kind {certificate.device_kind}"
     yield "source", certificate.source_hash
     counts = f"{certificate.programs} compiled programs; {certificate.tier3_cases} reach tier 3"
     yield "cases", f"{certificate.cases}, as draws of inputs for {counts}"
+    if certificate.target not in ("cpu", "reference"):
+        on_device, on_host = certificate.device_cases or 0, certificate.host_cases or 0
+        rest = f"{certificate.cases - on_device - on_host} ran no kernel"
+        yield "", f"{on_device} ran wholly on the device, {on_host} needed the host, and {rest}"
     for failure in certificate.failures[:_FAILURES_SHOWN]:
         yield "failed", f"{failure.suite} of {failure.subject} in {failure.type}, {failure.problem}"
     if others := certificate.failures[_FAILURES_SHOWN:]:

@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import ModuleOp
 from ...dialects.program.module import TARGET, target_cpu
 from ...driver.context import new_context
 from ...driver.opened import verify_for_any_sizes, with_dims
-from ...driver.pipelines import Pipeline, pipeline, put_on_cluster
+from ...driver.pipelines import Pipeline, pipeline, put_on_cluster, target_of
 from ...driver.sources import is_model, read
 from ...driver.text import parse_text, write_text
 from ...passes.targets.set_target import SetTarget
@@ -63,10 +63,11 @@ def _emitted(module: ModuleOp, options: argparse.Namespace, destination: Path | 
 
 
 def _with_target(passes: Pipeline, module: ModuleOp, options: argparse.Namespace) -> Pipeline:
-    if not (options.target or options.cpu):
+    if not (options.target or options.cpu or options.device):
         return passes
-    target = options.target or get_text(module, TARGET) or "cpu"
-    return Pipeline((SetTarget(target, options.cpu), *passes))
+    own = target_of(passes) if options.device else None
+    target = options.target or own or get_text(module, TARGET) or "cpu"
+    return Pipeline((SetTarget(target, options.cpu, options.device), *passes))
 
 
 def _files_read_by(passes: Pipeline) -> list[str]:

@@ -45,6 +45,7 @@ def files_of(extensions: Sequence[str]) -> Files:
 def prepare() -> None:
     # Jobs check tier-3 kernels, so they need them without a certificate, and use each only once.
     os.environ.update({UNCERTIFIED: "1", LIMIT: "0"})
+    os.environ.update(POCL_KERNEL_CACHE="0", CUDA_CACHE_DISABLE="1")  # Drivers have caches too.
     for stream in (1, 2):  # What a schedule prints is no part of the report.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # A handler would wait for a kernel that hangs.

@@ -29,7 +29,7 @@ def _verdict(certificate: Certificate) -> str:
 
 def _back_end(certificate: Certificate) -> str:
     mark = " <mark>simulated</mark>" if certificate.simulated else ""
-    machine = escape(certificate.machine)
+    machine = escape(certificate.device or certificate.machine)
     if certificate.simulated:
         machine = f"simulated on {machine}"
     return f"<td><b>{escape(certificate.target)}</b>{mark}<small>{machine}</small></td>"
