@@ -27,7 +27,7 @@ class Negotiate(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = target_named(get_text(op, TARGET) or "cpu")
-        if not target.link:
+        if not target.takes_kernels:
             raise error_at(op, f"'{target.name}' links no kernels, so none can be placed on it")
         scheduled = scheduled_by_users(op)
         placed: list[OperatorOp] = []

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ...dialects.ccuo.contract import Contract
     from ...support.devices.cpu import Cpu
     from ...support.devices.listing import Device
+    from ...support.devices.interface import Loader
     from ...support.tensors.elements import Array, Element
     from ..loop.schedule import Kernel
 
@@ -69,6 +70,10 @@ class Target:
     """Its passes at each stage of the pipeline. With None, the graph is not lowered."""
     link: Callable[[FuncOp], Callable[[Sequence[Array]], None]] | None = None
     """Makes a function of its buffers of each kernel that `negotiate` has placed on it."""
+    compile: Callable[[Sequence[FuncOp]], bytes] | None = None
+    """In place of `link`, for a device with memory of its own: the code of a program's kernels."""
+    load: Loader | None = None
+    """Takes what `compile` gave, perhaps from a file. Gives the `Device`, and the kernels on it."""
     schedules: Callable[[], Schedules] = lambda: Schedules(lambda *_, **__: None)
     """Imports them on demand. Only `cpu` and the NPUs are asked; others use `stages`."""
     bindings: Sequence[str] = HOST_SPACES.bindings
@@ -100,6 +105,8 @@ class Target:
         if not callable(self.operators):
             require(self.operators, Mapping, "a target's operators must map names to types")
         require(self.stages, Mapping | None, "a target's stages must map names to passes")
+        if bool(self.compile) != bool(self.load) or (self.link and self.load):
+            raise TegulaError("a target has either link, or both compile and load")
         for stage in set(self.stages or ()).difference(_STAGES):
             raise unknown("stage", stage, _STAGES)
         for what, names in ("bindings", self.bindings), ("memory_spaces", self.memory_spaces):
@@ -110,6 +117,11 @@ class Target:
     @property
     def spaces(self) -> Spaces:
         return Spaces(self.bindings, self.memory_spaces)
+
+    @property
+    def takes_kernels(self) -> bool:
+        """Whether kernels can be placed on it, which it then links or compiles."""
+        return bool(self.link or self.compile)
 
     def type_names(self, contract: type[Contract]) -> Collection[str]:
         own = self.operators
@@ -131,7 +143,9 @@ class Target:
         narrowing = ["lower-precision"] if narrows else []
         if self.stages is None:
             return ["convert-inputs", *(["recognize", *narrowing] if narrows else [])]
-        own = {**_STAGES, "place": ["negotiate"] if self.link else [], **self.stages}
+        place = ["negotiate"] if self.takes_kernels else []
+        streams = ["assign-streams"] if self.load else []
+        own = {**_STAGES, "place": place, "streams": streams, **self.stages}
         layouts = " ".join(f"{option}={value}" for option, value in self.layouts.items())
         cse = "cse{lowered=false}"
         passes = [
