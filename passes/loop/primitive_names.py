@@ -10,6 +10,8 @@ _BY_MODULE = {
         "accumulate-in-place",
     ),
     "skewing": ("skew",),
+    "rfactor": ("rfactor",),
+    "boxes": ("stage-box",),
     "distribution": ("distribute",),
     "split_reduction": ("split-reduction",),
     "code_motion": ("licm",),

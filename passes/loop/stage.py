@@ -88,7 +88,7 @@ def stage(
     if guarded := [access for access in accesses if access.mask and not is_in_range(access)]:
         raise _refusal(guarded[0], "is kept in range only by its mask")
     if layout is None and not written and _is_stencil(accesses, names):
-        _stage_box(scope, first, accesses, name, level, copies)
+        stage_box(scope, first, accesses, name, level, copies)
         return
     if layout is None:
         loops = loops_around(accesses[0], scope)
@@ -159,7 +159,7 @@ def _is_stencil(accesses: list[AccessOp], names: dict[SSAValue, Affine]) -> bool
     return any(index != first for index in others) or not variables <= determined(first, outer)
 
 
-def _stage_box(
+def stage_box(
     scope: Operation,
     first: Operation,
     reads: list[AccessOp],

@@ -50,7 +50,7 @@ class Specialize(Primitive):
             raise TegulaError(f"cannot specialize into {self.into!r}: use letters, digits, _ and .")
         _require_unused(kernel, "specialize", self.into, OTHERWISE)
         *statements, end = kernel.function.body.ops
-        copies = _relabelled_copies(statements, self.into)
+        copies = relabelled_copies(statements, self.into)
         Rewriter.insert_op(copies, InsertPoint.before(end))
         versions = (statements, OTHERWISE, -holds - 1), (copies, self.into, holds)
         for ops, label, condition in versions:
@@ -127,7 +127,7 @@ class Multiversion(Primitive):
             label = WHOLE if length == extent else TAIL
             no_longer = [] if length == extent else [-start - length - 1]
             version = _version(label, [start + shorter, *no_longer])
-            version.block.add_ops(_relabelled_copies(statements, label))
+            version.block.add_ops(relabelled_copies(statements, label))
             for loop in ops_in(version, ForOp):
                 if loop.label.data == f"{label}.{self.loop}":
                     loop.trips = length
@@ -176,7 +176,7 @@ def _version(label: str, conditions: Iterable[Affine]) -> ForOp:
     return version
 
 
-def _relabelled_copies(statements: Sequence[Operation], prefix: str) -> list[Operation]:
+def relabelled_copies(statements: Sequence[Operation], prefix: str) -> list[Operation]:
     values: dict[SSAValue, SSAValue] = {}
     blocks: dict[Block, Block] = {}
     copies = [op.clone(values, blocks) for op in statements]

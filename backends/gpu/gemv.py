@@ -1,0 +1,246 @@
+"""The GPU's schedule for few rows times a matrix, and for any rows times packed weights.
+
+    for j.0.0, i.0 as work-groups               some columns, and up to 8 rows
+      for slice.0, across, slice.1 as threads   K is split among them; neighbours read neighbours
+        for step                                16 bytes of the matrix, into registers
+          for row, column, lane unrolled        unpack, multiply and add
+      for i.1, j.0.1, j.1 as threads            add the slices' sums, in two levels if they are many
+        whatever is fused after the product, and the store
+
+The matrix is read where it lies, in its own type, so a model holds it once for all numbers of rows.
+If that number varies by call, the kernel has one version for few rows and one for many.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+
+from xdsl.dialects.builtin import IntegerAttr, i64
+from xdsl.ir import BlockArgument, SSAValue
+
+from ...dialects.tile.footprints import footprint
+from ...dialects.tile.loops import ForOp, loops_around
+from ...dialects.tile.memory import LoadOp
+from ...passes.loop.boxes import StageBox
+from ...passes.loop.editing import accesses_to, capped, is_in_range
+from ...passes.loop.joining import joined
+from ...passes.loop.relabeling import with_labels
+from ...passes.loop.rfactor import Rfactor
+from ...passes.loop.schedule import Kernel
+from ...passes.loop.schedule_catalog import PARAMETERS
+from ...passes.targets.search_space import SearchSpace
+from ...support.devices.gpu import THREAD, WORKGROUP, Gpu
+from ...support.ir.ir_types import spec_of
+from ...support.ir.labels import label_of
+from ...support.ir.records import get_record
+from ...support.ir.rewriting import ops_in
+from ...support.maths.shapes import ceil_div
+from ...support.sizes import is_static, lower_bound, typical, upper_bound
+from ...support.tensors.elements import TensorSpec
+from .gemv_nest import PACKED_PRODUCTS, GemvNest, gemv_nest
+from .gemv_tiling import (
+    COMBINERS,
+    FEW_ROWS,
+    LOAD_BYTES,
+    GemvProblem,
+    GemvTiling,
+    derived,
+    is_tree,
+)
+
+_CHUNK = (
+    4  # Bytes of codes whose factors are loaded together, which bounds the registers for those.
+)
+_SMALL_GROUP_BYTES = 4 * LOAD_BYTES  # A thread takes such a group whole.
+_MOST_STAGED = 256  # Elements of a box in registers.
+_MANY_ROWS = 128  # What the version for many rows is tiled for, if the typical call has few.
+
+Schedule = Callable[[Kernel, Gpu], Kernel | None]
+
+
+def _takes(operands: Sequence[TensorSpec]) -> bool:
+    rows, matrix, *scales = operands
+    return bool(scales) or min(rows.shape[-2], matrix.shape[-1]) <= FEW_ROWS
+
+
+SPACE = SearchSpace(
+    "gemv",
+    ("matmul", *PACKED_PRODUCTS),
+    {
+        "columns": (0, 1, 2, 4, 8),
+        "column_threads": (0, 2, 4, 8, 16, 32),
+        "slices": (0, 4, 8, 16, 32, 64, 128),
+        "adjacent": (0, 1, 2, 8, 32),
+        "unroll": (0, 1, 2, 4, 8),
+    },
+    _takes,
+)
+
+
+def schedule_gemv(kernel: Kernel, gpu: Gpu, many_rows: Schedule = lambda *_: None) -> Kernel | None:
+    """`many_rows` schedules a plain matmul for the calls that have those, if others have few."""
+    if (nest := gemv_nest(kernel.function)) is None:
+        return None
+    m, usual = nest.rows.trips, max(typical(nest.rows.trips), 1)
+    is_packed, has_few = nest.group is not None, usual <= FEW_ROWS
+    if upper_bound(m) <= FEW_ROWS or (is_packed and lower_bound(m) > FEW_ROWS):
+        return _streamed(kernel, gpu, usual)
+    # With a matrix for each batch, it is attention, whose rows are few only if its sums are short.
+    if lower_bound(m) > FEW_ROWS or not (has_few or _has_one_matrix(nest)):
+        return None
+    untuned = _without_parameters(kernel)
+    few = _streamed(kernel, gpu, usual) if has_few else _streamed(untuned, gpu, 1)
+    rest = untuned if has_few else kernel
+    if is_packed:
+        many = _streamed(rest, gpu, _MANY_ROWS if has_few else usual)
+    else:
+        many = many_rows(rest, gpu) or rest
+    return joined(m - FEW_ROWS, few, many, into="few")
+
+
+def _has_one_matrix(nest: GemvNest) -> bool:
+    read = nest.matrix_read
+    return read is not None and all(map(read.is_invariant_in, nest.batch))
+
+
+def _without_parameters(kernel: Kernel) -> Kernel:
+    """They are for the version that runs at the typical sizes."""
+    function = kernel.function.clone()
+    function.attributes.pop(PARAMETERS, None)
+    return Kernel(function)
+
+
+def _streamed(kernel: Kernel, gpu: Gpu, rows: int) -> Kernel:
+    nest = gemv_nest(kernel.function)
+    assert nest is not None
+    gemv = _Gemv(kernel, nest)
+    asked = get_record(kernel.function, PARAMETERS, GemvTiling) or GemvTiling()
+    tiling = derived(asked, gemv.problem(rows), gpu)
+    gemv.split_sums(tiling)
+    gemv.tile_results(tiling)
+    gemv.load_vectors()
+    gemv.mark(tiling)
+    return gemv.kernel
+
+
+class _Gemv:
+    """The steps of the schedule, each of which leaves its result in `kernel`."""
+
+    def __init__(self, kernel: Kernel, nest: GemvNest) -> None:
+        self._nest = nest
+        self._batch = [f"batch{axis}" for axis in range(len(nest.batch))]
+        loops = [*nest.batch, nest.rows, nest.columns, nest.group, nest.depth, nest.word]
+        names = zip(loops, [*self._batch, "i", "j", "g", "k", "byte"], strict=True)
+        self.kernel = with_labels(kernel, {loop.index: name for loop, name in names if loop})
+
+        unit = nest.matrix_bytes * (nest.word.trips if nest.word else 1)
+        self._lanes = 1 if nest.is_along_columns else capped(nest.depth.trips, LOAD_BYTES // unit)
+        is_unpacked_to_floats = nest.group is not None and nest.word is None
+        self._chunk = math.gcd(self._lanes, _CHUNK) if is_unpacked_to_floats else self._lanes
+        has_small_groups = upper_bound(nest.depth.trips) * unit <= _SMALL_GROUP_BYTES
+        self._splits_groups = nest.group is not None and has_small_groups
+        # The loops of one step, and that whose iterations each have one load of the matrix.
+        self._step = ["k.0"] * self._splits_groups + ["k.1", "row", "column", "k.2"]
+        self._step += ["byte"] * (nest.word is not None)
+        self._load = "k.0" if self._splits_groups else "step"
+
+    def problem(self, rows: int) -> GemvProblem:
+        nest = self._nest
+        loads = ceil_div(nest.depth.trips, self._lanes)
+        steps = nest.group.trips if nest.group and self._splits_groups else loads
+        terms = self._lanes * (nest.word.trips if nest.word else 1)
+        return GemvProblem(
+            max(typical(math.prod(loop.trips for loop in nest.batch)), 1),
+            rows,
+            max(typical(nest.columns.trips), 1),
+            max(typical(steps), 1),
+            LOAD_BYTES // nest.matrix_bytes if nest.is_along_columns else 1,
+            terms * sum(spec_of(read.buffer).element.size for read in nest.row_reads),
+            spec_of(nest.update.buffer).element.size,
+        )
+
+    def _relabel(self, labels: dict[str, str], inside: str | None = None) -> None:
+        scopes = self.kernel.loops(inside) if inside else [self.kernel.function]
+        loops = (loop for scope in scopes for loop in ops_in(scope, ForOp))
+        wanted: dict[SSAValue, str] = {
+            loop.index: labels[loop.label.data] for loop in loops if loop.label.data in labels
+        }
+        self.kernel = with_labels(self.kernel, wanted)
+
+    def split_sums(self, tiling: GemvTiling) -> None:
+        shared = "g" if self._splits_groups else "k.0"
+        kernel = self.kernel.tile({"k": (self._lanes // self._chunk, self._chunk)})
+        self.kernel = kernel.tile({shared: tiling.slices})
+        self._relabel({f"{shared}.0": "step", f"{shared}.1": "slice"})
+        kernel = self.kernel.reorder("slice", "step", reassociate=True)
+        kernel = kernel.apply(Rfactor("slice", reassociate=True)).tile({"slice": tiling.adjacent})
+        if is_tree(tiling):
+            kernel = kernel.tile({"slice.combine": COMBINERS})
+            kernel = kernel.reorder("slice.combine.1", "slice.combine.0", reassociate=True)
+            kernel = kernel.apply(Rfactor("slice.combine.1", reassociate=True))
+        self.kernel = kernel
+
+    def tile_results(self, tiling: GemvTiling) -> None:
+        results, combiner = ("i.1", "j.0.1", "j.1"), ["slice.combine.1"] * is_tree(tiling)
+        kernel = self.kernel.tile({"i": tiling.rows}).tile({"j": tiling.columns})
+        kernel = kernel.tile({"j.0": tiling.column_threads})
+        # Work-groups that read the same columns are neighbours, and find those in the cache.
+        groups = ["j.0.0", "i.0"] + ["g"] * ("g" in kernel.loop_names)
+        self.kernel = kernel.reorder(*groups, "slice.0", "slice.1", *combiner, *results)
+        self._relabel(dict(zip(results, ("row", "across", "column"), strict=True)), "slice.1")
+        kernel = self.kernel.reorder("across", "slice.1", "step", *self._step)
+        self.kernel = kernel.reorder(*results, *combiner) if combiner else kernel
+
+    def load_vectors(self) -> None:
+        """A load for each column of the matrix, and then for each chunk one for each row."""
+        (body,) = self.kernel.loops("k.2")
+        rows, columns = (x for x in loops_around(body) if x.label.data in ("row", "column"))
+        sites: dict[int | str, str] = {}
+        for read in ops_in(body, LoadOp):
+            is_of_rows = read.is_invariant_in(columns) and not read.is_invariant_in(rows)
+            at = "k.1" if is_of_rows else self._load
+            if _is_worth_staging(read.buffer, self.kernel.loops(at)[0], body):
+                sites[_key(read.buffer)] = at
+        for number, (buffer, at) in enumerate(sites.items()):
+            self.kernel = self.kernel.apply(StageBox(buffer, at, f"loaded{number}"))
+        if rows.conditions:  # Without a test between them, rows share the unpacking.
+            (chunk,) = self.kernel.loops("k.1")
+            copies = (x.label.data for x in ops_in(chunk, ForOp)[1:] if not x.vector)
+            self.kernel = self.kernel.round_up(
+                "row", *(x for x in copies if x.startswith("loaded"))
+            )
+
+    def mark(self, tiling: GemvTiling) -> None:
+        kernel = self.kernel
+        (thread,) = kernel.loops("slice.1")
+        inner = (loop.label.data for loop in ops_in(thread, ForOp)[1:] if not loop.vector)
+        for name in dict.fromkeys(inner):
+            kernel = kernel.unroll(name, tiling.unroll if name == "step" else None)
+        if is_tree(tiling):
+            kernel = kernel.unroll("slice.combine.0").unroll("slice.combine.1.combine")
+        else:
+            kernel = kernel.unroll("slice.combine")
+        threads = "slice.0", "across", "slice.1", "i.1", "j.0.1", "j.1"
+        for name in (*threads, *["slice.combine.1"] * is_tree(tiling)):
+            kernel = kernel.bind(name, THREAD)
+        for name in (groups := (*self._batch, "j.0.0", "i.0")):
+            kernel = kernel.bind(name, WORKGROUP)
+        (outermost,) = kernel.loops(groups[0])
+        outermost.attributes["gpu.threads"] = IntegerAttr(
+            tiling.slices * tiling.column_threads, i64
+        )
+        self.kernel = kernel
+
+
+def _key(buffer: SSAValue) -> int | str:
+    return buffer.index if isinstance(buffer, BlockArgument) else label_of(buffer) or ""
+
+
+def _is_worth_staging(buffer: SSAValue, scope: ForOp, body: ForOp) -> bool:
+    """Whether an iteration of `scope` reads a small box of it densely, with neighbours in memory."""
+    reads = accesses_to(buffer, scope)
+    extents = [span.extent for span in footprint(reads, scope)]
+    if not (extents and is_static(*extents) and all(map(is_in_range, reads))):
+        return False
+    loops = [*loops_around(body, scope), *ops_in(body, ForOp)]
+    elements = sum(math.prod(x.trips for x in loops if not op.is_invariant_in(x)) for op in reads)
+    return extents[-1] > 1 and math.prod(extents) <= min(elements, _MOST_STAGED)
