@@ -10,27 +10,20 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
-from xdsl.context import Context
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp, UnitAttr
 
-from ...dialects.program.module import CPU, DEVICE
 from ...dialects.tile.instructions.catalog import is_own
 from ...dialects.tile.instructions.op import InstructionOp
 from ...dialects.tile.instructions.selection import Use, reported_names, uses_in
-from ...dialects.tile.levels import PROVED
-from ...lowering.tile_to_vector import STEPS, step_named
+from ...lowering.tile_to_vector.standalone import lowered
 from ...lowering.to_llvm.runtime import runtime_ir
 from ...support.corrections.printer import to_text
 from ...support.devices.abi import RuntimeCheck
 from ...support.devices.cpu import Cpu, cpu_named, host_cpu
 from ...support.errors import unknown
 from ...support.ir.locations import source_location
-from ...support.ir.records import set_record
 from ...support.ir.rewriting import ops_in
 from ...support.ir.snapshots import origins_of, snapshot
-from ...support.ir.watching import Watch, watched
-from ...support.sizes.guards import assuming
 from ..runtime.calls import LinkedCode
 from ..runtime.objects import Exports, ObjectCode, machine_code
 from .code_cache import cached_code
@@ -42,8 +35,6 @@ if TYPE_CHECKING:
 Uses = Sequence[Sequence[Use]]
 FORMS = ("llvm", "asm", "object")
 
-_PROOF, *_STEPS, _ = STEPS  # The translator makes the last one's check itself.
-
 
 class _Compiled(NamedTuple):
     symbol: str
@@ -52,26 +43,10 @@ class _Compiled(NamedTuple):
     sizes: Sequence[str] = ()
 
 
-def _vector_ir(kernel: func.FuncOp, cpu: Cpu, *, trusts_marks: bool) -> func.FuncOp:
-    lowered = kernel.clone()
-    lowered.attributes.pop(DEVICE, None)  # A simulated device runs the host's code.
-    module = ModuleOp([lowered])
-    module.location = (kernel.parent_op() or kernel).location
-    set_record(module, CPU, cpu)
-    if trusts_marks:
-        lowered.attributes[PROVED] = UnitAttr()
-    with watched(Watch()), assuming(None):  # A guard would be lost where the code is cached.
-        for name in _STEPS if trusts_marks else (_PROOF, *_STEPS):
-            step_named(name).apply(Context(), module)
-    return lowered
-
-
 def _translated(kernels: Sequence[func.FuncOp], cpu: Cpu, *, trusts_marks: bool) -> "LlvmModule":
     from ...lowering.to_llvm.module import translate  # Imports upstream's dialects.
 
-    return translate(
-        [_vector_ir(kernel, cpu, trusts_marks=trusts_marks) for kernel in kernels], cpu
-    )
+    return translate([lowered(kernel, cpu, trusts_marks=trusts_marks) for kernel in kernels], cpu)
 
 
 def _with_instructions(cpu: Cpu, uses: Uses) -> tuple[Cpu, list[Probe]]:

@@ -93,7 +93,8 @@ class BarrierOp(IRDLOperation):
 
 
 def holds_barrier(op: Operation) -> bool:
-    return any(isinstance(inner, BarrierOp) for inner in op.walk())
+    """Of either kind."""
+    return any(inner.name in (BarrierOp.name, "gpu.barrier") for inner in op.walk())
 
 
 def barriers_of(loop: ForOp) -> list[BarrierOp]:

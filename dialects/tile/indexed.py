@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import (
     IndexType,
     i1,
 )
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, BlockArgument, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     base,
@@ -19,6 +19,7 @@ from xdsl.printer import Printer
 
 from ...support.ir.size_attributes import ExtentAttr, size_in
 from ...support.maths.affine import Affine, Var
+from ..vector.grids import LAUNCH, id_extent
 from . import indexing
 
 INDEX_OR_MASK = base(IndexType) | eq(i1)
@@ -28,6 +29,8 @@ _DECODED = "decoded"
 def _var(value: SSAValue) -> Var:
     owner = value.owner
     op = owner.parent_op() if isinstance(owner, Block) else owner
+    if op and op.name == LAUNCH:
+        return Var(value, id_extent(op, cast(BlockArgument, value)))
     bound = (
         op.properties.get("extent")
         if op and op.name in ("tile.for", "tile.checked_index")

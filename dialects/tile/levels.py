@@ -16,6 +16,11 @@ MAPPED = "tile.mapped"  # Of a kernel whose loops `map-threads` has fitted to wo
 _LOWER_OPS = ("memref.", "vector.", "scf.", "cf.", "affine.", LAUNCH, InstructionOp.name)
 
 
+def is_mapped(kernel: Operation) -> bool:
+    """Whether it runs on a grid of work-groups, whose threads compute one lane at a time."""
+    return MAPPED in kernel.attributes
+
+
 def first_lowered_op(kernel: Operation) -> Operation | None:
     """If there is one, the analyses of `tile` do not see all that the kernel does."""
     return next(filter(_is_opaque, kernel.walk()), None)

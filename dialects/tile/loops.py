@@ -39,6 +39,7 @@ from ...support.ir.size_attributes import (
 from ...support.maths.affine import Affine, Var
 from ...support.maths.shapes import ceil_div
 from ...support.sizes import upper_bound
+from ..vector.grids import LAUNCH
 from . import indexing
 from .indexed import IndexedOp, variable
 
@@ -231,4 +232,5 @@ def unrolled_size(block: Block) -> int:
         steps = upper_bound(ceil_div(loop.trips, loop.lanes))
         copies = int(min(loop.unroll.value.data, steps)) if loop.unroll else 1
         size += copies if loop.instruction else copies * unrolled_size(loop.block)
-    return size
+    launches = (op for op in block.ops if op.name == LAUNCH)
+    return size + sum(unrolled_size(launch.regions[0].block) for launch in launches)

@@ -8,8 +8,11 @@ from xdsl.dialects.func import FuncOp
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...support.ir.ir_types import UNNAMED, is_buffer, spec_of
+from ...support.ir.records import get_text
 from ...support.sizes import evaluated
+from ...support.sizes.text import parse_size
 from .arguments import SIZES, annotate, declared_spec, size_arguments
+from .grids import GROUPS
 
 
 def specialize_arguments(kernel: FuncOp, values: Mapping[str, int]) -> None:
@@ -18,6 +21,9 @@ def specialize_arguments(kernel: FuncOp, values: Mapping[str, int]) -> None:
         axes = zip(spec_of(argument).shape, declared_spec(argument).shape, strict=True)
         if sizes := [evaluated(size, values) for extent, size in axes if extent == UNNAMED]:
             annotate(kernel, argument, {SIZES: StringAttr(", ".join(map(str, sizes)))})
+    for op in kernel.body.block.ops:
+        if groups := get_text(op, GROUPS):
+            op.attributes[GROUPS] = StringAttr(str(evaluated(parse_size(groups), values)))
     for name, argument in size_arguments(kernel).items():
         if name in values and kernel.arg_attrs:
             constant = arith.ConstantOp(IntegerAttr(int(values[name]), IndexType()))

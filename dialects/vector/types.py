@@ -3,10 +3,11 @@
 import functools
 from typing import cast
 
-from xdsl.dialects.builtin import TensorType, VectorType, i1
-from xdsl.ir import Attribute
+from xdsl.dialects.builtin import MemRefType, NoneAttr, StringAttr, TensorType, VectorType, i1
+from xdsl.ir import Attribute, SSAValue
 
-from ...support.tensors.elements import Shape
+from ...support.ir.ir_types import memref_type
+from ...support.tensors.elements import Shape, TensorSpec
 
 
 def lane_type(type: Attribute) -> Attribute:
@@ -18,6 +19,14 @@ def lane_type(type: Attribute) -> Attribute:
 def lane_shape(type: Attribute) -> Shape:
     """The shape of a vector, and `()` for a scalar."""
     return type.get_shape() if isinstance(type, VectorType | TensorType) else ()
+
+
+def type_beside(buffer: SSAValue, spec: TensorSpec) -> MemRefType:
+    """That of a buffer of `spec` in the same address space."""
+    plain, space = memref_type(spec), cast(MemRefType, buffer.type).memory_space
+    if isinstance(space, NoneAttr | StringAttr):  # A string lists sizes.
+        return plain
+    return MemRefType(plain.element_type, plain.shape, memory_space=space)
 
 
 @functools.cache

@@ -19,6 +19,7 @@ SCALAR = 0  # In the place of a number of lanes. A vector may have a single one.
 UNROLL = "tile.unroll"  # Of an `scf.for`: the copies of its body in each iteration.
 EXTENT = "tile.extent"  # Of a `cf.assert` that an index is in range: a number, or a size as text.
 SPACE = "tile.space"  # Of a `memref.alloca`.
+GUARDED = "tile.guarded"  # Of an op whose undefined cases, or failure, no longer reach its users.
 
 _KEPT = 4096  # xDSL takes tens of microseconds to make an attribute, or to hash one.
 

@@ -1,5 +1,6 @@
-"""The pipeline `tile-to-vector`: small passes that carry out the marks on the host's kernels.
+"""The pipeline `tile-to-vector`: small passes that carry out the marks on kernels.
 
+They take the host's kernels, and those that are mapped to a GPU.
 Each leaves alone what is already done, so the pipeline takes a kernel from any stage of it.
 """
 
@@ -16,10 +17,12 @@ _STEPS = {
     "lower-prefetches": (".prefetches", "LowerPrefetches"),
     "lower-instructions": (".instructions", "LowerInstructions"),
     "check-bounds": (".bounds", "CheckBounds"),
+    "tile-to-gpu": (".launches", "TileToGpu"),
     "transpose-loads": (".transposes", "TransposeLoads"),
     "interleave-stores": (".interleaving", "InterleaveStores"),
     "vectorize-loops": (".vectorize", "VectorizeLoops"),
     "tile-to-memref": (".memrefs", "TileToMemref"),
+    "guard-assertions": (".assertions", "GuardAssertions"),
     "tile-to-scf": (".loops", "TileToScf"),
     "emulate-narrow-floats": ("...passes.vector.narrow_floats", "EmulateNarrowFloats"),
     "guard-arithmetic": ("...passes.vector.guard_arithmetic", "GuardArithmetic"),

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from xdsl.ir import Operation, SSAValue
 
+from ...dialects.tile.levels import is_mapped
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import AccessOp
 from ...dialects.vector.values import SCALAR
@@ -50,6 +51,16 @@ class Elements:
     def position(self) -> Affine:
         return linearize(self.index, spec_of(self.buffer).shape)
 
+    @property
+    def _is_on_gpu(self) -> bool:
+        """A thread there skips an access at no cost, and must not touch what is another's."""
+        return is_mapped(self.builder.kernel)
+
+    @property
+    def _branches_on_mask(self) -> bool:
+        """Whether all lanes or none are live, and a jump is the way to tell."""
+        return self.mask is not None and self._is_on_gpu and not self.mask.lanes
+
     def read(self) -> Expr:
         """The lanes that are not live hold anything. Where all read one element, it is a scalar."""
         return self._read(self.position)[0]
@@ -63,7 +74,7 @@ class Elements:
     def write(self, value: Expr) -> None:
         position, mask = self.position, self.mask
         lanes = max(lanes_of(position), value.lanes)
-        if not lanes and mask is not None:
+        if mask is not None and (not lanes or self._branches_on_mask):
             self.builder.branch(mask.reduced("or"), lambda: replace(self, mask=None).write(value))
             return
         stored = value.broadcast(lanes).reinterpreted(spec_of(self.buffer).element)
@@ -84,7 +95,14 @@ class Elements:
 
     def _read(self, position: Affine) -> tuple[Expr, bool]:
         """The value, and whether it has 0 in the lanes that are not live."""
-        if not (lanes := lanes_of(position)):
+        lanes = lanes_of(position)
+        if self.mask is not None and (self._branches_on_mask or (self._is_on_gpu and not lanes)):
+            whole, zero = replace(self, mask=None), self._zero(lanes)
+            value = self.builder.branch(
+                self.mask.reduced("or"), lambda: [whole.read()], like=[zero]
+            )
+            return value[0], not self.mask.lanes
+        if not lanes:
             return self._read_one(position), False
         offsets = self._offsets(position)
         is_dense = offsets == list(range(lanes))
@@ -156,6 +174,9 @@ class Elements:
         if not is_static(*steps):
             return None
         lowest = min(steps)
+        has_gaps = len(set(steps)) <= max(steps) - lowest
+        if has_gaps and self._is_on_gpu and not self.is_private:
+            return None
         return [step - lowest for step in steps]
 
     def _may_touch_all(self, position: Affine, offsets: list[int]) -> bool:

@@ -20,7 +20,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.transforms.dead_code_elimination import is_trivially_dead
 
-from ...dialects.program.module import DEVICE, functions
+from ...dialects.program.module import DEVICE
 from ...dialects.tile.barrier import BarrierOp, barriers_of, holds_barrier
 from ...dialects.tile.indexed import variable
 from ...dialects.tile.loops import ForOp, loops_around
@@ -28,6 +28,7 @@ from ...dialects.tile.memory import MAX_STACK_BYTES, BufferOp, LoadOp, StoreOp
 from ...dialects.tile.races import require_no_race
 from ...passes.conversion import Conversion
 from ...passes.loop.editing import hoist_buffer, insert_before, substitute
+from ...passes.vector.rewriting import host_kernels
 from ...support.ir.ir_types import element_of, spec_of
 from ...support.ir.locations import error_at, inherit_location
 from ...support.ir.rewriting import ancestors, move, ops_in
@@ -150,7 +151,7 @@ class LowerBarriers(Conversion):
     name = "lower-barriers"
 
     def roots(self, module: ModuleOp) -> Iterable[Operation]:
-        return [x for x in functions(module) if DEVICE not in x.attributes and holds_barrier(x)]
+        return filter(holds_barrier, host_kernels(module))
 
     def patterns(self, root: Operation) -> Sequence[RewritePattern]:
         return [DistributeAtBarriers()]

@@ -13,6 +13,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 
 from ...dialects.tile.dependence import is_defined_in
 from ...dialects.tile.indexed import variable
+from ...dialects.tile.levels import is_mapped
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import BufferOp, StoreOp
 from ...passes.loop.marking import MAX_LANES
@@ -94,6 +95,9 @@ class InterleaveStores(MarkedConversion):
     """Replace the strided stores that together fill a run of memory by a shuffle and one store."""
 
     name = "interleave-stores"
+
+    def takes(self, kernel: func.FuncOp) -> bool:
+        return not is_mapped(kernel)
 
     def kernel_patterns(self, kernel: func.FuncOp, builder: OpBuilder) -> Sequence[RewritePattern]:
         return [InterleaveStore(builder, Indices(builder))]

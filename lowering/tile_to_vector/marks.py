@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import StringAttr, UnitAttr
 from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
-from ...dialects.tile.levels import PROVED
+from ...dialects.tile.levels import PROVED, is_mapped
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.work import WORK, work_in
 from ...passes.loop.marking import drop_unsafe_marks
@@ -51,13 +51,16 @@ class ProveMarks(KernelConversion):
 
     name = "prove-marks"
 
+    def takes(self, kernel: func.FuncOp) -> bool:
+        return not is_mapped(kernel)
+
     def kernel_patterns(self, kernel: func.FuncOp, builder: OpBuilder) -> Sequence[RewritePattern]:
         return [DropUnsafeMarks()]
 
 
 def prove_marks_once(kernel: Operation) -> None:
-    """For a step that lowers accesses, and may be run alone."""
-    if PROVED not in kernel.attributes and _has_marks(kernel):
+    """For a step that lowers accesses, and may be run alone. A mapped kernel is trusted."""
+    if PROVED not in kernel.attributes and not is_mapped(kernel) and _has_marks(kernel):
         convert(kernel, [DropUnsafeMarks()])
 
 

@@ -14,6 +14,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from ...dialects.tile.indexed import variable
+from ...dialects.tile.levels import is_mapped
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import LoadOp
 from ...dialects.tile.ops import ApplyOp
@@ -170,6 +171,9 @@ class LowerPrefetches(KernelConversion):
     """Turn the prefetches that loads are marked with into ops, one for each cache line."""
 
     name = "lower-prefetches"
+
+    def takes(self, kernel: func.FuncOp) -> bool:
+        return not is_mapped(kernel)
 
     def kernel_patterns(self, kernel: func.FuncOp, builder: OpBuilder) -> Sequence[RewritePattern]:
         return [PlacePrefetches(builder, Indices(builder))]

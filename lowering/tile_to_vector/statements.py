@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import IndexType, StringAttr
 from xdsl.ir import Operation, SSAValue
 
 from ...dialects.tile.indexed import IndexedOp
+from ...dialects.tile.levels import is_mapped
 from ...dialects.tile.memory import AccessOp, LoadOp, StoreOp
 from ...dialects.tile.ops import ApplyOp, CheckedIndexOp, CheckOp
 from ...dialects.tile.scalars import combining_op, identity
@@ -114,19 +115,32 @@ class Statements:
         if not self.lanes or lanes_of(elements.position):
             elements.write(self.combined(store, elements.read()))
             return
-        value = in_accumulator(self.value(store.value)).broadcast(self.lanes)
         mask = self.mask if elements.mask is None else elements.mask
+        if mask is None and is_mapped(self.builder.kernel) and (factors := self._factors(store)):
+            total, (a, b) = elements.read(), (x.broadcast(self.lanes) for x in factors)
+            for lane in range(self.lanes):  # A thread has no quicker way to add them up.
+                total = a.lane(lane).fma(b.lane(lane), total)
+            elements.write(total)
+            return
+        value = in_accumulator(self.value(store.value)).broadcast(self.lanes)
         if mask is not None:
             value = mask.select(value, neutral(store))
         reduce_into(elements, store, value)
 
     def combined(self, store: StoreOp, accumulator: Expr) -> Expr:
         """With the store's value combined in. A product is added without being rounded."""
-        source, element = store.value.owner, spec_of(store.buffer).element
-        if store.combiner == "add" and isinstance(source, arith.MulfOp) and element in (F32, F64):
-            return self.value(source.lhs).fma(self.value(source.rhs), accumulator)
+        if factors := self._factors(store):
+            return factors[0].fma(factors[1], accumulator)
+        element = spec_of(store.buffer).element
         value = self.value(store.value).cast("extf", accumulator.element)
         return accumulator.op(combining_op(store.combiner or "", element), value)
+
+    def _factors(self, store: StoreOp) -> tuple[Expr, Expr] | None:
+        """If it adds a product that a fused multiply-add can take."""
+        source, element = store.value.owner, spec_of(store.buffer).element
+        if store.combiner == "add" and isinstance(source, arith.MulfOp) and element in (F32, F64):
+            return self.value(source.lhs), self.value(source.rhs)
+        return None
 
     def _check(self, op: IndexedOp, index: Affine, extent: int) -> None:
         value = self.indices.compute(self.indices.resolve(index))

@@ -12,6 +12,7 @@ from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from ...dialects.tile.indexed import variable
+from ...dialects.tile.levels import is_mapped
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import BufferOp, LoadOp, StoreOp
 from ...passes.vector.builder import Expr, OpBuilder
@@ -114,6 +115,9 @@ class TransposeLoads(MarkedConversion):
     """Replace the gathers of four neighbouring columns by loads of rows, and shuffles."""
 
     name = "transpose-loads"
+
+    def takes(self, kernel: func.FuncOp) -> bool:
+        return not is_mapped(kernel)
 
     def kernel_patterns(self, kernel: func.FuncOp, builder: OpBuilder) -> Sequence[RewritePattern]:
         return [TransposeLoad(builder, Indices(builder))]

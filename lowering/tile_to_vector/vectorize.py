@@ -16,6 +16,7 @@ from xdsl.ir import Block, Operation, Region
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from ...dialects.tile.indexed import IndexedOp, variable
+from ...dialects.tile.levels import is_mapped
 from ...dialects.tile.loops import MAX_KERNEL_OPS, ForOp, unrolled_size
 from ...dialects.tile.memory import AccessOp, StoreOp
 from ...dialects.tile.ops import ApplyOp, CheckedIndexOp, CheckOp
@@ -165,6 +166,9 @@ class _VectorLoop:
         """Whether it updates one element, which may be done even if no iteration ran."""
         if not (op.combiner and op.is_invariant_in(self._loop)):
             return False
+        is_checked = isinstance(op.prev_op, CheckOp) or self._facts[op].unchecked
+        if is_checked and is_mapped(self._builder.kernel):  # A failure skips only its own block.
+            return False
         may_be_skipped = op.mask or self._range.bounding or self._range.others
         axes = zip(op.expressions, spec_of(op.buffer).shape, strict=True)
         is_safe = self._facts[op].is_private and all(x.is_within(extent) for x, extent in axes)
@@ -211,6 +215,7 @@ class _VectorLoop:
             return partials
         if self._tail is not None:
             open.append(self._indices.bound[self._loop.index] - self._tail)
+        open = [_without_lane(condition, lanes) for condition in open]
         by_lane = [condition for condition in open if lanes_of(condition)]
         uniform = [condition for condition in open if condition not in by_lane]
         if by_lane:
@@ -259,6 +264,13 @@ def _lane_step(condition: Affine) -> int:
     return step if step and is_static(step) else 0
 
 
+def _without_lane(condition: Affine, lanes: int) -> Affine:
+    """As its first lane has it, if no vector straddles its bound, as when that is a multiple."""
+    if not (step := _lane_step(condition)) or lanes_of(condition // (abs(step) * lanes)):
+        return condition
+    return condition.substitute({LANE: 0})
+
+
 def _at_lane(condition: Affine, lanes: int, *, is_worst: bool) -> Affine:
     """In the lane where it is least or most likely to hold, if it rises or falls evenly."""
     if not (step := _lane_step(condition)):
@@ -289,4 +301,5 @@ class VectorizeLoops(MarkedConversion):
         if (size := unrolled_size(kernel.body.block)) > MAX_KERNEL_OPS:
             message = f"this unrolls to {size} ops, but a kernel may have {MAX_KERNEL_OPS}"
             raise error_at(kernel, message)
-        return [VectorizeLoop(builder, Indices(builder), cpu_of(kernel).vector_bytes // 4)]
+        register_lanes = cpu.vector_bytes // 4 if (cpu := cpu_of(kernel)) else 1
+        return [VectorizeLoop(builder, Indices(builder), register_lanes)]

@@ -10,16 +10,16 @@ from ...support.python.lazy import lazy_attributes
 if TYPE_CHECKING:
     from ...dialects.vector.values import constant_lanes
     from .builder import Expr, OpBuilder
-    from .rewriting import host_kernels
+    from .rewriting import compiled_kernels, host_kernels
 
-__all__ = ["Expr", "OpBuilder", "constant_lanes", "host_kernels"]
+__all__ = ["Expr", "OpBuilder", "compiled_kernels", "constant_lanes", "host_kernels"]
 
 __getattr__ = lazy_attributes(
     __name__,
     {
         "...dialects.vector.values": ["constant_lanes"],
         ".builder": ["Expr", "OpBuilder"],
-        ".rewriting": ["host_kernels"],
+        ".rewriting": ["compiled_kernels", "host_kernels"],
     },
 )
 

@@ -12,6 +12,7 @@ from xdsl.dialects import arith, builtin, func, memref
 from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue
 
 from ...dialects.vector.arguments import size_argument
+from ...dialects.vector.types import type_beside
 from ...dialects.vector.values import (
     INDEX,
     SCALAR,
@@ -24,7 +25,7 @@ from ...dialects.vector.values import (
     value_type,
 )
 from ...support.errors import TegulaError
-from ...support.ir.ir_types import UNNAMED, memref_type, spec_of
+from ...support.ir.ir_types import UNNAMED, spec_of
 from ...support.ir.records import to_attribute
 from ...support.sizes import Size
 from ...support.sizes.polynomial import Functions
@@ -206,7 +207,7 @@ class OpBuilder:
         self, kernel: func.FuncOp, listener: Callable[[Operation], object] | None = None
     ) -> None:
         """Ops go to the kernel's start until it is moved. `listener` is told of each."""
-        self._kernel, self._entry, self._listener = kernel, kernel.body.blocks[0], listener
+        self.kernel, self._entry, self._listener = kernel, kernel.body.blocks[0], listener
         self._sizes: dict[Size, Expr] = {}
         # By the id of the attribute, which the entry keeps alive.
         self._constants: dict[int, tuple[SSAValue, Attribute]] = {}
@@ -314,7 +315,7 @@ class OpBuilder:
             first = next(op for op in ops if op is self.before or op.name != "arith.constant")
             with self.at(self._entry, first):
                 self._sizes[size] = size.polynomial.evaluate(
-                    lambda name: self.of(size_argument(self._kernel, name)), functions
+                    lambda name: self.of(size_argument(self.kernel, name)), functions
                 )
         return self._sizes[size]
 
@@ -335,7 +336,7 @@ class OpBuilder:
         """A view of a buffer with one axis, of `count` elements."""
         count = self.constant(count, INDEX) if isinstance(count, Size) else count
         extent, size = (UNNAMED, count.value) if isinstance(count, Expr) else (count, count)
-        type = memref_type(spec_of(buffer).reshaped([extent]))
+        type = type_beside(buffer, spec_of(buffer).reshaped([extent]))
         view = memref.ReinterpretCastOp.from_dynamic(buffer, [0], [size], [1], type)
         return self.insert(view).results[0]
 

@@ -53,6 +53,6 @@ class ExpandExtremes(VectorConversion):
 
     def kernel_patterns(self, kernel: func.FuncOp, builder: OpBuilder) -> Sequence[RewritePattern]:
         patterns = [Expansion(builder, ["vector.reduction"], _extreme_lane)]
-        if cpu_of(kernel).architecture == "x86-64":
+        if (cpu := cpu_of(kernel)) and cpu.architecture == "x86-64":
             patterns.append(Expansion(builder, ["arith.maximumf", "arith.minimumf"], _x86_extreme))
         return patterns

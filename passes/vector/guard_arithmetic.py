@@ -8,12 +8,11 @@ from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Operation
 from xdsl.pattern_rewriter import RewritePattern
 
-from ...dialects.vector.values import constant_lanes, is_positive, value_type
+from ...dialects.vector.values import GUARDED, constant_lanes, is_positive, value_type
 from ...support.tensors.elements import I32
 from .builder import Expr, OpBuilder
 from .rewriting import Expansion, VectorConversion
 
-GUARDED = "tile.guarded"  # Of an op whose undefined cases no longer reach its users.
 _DIVISIONS = ("arith.divsi", "arith.divui", "arith.remsi", "arith.remui", "arith.floordivsi")
 _SHIFTS = ("arith.shli", "arith.shrui", "arith.shrsi")
 

@@ -28,11 +28,11 @@ def _is_narrow(element: Element) -> bool:
 class ComputeInF32(RewritePattern):
     name = "compute-in-f32"
 
-    def __init__(self, builder: OpBuilder, cpu: Cpu, op_names: set[str]) -> None:
+    def __init__(self, builder: OpBuilder, cpu: Cpu | None, op_names: set[str]) -> None:
         self.op_names, self._builder = op_names, builder
-        # Otherwise LLVM would call helpers that a process need not have.
-        self._converts_halves = cpu.architecture == "arm64" or cpu.has("f16c")
-        self._rounds_to_bf16 = cpu.has("avx512bf16")
+        # Otherwise LLVM would call helpers that a process need not have. Every GPU converts.
+        self._converts_halves = cpu is None or cpu.architecture == "arm64" or cpu.has("f16c")
+        self._rounds_to_bf16 = cpu is not None and cpu.has("avx512bf16")
         self._wide: dict[SSAValue, Expr] = {}  # So that a chain of ops never leaves f32.
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:

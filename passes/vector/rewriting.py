@@ -12,6 +12,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from ...dialects.program.module import DEVICE, target_cpu
 from ...dialects.task.ops import kernels
 from ...dialects.tile.indexed import IndexedOp
+from ...dialects.tile.levels import is_mapped
 from ...dialects.tile.memory import BufferOp
 from ...support.devices.cpu import Cpu
 from ...support.ir.watching import explain
@@ -49,12 +50,12 @@ def replace(op: Operation, results: Sequence[Expr], rewriter: PatternRewriter) -
 
 @dataclass(frozen=True)
 class KernelConversion(Conversion):
-    """Converts the host's kernels."""
+    """Converts the host's kernels, and those that are mapped to a GPU."""
 
     leaves_dead_ops: ClassVar[bool] = False
 
     def roots(self, module: ModuleOp) -> Iterable[Operation]:
-        return [x for x in host_kernels(module) if len(x.body.blocks) == 1 and self.takes(x)]
+        return [x for x in compiled_kernels(module) if len(x.body.blocks) == 1 and self.takes(x)]
 
     def takes(self, kernel: func.FuncOp) -> bool:
         return True
@@ -74,7 +75,7 @@ class KernelConversion(Conversion):
 
 @dataclass(frozen=True)
 class VectorConversion(KernelConversion):
-    """Converts the host's kernels that have left the `tile` level."""
+    """Converts the kernels that have left the `tile` level."""
 
     def takes(self, kernel: func.FuncOp) -> bool:
         ops = (op for op in kernel.walk() if isinstance(op, IndexedOp | BufferOp))
@@ -85,13 +86,19 @@ class VectorConversion(KernelConversion):
 
 def host_kernels(module: ModuleOp) -> list[func.FuncOp]:
     """The module's kernels that run on the CPU, at any stage of lowering."""
-    return [kernel for kernel in kernels(module) if DEVICE not in kernel.attributes]
+    return [kernel for kernel in compiled_kernels(module) if not is_mapped(kernel)]
 
 
-def cpu_of(kernel: func.FuncOp) -> Cpu:
+def compiled_kernels(module: ModuleOp) -> list[func.FuncOp]:
+    """The kernels that `tile-to-vector` lowers: the host's, and those that are mapped to a GPU."""
+    return [x for x in kernels(module) if DEVICE not in x.attributes or is_mapped(x)]
+
+
+def cpu_of(kernel: func.FuncOp) -> Cpu | None:
+    """None if it is mapped to a GPU."""
     module = kernel.parent_op()
     assert isinstance(module, ModuleOp)
-    return target_cpu(module)
+    return None if is_mapped(kernel) else target_cpu(module)
 
 
 def erase_dead_ops(kernel: Operation) -> None:

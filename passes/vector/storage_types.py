@@ -11,8 +11,9 @@ from xdsl.rewriter import Rewriter
 
 from ...dialects.vector.accesses import LOADS, STORES, data_position
 from ...dialects.vector.arguments import ELEMENT, annotate
+from ...dialects.vector.types import type_beside
 from ...dialects.vector.values import ir_type, value_type
-from ...support.ir.ir_types import is_buffer, memref_type, spec_of
+from ...support.ir.ir_types import is_buffer, spec_of
 from ...support.ir.locations import blaming
 from ...support.ir.watching import explain
 from ...support.tensors.elements import BOOL, Element
@@ -36,7 +37,7 @@ def _new_type(value: SSAValue) -> Attribute | None:
     if is_buffer(value):
         spec = spec_of(value)
         element = _in_memory(spec.element)
-        return None if element == spec.element else memref_type(spec.retyped(element))
+        return None if element == spec.element else type_beside(value, spec.retyped(element))
     element, lanes = value_type(value)
     return None if _in_registers(element) == element else ir_type(_in_registers(element), lanes)
 

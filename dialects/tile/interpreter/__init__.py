@@ -16,7 +16,7 @@ from ....support.ir.locations import error_at
 from ....support.tensors.arrays import sizes_in
 from ....support.tensors.elements import Array
 from ...vector.arguments import declared_spec, given_arguments, size_arguments, sizes_used
-from . import accesses, control, instructions, tile_ops, values
+from . import accesses, control, instructions, launches, tile_ops, values
 from .batches import Batch
 from .buffers import DenseBuffer
 from .machine import Entry, Machine
@@ -27,6 +27,7 @@ _ENTRIES: dict[str, Entry] = {
     **instructions.ENTRIES,
     **control.ENTRIES,
     **accesses.ENTRIES,
+    **launches.ENTRIES,
 }
 
 

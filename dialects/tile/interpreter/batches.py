@@ -10,6 +10,7 @@ from ....support.errors import out_of_range
 from ....support.ir.locations import error_at
 from ....support.ir.records import get_text
 from ....support.tensors.elements import Array, Shape
+from .race_detection import RaceDetector
 from .speculation import Speculation
 
 
@@ -20,6 +21,8 @@ class Batch:
     shape: Shape = ()
     mask: Array | None = None
     speculations: tuple[Speculation, ...] = ()
+    races: RaceDetector | None = None
+    """Within a `gpu.launch`, whose work-groups and threads are the last two axes of `shape`."""
 
     @property
     def size(self) -> int:
@@ -30,14 +33,16 @@ class Batch:
         return np.arange(start, stop).reshape(-1, *[1] * len(self.shape), 1)
 
     def widened(self, count: int, *speculations: Speculation) -> "Batch":
-        return Batch((count, *self.shape), self.mask, (*self.speculations, *speculations))
+        return Batch(
+            (count, *self.shape), self.mask, (*self.speculations, *speculations), self.races
+        )
 
     def where(self, condition: Array) -> "Batch | None":
         """The part in which `condition` holds. None if that is empty."""
         if condition.all():
             return self
         mask = condition if self.mask is None else condition & self.mask
-        return Batch(self.shape, mask, self.speculations) if mask.any() else None
+        return Batch(self.shape, mask, self.speculations, self.races) if mask.any() else None
 
     def first(self, condition: Array, values: Array) -> int | None:
         """One of `values` for which `condition` holds, if there is one that is not skipped."""

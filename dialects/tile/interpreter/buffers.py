@@ -60,6 +60,8 @@ class DenseBuffer:
         positions = offsets if self.start is None else self.start + offsets
         for speculation in batch.speculations:
             speculation.touch(self.storage, positions, batch.mask, is_write=is_write)
+        if batch.races:
+            batch.races.touch(self.storage, positions, batch.mask, is_write=is_write)
         return positions
 
     def load(self, offsets: Array, batch: Batch) -> Array:

@@ -14,6 +14,7 @@ from ....support.ir.ir_types import is_buffer
 from ....support.ir.locations import error_at
 from ....support.tensors.elements import Array
 from ...vector.values import EXTENT
+from ..barrier import holds_barrier
 from .batches import Batch
 from .iterating import Iterations
 from .machine import Action, Entry, Machine, nothing
@@ -38,7 +39,11 @@ def _loop(
 ) -> Action:
     """Its start, stop and step may differ between the iterations of the loops around it."""
     values = machine.values
-    iterations = Iterations(index, lambda: False if machine.sequential or op.results else None)
+
+    def analysis() -> bool | None:
+        return False if machine.sequential or op.results or holds_barrier(op) else None
+
+    iterations = Iterations(index, analysis)
 
     def run(batch: Batch) -> None:
         start, stop, step = (values[bound] for bound in bounds)
@@ -136,6 +141,5 @@ ENTRIES: dict[str, Entry] = {
     "scf.yield": nothing,
     "scf.reduce": nothing,
     "cf.assert": _assert,
-    "gpu.barrier": nothing,
     "func.return": nothing,
 }

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
-from xdsl.ir import OpResult, SSAValue
+from xdsl.ir import Block, Operation, OpResult, SSAValue
 
 from ....support.errors import TegulaError
 from ....support.ir.ir_types import is_buffer, spec_of
@@ -14,7 +14,7 @@ from ...vector.types import lane_shape
 from .batches import Batch
 from .speculation import Misspeculation, Speculation
 
-_MAX_ELEMENTS = 1 << 20  # Of a value, over all iterations in flight. It bounds the temporaries.
+MAX_BATCH_ELEMENTS = 1 << 20  # Of a value, over all iterations in flight. It bounds temporaries.
 _BUFFER_RATIO = 8  # A private buffer may be this much larger, since there are few of them.
 
 BatchBody: TypeAlias = Callable[[Array, Batch], None]
@@ -26,6 +26,11 @@ def _elements(value: OpResult) -> int:
         is_view = any(map(is_buffer, value.op.operands))
         return 1 if is_view else spec_of(value).count // _BUFFER_RATIO
     return max(lane_shape(value.type), default=1)
+
+
+def widest_value(body: Block | Operation) -> int:
+    """The most elements that one iteration needs for a value."""
+    return max([1, *(_elements(result) for op in body.walk() for result in op.results)])
 
 
 class Iterations:
@@ -45,14 +50,12 @@ class Iterations:
 
     @cached_property
     def _widest(self) -> int:
-        """The most elements that one iteration needs for a value."""
-        results = (result for op in self._index.owner.walk() for result in op.results)
-        return max([1, *map(_elements, results)])
+        return widest_value(self._index.owner)
 
     def run(self, trips: int, body: BatchBody, batch: Batch) -> None:
         done = 0
         while trips - done > 1 and self._independent is not False:
-            count = min(trips - done, _MAX_ELEMENTS // (batch.size * self._widest))
+            count = min(trips - done, MAX_BATCH_ELEMENTS // (batch.size * self._widest))
             if count < 2:
                 break
             numbers = batch.axis(done, done + count)

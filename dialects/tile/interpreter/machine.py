@@ -5,8 +5,11 @@ from typing import Any, TypeAlias
 
 from xdsl.ir import Operation, SSAValue
 
+from ....support.ir.ir_types import is_buffer
 from ....support.ir.locations import blaming, error_at
+from ....support.ir.rewriting import ancestors
 from ....support.tensors.elements import Array
+from ...vector.grids import LAUNCH
 from .batches import Batch
 from .buffers import DenseBuffer
 
@@ -42,7 +45,10 @@ class Machine:
         if op.name not in self._entries:
             raise error_at(op, f"'{op.name}' is not supported in a kernel")
         with blaming(op):
-            return self._entries[op.name](op, self)
+            action = self._entries[op.name](op, self)
+        is_access = not op.regions and any(map(is_buffer, op.operands))
+        is_watched = is_access and any(outer.name == LAUNCH for outer in ancestors(op))
+        return _located(op, action) if action and is_watched else action
 
     def computing(self, op: Operation, function: Callable[..., Array]) -> Action:
         """The action of an op whose one result is a function of its operands."""
@@ -52,6 +58,16 @@ class Machine:
             values[result] = function(*[values[operand] for operand in operands])
 
         return compute
+
+
+def _located(op: Operation, action: Action) -> Action:
+    """The detector of races does not know which op it was called for."""
+
+    def run(batch: Batch) -> None:
+        with blaming(op):
+            action(batch)
+
+    return run
 
 
 def nothing(op: Operation, machine: Machine) -> None:
