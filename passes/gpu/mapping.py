@@ -15,7 +15,7 @@ from ...dialects.tile.indexed import variable
 from ...dialects.tile.levels import MAPPED, PROVED
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import StoreOp
-from ...support.devices.gpu import THREAD, Gpu
+from ...support.devices.gpu import SUBGROUP, THREAD, Gpu
 from ...support.ir.locations import blaming, error_at
 from ...support.ir.records import to_attribute
 from ...support.ir.rewriting import move, ops_in
@@ -28,6 +28,7 @@ from ..loop.marking import drop_unsafe_marks, unroll
 from ..loop.tiling import tile
 from .launches import outline_launches
 from .phases import THREADS, gpu_kernels, is_phase, launches_of, threads_asked
+from .subgroups import threads_per_iteration
 
 _USUAL_THREADS = 256  # More would leave each thread too few registers.
 _MOST_ROUNDS_UNROLLED = 16
@@ -43,7 +44,8 @@ def map_threads(kernel: func.FuncOp, gpu: Gpu) -> None:
     outline_launches(kernel)
     for launch in launches_of(kernel):
         phases = [_nest_of(op) for op in _shared_statements(launch.block) if is_phase(op)]
-        largest = max((capped(iterations_of(x), _USUAL_THREADS) for x in phases), default=1)
+        wanted = (iterations_of(x) * threads_per_iteration(x, gpu) for x in phases)
+        largest = max((capped(count, _USUAL_THREADS) for count in wanted), default=1)
         threads = threads_asked(launch) or min(max(largest, 1), gpu.max_threads)
         if threads > gpu.max_threads:
             limit = f"'{gpu.name}' allows {gpu.max_threads}"
@@ -53,7 +55,10 @@ def map_threads(kernel: func.FuncOp, gpu: Gpu) -> None:
             if not is_phase(op):
                 _give_to_first_thread(op, threads)
         for loops in phases:
-            _deal_out(loops, threads)
+            if (size := threads_per_iteration(loops, gpu)) > 1 and threads % size == 0:
+                _deal_out(loops, threads // size, SUBGROUP)
+            else:
+                _deal_out(loops, threads, THREAD)
     kernel.attributes.pop(PROVED, None)
     kernel.attributes[MAPPED] = UnitAttr()
 
@@ -99,20 +104,20 @@ def _give_to_first_thread(statement: Operation, threads: int) -> None:
     move([statement], InsertPoint.at_end(phase.block))
 
 
-def _deal_out(loops: list[ForOp], threads: int) -> None:
-    """Iteration n goes to the thread n mod `threads`, which takes its own in rounds."""
+def _deal_out(loops: list[ForOp], threads: int, binding: str) -> None:
+    """Iteration n goes to the thread or subgroup n mod `threads`, which takes its own in rounds."""
     iterations = iterations_of(loops)
     # An index is divided by the inner extents, so no round may start if one of those is 0.
     if upper_bound(iterations) <= threads and is_static(*(loop.trips for loop in loops[1:])):
-        (phase,) = nest_before(loops[0], ("thread", threads))
+        (phase,) = nest_before(loops[0], (binding, threads))
         flatten_into(phase, loops, variable(phase.index))
     else:
         count = ceil_div(iterations, threads)
-        phase, rounds = nest_before(loops[0], ("thread", threads), ("round", count))
+        phase, rounds = nest_before(loops[0], (binding, threads), ("round", count))
         flatten_into(rounds, loops, variable(rounds.index) * threads + variable(phase.index))
         if upper_bound(count) <= _MOST_ROUNDS_UNROLLED:
             unroll(rounds)
-    phase.binding = THREAD
+    phase.binding = binding
 
 
 @dataclass(frozen=True)

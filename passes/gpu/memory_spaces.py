@@ -3,10 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from ...dialects.program.module import target_gpu
@@ -25,6 +27,7 @@ from ...support.sizes import upper_bound
 from ..loop.editing import accesses_to, hoist_buffer, retype
 from .ownership import own_part, thread_of
 from .phases import gpu_kernels, launches_of, phase_around, threads_asked
+from .subgroups import settle_subgroups
 
 _PRIVATE_BYTES = 1024  # Of one buffer of one thread. NVIDIA's threads have 255 registers.
 _LOCAL_ALIGNMENT = 16
@@ -36,6 +39,7 @@ def assign_memory_spaces(kernel: func.FuncOp, gpu: Gpu) -> None:
         buffer.level = StringAttr(GLOBAL)
     for launch in launches_of(kernel):
         threads, shared = threads_asked(launch) or 1, list[BufferOp]()
+        settle_subgroups(launch, threads, gpu, partial(_fits_registers, launch, threads))
         for buffer in ops_in(launch, BufferOp):
             if phase := phase_around(buffer):
                 shared += _place_own(buffer, phase, launch)
@@ -81,6 +85,13 @@ def _place_own(buffer: BufferOp, phase: ForOp, launch: ForOp) -> list[BufferOp]:
         access.set_expressions([*access.expressions, variable(phase.index)])
     _make_global(buffer, launch)
     return []
+
+
+def _fits_registers(launch: ForOp, threads: int, buffer: SSAValue) -> bool:
+    if not isinstance(op := buffer.owner, BufferOp) or op.memory not in (None, PRIVATE):
+        return False
+    part = own_part(accesses_to(buffer, launch), spec_of(buffer).shape, threads)
+    return part is not None and _most_bytes(op, part.shape) <= _PRIVATE_BYTES
 
 
 def _privatize(buffer: BufferOp, launch: ForOp, threads: int) -> bool:

@@ -6,19 +6,21 @@ access, `low` is below the owners' common factor, and `owner + low` is below the
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ...dialects.tile.indexed import variable
 from ...dialects.tile.memory import AccessOp
+from ...support.devices.gpu import SUBGROUP
 from ...support.maths.affine import Affine, Var
 from ...support.maths.shapes import ceil_div
 from ...support.sizes import is_static
 from ...support.tensors.elements import Array
 from ..loop.editing import facts_at
 from .phases import phase_around
+from .subgroups import holder_of
 
 
 class OwnPart(NamedTuple):
@@ -35,8 +37,19 @@ class _Axis(NamedTuple):
 
 def thread_of(access: AccessOp) -> Affine | None:
     """The thread that makes an access, unless they all do."""
-    phase = phase_around(access)
+    if (phase := phase_around(access)) and phase.binding == SUBGROUP:
+        return holder_of(access, phase)
     return variable(phase.index) if phase else None
+
+
+def _inverse(thread: Affine, number: Var) -> dict[Hashable, Affine] | None:
+    """The loops in terms of the thread's number, if they are its digits, each up or down."""
+    digits: dict[Hashable, Affine] = {}
+    for var in thread.variables():
+        weight, extent = thread.stride(var.key) or 1, var.extent or 1
+        digit = Affine.of(number) // abs(weight) % extent
+        digits[var.key] = digit if weight > 0 else extent - 1 - digit
+    return None if _values(thread.substitute(digits) - Affine.of(number), number).any() else digits
 
 
 def own_part(accesses: Sequence[AccessOp], shape: Sequence[int], threads: int) -> OwnPart | None:
@@ -45,18 +58,21 @@ def own_part(accesses: Sequence[AccessOp], shape: Sequence[int], threads: int) -
     active = np.zeros(threads, bool)
     indices: list[list[Affine]] = []
     for access in accesses:
-        if (thread := thread_of(access)) is None:
+        if (thread := thread_of(access)) is None or (renaming := _inverse(thread, number)) is None:
             return None
-        renaming = {var.key: Affine.of(number) for var in thread.variables()}
         indices.append([index.substitute(renaming) for index in access.expressions])
         active |= _satisfying([x.substitute(renaming) for x in facts_at(access)], number)
     owners, axes = list[Array](), list[_Axis]()
     for extent, along in zip(shape, zip(*indices, strict=True), strict=True):
-        owner, *others = {_owner_in(index, number) for index in along}
-        if others or set(owner.variables()) - {number} or not is_static(*owner.numbers()):
+        forms = [_owner_in(index, number) for index in along]
+        if any(set(x.variables()) - {number} or not is_static(*x.numbers()) for x in forms):
             return None
-        values = _values(owner, number)
-        rests = [index - owner for index in along]
+        # A fragment's owner may be spelled in several ways, which then differ by a constant.
+        values, *others = (_values(form, number) for form in forms)
+        if any(np.ptp(other - values) for other in others):
+            return None
+        shifts = [0, *(int(other[0] - values[0]) for other in others)]
+        rests = [x - form + shift for x, form, shift in zip(along, forms, shifts, strict=True)]
         if not (axis := _without_owner(rests, extent, values, active)):
             return None
         owners.append(values[active])

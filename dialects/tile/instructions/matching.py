@@ -38,7 +38,16 @@ class Region:
 
 def regions_of(outermost: ForOp, instruction: Instruction) -> list[Region]:
     """One for each argument of the meaning. An error says how the nest differs from that."""
-    return _Matcher(perfect_nest(outermost), instruction).regions()
+    _, regions = _Matcher(perfect_nest(outermost), instruction).match()
+    return regions
+
+
+def fragment_threads(outermost: ForOp, instruction: Instruction) -> dict[Operation, Affine]:
+    """For each of the nest's accesses to a fragment, the thread of the subgroup that it reaches."""
+    matcher = _Matcher(perfect_nest(outermost), instruction)
+    pairing, _ = matcher.match()
+    models = (x for number in instruction.fragments for x in instruction.nest.accesses[number])
+    return {pairing[x]: x.expressions[0].substitute(matcher.renaming) for x in models}
 
 
 def marked_regions(outermost: ForOp, instruction: Instruction) -> list[Region]:
@@ -65,16 +74,16 @@ class _Matcher:
         self._loops, self._instruction, self._meaning = loops, instruction, instruction.nest
         self._pairs = list(zip(self._meaning.loops, loops, strict=False))
         self._body = {op for op in loops[-1].block.ops if not isinstance(op, arith.ConstantOp)}
-        self._renaming = {its.index: variable(own.index) for its, own in self._pairs}
+        self.renaming = {its.index: variable(own.index) for its, own in self._pairs}
 
-    def regions(self) -> list[Region]:
+    def match(self) -> tuple[_Pairing, list[Region]]:
         self._check_extents()
         stores = [op for op in self._body if isinstance(op, StoreOp)]
         pairings = self._paired(self._meaning.store, stores[0], {}) if len(stores) == 1 else ()
         errors: list[TegulaError] = []
         for pairing in (each for each in pairings if self._body <= set(each.values())):
             try:
-                return self._regions(pairing)
+                return pairing, self._regions(pairing)
             except TegulaError as error:
                 errors.append(error)
         name = self._instruction.name
@@ -120,7 +129,7 @@ class _Matcher:
         if isinstance(model, Operation):
             firsts = self._paired(model, op, known) if isinstance(op, Operation) else ()
         else:
-            firsts = [known] if self._renaming[models[0]] == variable(values[0]) else []
+            firsts = [known] if self.renaming[models[0]] == variable(values[0]) else []
         for pairing in firsts:
             yield from self._all_paired(models[1:], values[1:], pairing)
 
@@ -156,7 +165,7 @@ class _Matcher:
         layout = self._layout(operand, access, position)
         terms = zip(model.expressions, layout.strides, strict=True)
         within = sum((index * stride for index, stride in terms), Affine())
-        within = within.substitute(self._renaming)
+        within = within.substitute(self.renaming)
         within = within.substitute({x.index: 0 for x in self._loops if x.trips == 1})
         offset = position - within
         for loop in self._loops:
@@ -168,13 +177,15 @@ class _Matcher:
         return Region(access.buffer, offset, layout)
 
     def _layout(self, operand: int, access: AccessOp, position: Affine) -> WindowLayout:
-        shape = self._meaning.shape(operand, self._renaming)
+        shape = self._meaning.shape(operand, self.renaming)
         needs, strides, stride = self._instruction.operand(operand), list[int](), 1
         for axis in reversed(range(len(shape))):
             if needs.is_strided(axis) and shape[axis] > 1:
                 along = self._meaning.stepping_loop(operand, axis)
-                loop = next(own for its, own in self._pairs if its is along)
-                if not is_static(stride := position.stride(loop.index) or 0) or stride <= 0:
+                assert along is not None
+                loop = next(own for its, own in self._pairs if its is along[0])
+                stride = (position.stride(loop.index) or 0) // along[1]
+                if not is_static(stride) or stride <= 0:
                     step = f"an even, positive stride in '{loop.label.data}'"
                     raise TegulaError(f"{describe_access(access)} needs {step}; stage it so")
             strides.insert(0, stride)

@@ -94,15 +94,15 @@ class Meaning:
         indices = {access.expressions[axis] for access in self.accesses[operand]}
         return next((loop for loop in self.loops if indices == {variable(loop.index)}), None)
 
-    def stepping_loop(self, operand: int, axis: int) -> ForOp | None:
-        """A loop whose iterations go one step along this axis, and along no other."""
+    def stepping_loop(self, operand: int, axis: int) -> tuple[ForOp, int] | None:
+        """A loop that goes evenly along this axis and along no other, and the length of a step."""
         for loop in self.loops:
-            steps = {
+            steps, *others = {
                 tuple(index.stride(loop.index) for index in access.expressions)
                 for access in self.accesses[operand]
             }
-            if all(each[axis] == 1 and each.count(0) == len(each) - 1 for each in steps):
-                return loop
+            if not others and (step := steps[axis]) and steps.count(0) == len(steps) - 1:
+                return loop, step
         return None
 
     def shape(self, operand: int, indices: Mapping[SSAValue, Affine]) -> Shape:
