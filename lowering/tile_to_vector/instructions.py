@@ -4,18 +4,20 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from ...dialects.program.module import DEVICE, target_cpu
+from ...dialects.program.module import DEVICE, target_gpu
 from ...dialects.tile.copies import perfect_nest
 from ...dialects.tile.dependence import is_parallel
 from ...dialects.tile.instructions.catalog import name_of
 from ...dialects.tile.instructions.op import BRACKETS, Argument, InstructionOp, bracket_names
 from ...dialects.tile.instructions.record import HasFeatures
 from ...dialects.tile.instructions.selection import Selection
+from ...dialects.tile.levels import is_mapped
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import BufferOp
 from ...dialects.tile.ops import ApplyOp
@@ -25,7 +27,7 @@ from ...passes.loop.generic import are_rows_adjacent
 from ...passes.loop.hoisting import hoist
 from ...passes.loop.marking import unroll, vectorize
 from ...passes.loop.tiling import coalesce
-from ...passes.vector.rewriting import host_kernels
+from ...passes.vector.rewriting import compiled_kernels, cpu_of
 from ...support.corrections.patterns import convert
 from ...support.errors import TegulaError
 from ...support.ir.locations import inherit_location
@@ -106,29 +108,29 @@ def lower_instructions(
     if selection.chosen or selection.declined:
         _set_up_registers(selection)
         has_changed |= convert(kernel, [LowerNest(selection)])
-    for loop in selection.declined:
+    for loop in () if is_mapped(kernel) else selection.declined:
         _vectorize(loop)
     return has_changed
 
 
 @dataclass(frozen=True)
 class LowerInstructions(Conversion):
-    """Replace each nest that is marked as an instruction by that instruction, if the CPU has it."""
+    """Replace each nest that is marked as an instruction by that, if the device has it."""
 
     name = "lower-instructions"
 
     def roots(self, module: ModuleOp) -> Iterable[Operation]:
-        return host_kernels(module)
+        return compiled_kernels(module)
 
     def lowers(self, op: Operation) -> bool:
         is_marked = isinstance(op, ForOp) and op.instruction is not None
-        elsewhere = (x.dialect_name() == "aie" or DEVICE in x.attributes for x in ancestors(op))
-        return is_marked and not any(elsewhere)
+        placed = (x for x in ancestors(op) if x.dialect_name() == "aie" or DEVICE in x.attributes)
+        return is_marked and all(map(is_mapped, placed))
 
     def convert(self, root: Operation) -> bool:
         module = root.parent_op()
-        assert isinstance(module, ModuleOp)
+        assert isinstance(root, func.FuncOp) and isinstance(module, ModuleOp)
         if self.added or any(map(self.lowers, root.walk())):  # Finding the host's CPU loads LLVM.
             prove_marks_once(root)
-            return lower_instructions(root, target_cpu(module), self.added)
+            return lower_instructions(root, cpu_of(root) or target_gpu(module), self.added)
         return False

@@ -14,22 +14,24 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from xdsl.dialects import func
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects.tile.barrier import BarrierOp
 from ...dialects.tile.indexed import variable
+from ...dialects.tile.instructions.op import Argument, InstructionOp
 from ...dialects.tile.levels import is_mapped
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import AccessOp, BufferOp, StoreOp
+from ...dialects.tile.ops import ApplyOp
 from ...dialects.vector.grids import LAUNCH
 from ...dialects.vector.values import INDEX
 from ...passes.gpu.phases import THREADS, is_phase, phase_around, threads_asked
-from ...passes.loop.editing import MARKS, insert_before, substitute
+from ...passes.loop.editing import MARKS, facts_at, insert_before, substitute
 from ...passes.vector.builder import OpBuilder
 from ...passes.vector.rewriting import KernelConversion
-from ...support.devices.gpu import LOCAL, PRIVATE, THREAD, WORKGROUP
+from ...support.devices.gpu import LOCAL, PRIVATE, SUBGROUP, THREAD, WORKGROUP
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import is_buffer, spec_of
 from ...support.ir.labels import label_of
@@ -60,6 +62,10 @@ def _require_mapped(grid: ForOp, threads: int) -> None:
                 _require_phase(op, threads)
             case StoreOp() if not phase_around(op):
                 raise _unmapped(op, f"a store must be in a loop that is bound to '{THREAD}'")
+            case AccessOp() if (phase := phase_around(op)) and phase.binding == SUBGROUP:
+                raise _unmapped(op, f"a loop that is bound to '{SUBGROUP}' holds only instructions")
+            case InstructionOp():
+                _require_issuers(op, threads)
             case BarrierOp():
                 raise _unmapped(op, "a barrier is a 'gpu.barrier'")
             case _ if op.name == "gpu.barrier" and phase_around(op):
@@ -82,12 +88,47 @@ def _require_phase(loop: ForOp, threads: int) -> None:
         raise _unmapped(loop, f"'{loop.label.data}' has {counts}")
 
 
+def _require_issuers(op: InstructionOp, threads: int) -> None:
+    instruction, phase = op.instruction, phase_around(op)
+    if not phase or phase.trips * instruction.threads != threads:
+        count = f"{instruction.threads} of the {threads} threads"
+        raise _unmapped(op, f"'{instruction.name}' needs a loop with an iteration for each {count}")
+    for number in instruction.fragments:
+        owner = op.arguments[number].buffer.owner
+        if not isinstance(owner, BufferOp) or owner.memory != PRIVATE or phase_around(owner):
+            raise _unmapped(op, f"a fragment must be in a work-group's '{PRIVATE}' buffer")
+
+
+def _redirect_windows(op: InstructionOp, whole: SSAValue, own: SSAValue) -> bool:
+    """To the thread's own part of a private buffer. Returns whether they lie in that."""
+    phase, size, arguments = phase_around(op), spec_of(own).count, op.arguments
+    assert phase is not None
+    for number, (buffer, offset, layout, _) in enumerate(arguments):
+        if buffer is not whole:
+            continue
+        if number in op.instruction.fragments and layout.strides[0] == size:
+            layout = layout._replace(strides=(0, *layout.strides[1:]))
+        elif op.instruction.threads > 1:
+            return False
+        first = offset.owner.expressions[0] if isinstance(offset.owner, ApplyOp) else None
+        start = (first or variable(offset)) - variable(phase.index) * op.instruction.threads * size
+        if not start.is_within(size - layout.span + 1, facts_at(op)):
+            return False
+        insert_before(op, moved := ApplyOp(start))
+        arguments[number] = Argument(own, moved.result, layout)
+    insert_before(op, InstructionOp(op.callee.data, arguments))
+    Rewriter.erase_op(op)
+    return True
+
+
 def _drop_thread_axis(buffer: BufferOp, threads: int) -> None:
     spec, name = spec_of(buffer.result), label_of(buffer.result)
     if spec.shape[:1] != (threads,):
         raise _unmapped(buffer, f"a private buffer has a first axis for the {threads} threads")
     insert_before(buffer, own := BufferOp(name, spec.reshaped(spec.shape[1:]), PRIVATE))
-    for user in [use.operation for use in buffer.result.uses]:
+    for user in dict.fromkeys(use.operation for use in buffer.result.uses):
+        if isinstance(user, InstructionOp) and _redirect_windows(user, buffer.result, own.result):
+            continue
         phase = phase_around(user)
         if not (
             isinstance(user, AccessOp)

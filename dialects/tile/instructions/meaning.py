@@ -38,9 +38,14 @@ class WindowLayout(NamedTuple):
         return self == WindowLayout.dense(self.shape)
 
     @property
-    def row(self) -> "WindowLayout":
-        """Of the part at one index of the first axis, such as a thread's part of a fragment."""
-        return WindowLayout(self.shape[1:], self.strides[1:])
+    def is_dealt_out(self) -> bool:
+        """Whether it is of a fragment in a launch, where each thread has a buffer of its own."""
+        return self.strides[:1] == (0,)
+
+    @property
+    def own_part(self) -> "WindowLayout":
+        """What one thread sees of it."""
+        return WindowLayout(self.shape[1:], self.strides[1:]) if self.is_dealt_out else self
 
     @property
     def span(self) -> int:
