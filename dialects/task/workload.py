@@ -17,6 +17,7 @@ from ...support.sizes import smaller
 from ..tile.loops import ForOp
 from ..vector.accesses import users_of
 from ..vector.arguments import declared_spec
+from ..vector.grids import LAUNCH, group_count, thread_count
 from ..vector.types import lane_shape
 from ..vector.values import constant_lanes
 
@@ -96,6 +97,8 @@ def _elements_touched(access: Operation) -> float:
 def _trip_counts(op: Operation) -> list[float]:
     if isinstance(op, ForOp):
         return [op.trips]
+    if op.name == LAUNCH:
+        return [group_count(op), thread_count(op)]
     if op.name not in ("scf.for", "scf.parallel"):
         return []
     axes = 1 if op.name == "scf.for" else len(op.regions[0].block.args)

@@ -19,7 +19,7 @@ from ..single_pass import Instrument, print_remark
 from .baseline import Baseline, Difference, runnable
 from .blame import Fault, Search, faulty_step
 from .hazards import has_doubtful_marks
-from .subjects import Ways, has_small_kernels
+from .subjects import Ways, has_small_kernels, lack_of_device
 
 
 def declared_precision(current: ModulePass) -> Element | None:
@@ -74,7 +74,7 @@ class CheckEach(Instrument):
             assert self._obstacle is not None
             _not_checked(current, self._obstacle.message, self._obstacle.place)
             return
-        if obstacle := _obstacle_in(module):
+        if obstacle := _obstacle_in(module) or lack_of_device(module):
             _not_checked(current, obstacle.message, obstacle.place)
             self._unchecked.append(f"'{current.name}'")
             return
@@ -112,11 +112,15 @@ class CheckEach(Instrument):
             _not_checked(current, "calibrated activations saturate on the seeded inputs", None)
 
     def _ways_after(self, current: ModulePass) -> Ways:
-        """Native code runs the steps after `prove-marks` itself, so those give the same code."""
+        """Native code runs the steps after `prove-marks` itself, so those give the same code.
+
+        A GPU's kernels are checked on the host until `tile-to-gpu`, and by that rule from then on.
+        """
         remaining = passes_of(own_name(TILE_TO_VECTOR))[self._steps_in_order :]
         is_next = is_built_in(current) and remaining[:1] == [current.name]
         self._steps_in_order = self._steps_in_order + 1 if is_next else 0
-        return Ways.ALL_BUT_NATIVE if self._steps_in_order > 1 else Ways.ALL
+        is_covered = self._steps_in_order > 1 and current.name != "tile-to-gpu"
+        return Ways.ALL_BUT_NATIVE if is_covered else Ways.ALL
 
     def _obstacle_in_steps(self, module: ModuleOp) -> TegulaError | None:
         """A faulty step makes native code fail, or differ from the interpreter, at the start."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
+from itertools import filterfalse
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -10,6 +11,7 @@ from ...dialects.aie.array import DeviceOp
 from ...dialects.aie.sequence import SequenceOp
 from ...dialects.program.module import functions
 from ...dialects.tile.dependence import carried
+from ...dialects.tile.levels import is_mapped
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.races import carried_despite_masks
 from ...passes.loop import marking
@@ -25,9 +27,12 @@ HazardMessages = dict[Hashable, str]
 
 
 def unsafe_marks(module: ModuleOp) -> HazardMessages:
-    """The marks that the schedule primitives would refuse, since the loop carries a dependence."""
+    """The marks that the schedule primitives would refuse, since the loop carries a dependence.
+
+    Those of a mapped kernel are beyond proof, but the interpreter finds the races of its GPU IR.
+    """
     found: HazardMessages = {}
-    for function in functions(module):
+    for function in filterfalse(is_mapped, functions(module)):
         for loop in ops_in(function, ForOp):
             for mark, obstacle in marking.unsafe_marks(loop):
                 if mark == loop.binding and not any(carried_despite_masks(loop)):

@@ -31,6 +31,7 @@ from ...dialects.vector.arguments import given_arguments, sizes_used
 from ...passes.aie.finish import finish_design
 from ...passes.task.hoist_scratch import hoist_scratch
 from ...support.corrections.verifier import verify
+from ...support.errors import TegulaError
 from ...support.ir.ir_types import is_buffer
 from ...support.ir.locations import error_at
 from ...support.ir.rewriting import ops_in
@@ -40,9 +41,11 @@ from ...support.tensors.elements import Array
 from ..linking import link
 from ..number_arguments import number_arguments, take_numbers_as_buffers
 from ..registry import added_patterns
+from .gpu_kernels import has_device, has_gpu_ir, move_to_host
 from .sizes import WITH_TAIL, declared_specs, sizes_of
 
 _MOST_INTERPRETED = 2_000_000  # Scalar ops; anything larger runs only as native code.
+_MOST_INTERPRETED_IN_LOCKSTEP = 200_000_000  # Of GPU IR, whose threads all run at once.
 
 _OPS_PER_OPERATION = 4  # With its loads and its store.
 _Launches: TypeAlias = dict[Operation, list[task.LaunchOp]]
@@ -129,11 +132,18 @@ def executors(module: ModuleOp, name: str, ways: Ways = Ways.ALL) -> Iterator[Ev
     if target_cpu(module).why_not_here() and ops_in(module, InstructionOp) and ways is Ways.ALL:
         ways = Ways.INTERPRETER  # Another CPU's instructions have been chosen.
     is_small = not has_designs and _work_of(launches) <= _MOST_INTERPRETED
+    if is_gpu_ir := has_gpu_ir(module):
+        if subject in launches or not _needs_device(module):
+            ways = Ways.INTERPRETER  # It also finds races, which a device might not show.
+        elif ways is Ways.ALL and (obstacle := lack_of_device(module)):
+            raise obstacle
     if ways is Ways.ALL_BUT_NATIVE and not is_small:
         return
     module = module.clone()  # Making it runnable lowers it further.
     if target_cpu(module).why_not_here():  # Its schedules mean the same on this CPU.
         del module.attributes[CPU]
+    if not is_gpu_ir:
+        move_to_host(module)
     subject = subjects(module)[name]
     if isinstance(subject, SequenceOp):
         yield Evaluator(_simulation(subject))
@@ -157,6 +167,17 @@ def has_small_kernels(module: ModuleOp) -> bool:
     launches = task.launches_by_callee(module)
     own = {kernel: launches.get(kernel, []) for kernel in task.kernels(module)}
     return bool(own) and _work_of({**launches, **own}) <= _MOST_INTERPRETED
+
+
+def _needs_device(module: ModuleOp) -> bool:
+    return _work_of(task.launches_by_callee(module)) > _MOST_INTERPRETED_IN_LOCKSTEP
+
+
+def lack_of_device(module: ModuleOp) -> TegulaError | None:
+    """The error for a module whose GPU IR cannot be run here in good time."""
+    if has_gpu_ir(module) and _needs_device(module) and not has_device(module):
+        return error_at(module, "its GPU IR is too large to interpret, and there is no device")
+    return None
 
 
 def has_unchecked_accesses(module: ModuleOp) -> bool:
