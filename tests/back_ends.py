@@ -23,7 +23,7 @@ def made_up(name, **changes):
 
 
 def keep(certificate, key=None):
-    path = local_certificate(registry.target_named(certificate.target))
+    path = local_certificate(registry.target_named(certificate.target), certificate.device)
     path.parent.mkdir(parents=True, exist_ok=True)
     certificate.write(path, key)
     return path

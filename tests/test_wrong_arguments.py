@@ -55,6 +55,7 @@ CALLS = {
     "load": lambda: (tegula.load, [model().save("m.tgm") or "m.tgm"], {}),
     "apply": lambda: (tegula.apply, [tegula.read(onnx_model()), "cse"], {}),
     "pipeline": lambda: (tegula.pipeline, ["cse"], {}),
+    "devices": lambda: (tegula.devices, ["cpu"], {}),
     "simulate": lambda: (tegula.simulate, [DESIGN], {}),
     "pack_buffers": lambda: (tegula.pack_buffers, [[(0, 1, 8)]], {}),
     "Precision": lambda: (tegula.Precision, ["int8"], {}),

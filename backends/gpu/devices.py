@@ -1,9 +1,9 @@
 """Finds OpenCL's devices, and reads what each says of itself."""
 
-import ctypes.util
+import ctypes
+import logging
 import os
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +15,16 @@ from ...support.python.forking import importing
 POCL = "PoCL"
 _KINDS = "gpu", "accelerator", "cpu", "simulator"  # From the best on.
 _WITHOUT_A_DEVICE = "to compile for another machine, name a description: --device generic or sm_80"
-_VENDORS = Path("/etc/OpenCL/vendors")
+_DRIVERS = (
+    "install the vendor's: on Debian nvidia-opencl-icd, intel-opencl-icd or rocm-opencl-icd",
+    "pocl-opencl-icd runs the same programs on the CPU",
+)
+_VENDORS, _NVIDIA_LIBRARY = Path("/etc/OpenCL/vendors"), "libnvidia-opencl.so.1"
 
 # A CPU's driver allows thousands of threads and megabytes, which no schedule has a use for.
 _MOST_THREADS, _MOST_LOCAL_BYTES = 1024, 64 * 1024
+
+_log = logging.getLogger("tegula")
 
 
 def pyopencl() -> Any:
@@ -42,11 +48,14 @@ def found_devices() -> list[Any]:
     except cl.Error:
         platforms = []
     devices = [device for platform in platforms for device in _usable_devices(platform)]
+    unregistered = _unregistered_driver(platforms)
     if not devices:
         names = ", ".join(platform.name.strip() for platform in platforms)
         problem = f"OpenCL has no device in its drivers ({names})" if platforms else None
-        notes = [*driver_advice(), _WITHOUT_A_DEVICE]
+        notes = [*([unregistered] if unregistered else _DRIVERS), _WITHOUT_A_DEVICE]
         raise TegulaError(problem or "this machine has no OpenCL driver", notes=notes)
+    if unregistered:
+        _log.warning("%s", unregistered)
     return sorted(devices, key=_rank)
 
 
@@ -59,17 +68,18 @@ def _usable_devices(platform: Any) -> list[Any]:
         return []
 
 
-def driver_advice() -> list[str]:
+def _unregistered_driver(platforms: Sequence[Any]) -> str | None:
     """A container often has NVIDIA's library, but not the file through which OpenCL finds it."""
-    if sys.platform == "linux" and (library := ctypes.util.find_library("nvidia-opencl")):
-        vendors = Path(os.environ.get("OCL_ICD_VENDORS") or _VENDORS)
-        if not any("nvidia" in file.name for file in vendors.glob("*.icd")):
-            command = f"mkdir -p {vendors} && echo {library} > {vendors / 'nvidia.icd'}"
-            return [f"NVIDIA's driver is here, but is not registered; run: {command}"]
-    return [
-        "install the vendor's: on Debian nvidia-opencl-icd, intel-opencl-icd or rocm-opencl-icd",
-        "pocl-opencl-icd runs the same programs on the CPU",
-    ]
+    vendors = Path(os.environ.get("OCL_ICD_VENDORS") or _VENDORS)
+    is_known = any("NVIDIA" in x.name for x in platforms) or any(vendors.glob("*nvidia*.icd"))
+    if is_known or (platforms and vendors != _VENDORS):  # The user has chosen the drivers.
+        return None
+    try:
+        ctypes.CDLL(_NVIDIA_LIBRARY)
+    except OSError:
+        return None
+    advice = f"write {_NVIDIA_LIBRARY} into {_VENDORS / 'nvidia.icd'}, or set OCL_ICD_VENDORS to it"
+    return f"NVIDIA's driver is installed but not registered: {advice}"
 
 
 def kind_of(device: Any) -> str:
@@ -117,10 +127,11 @@ def threads_of(device: Any) -> int:
 
 
 def listing_of(device: Any, description: Gpu, peak: Callable[[], tuple[str, float]]) -> Device:
+    platform, version = platform_name(device), device.driver_version.strip()
     return Device(
         name=description.name,
         kind=kind_of(device),
-        driver=f"{platform_name(device)} {device.driver_version.strip()}",
+        driver=version if platform in version else f"{platform} {version}",
         memory_bytes=device.global_mem_size,
         limits={
             "compute_units": description.compute_units,

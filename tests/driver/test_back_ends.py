@@ -164,10 +164,12 @@ def test_an_uncertified_npu_leaves_everything_to_the_host(unshipped, caplog):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("name", ["cpu", "npu1", "npu2"])
+@pytest.mark.parametrize("name", ["cpu", "gpu", "npu1", "npu2"])
 def test_the_shipped_certificates_are_current(name):
     target = registry.target_named(name)
-    advice = f"the certificate of '{name}' is stale: run 'make certify'"
+    advice = (
+        f"the certificate of '{name}' is stale: run 'make certify{'-gpu' if name == 'gpu' else ''}'"
+    )
     assert target.certificate.exists(), advice
     certificate = read_certificate(target.certificate)
     assert covers(certificate, target), advice
