@@ -23,12 +23,12 @@ if TYPE_CHECKING:
     from .driver.sources import read
     from .passes.targets.declaration import Target
     from .passes.task.arena_packing import pack_buffers
-    from .support.devices.listing import Device
+    from .support.devices.listing import DeviceInfo
     from .support.errors import DesignFault, TegulaError
 
 __all__ = [
     "DesignFault",
-    "Device",
+    "DeviceInfo",
     "Model",
     "Pipeline",
     "Precision",
@@ -65,7 +65,7 @@ __getattr__ = lazy_attributes(
         ".driver.npu.simulation": ["simulate"],
         ".driver.sources": ["read"],
         ".passes.task.arena_packing": ["pack_buffers"],
-        ".support.devices.listing": ["Device"],
+        ".support.devices.listing": ["DeviceInfo"],
         ".support.errors": ["DesignFault", "TegulaError"],
     },
 )

@@ -10,7 +10,7 @@ from ..passes.targets.declaration import Target
 from ..passes.targets.set_target import chosen_target
 from ..passes.targets.standing import certified_here, has_passed_anywhere
 from ..support.devices.cpu import host_cpu
-from ..support.devices.listing import Device, choice_for, chosen_number
+from ..support.devices.listing import DeviceInfo, choice_for, chosen_number
 from ..support.devices.npu import NPUS, npu_named
 from ..support.errors import TegulaError
 from ..support.python.arguments import checks_arguments
@@ -18,7 +18,7 @@ from .registry import target_names
 
 
 @dataclass(frozen=True, kw_only=True)
-class ListedDevice(Device):
+class ListedDevice(DeviceInfo):
     """A device, with what a user needs to choose it."""
 
     target: str
@@ -34,7 +34,7 @@ class ListedDevice(Device):
 def devices(target: str | None = None) -> list[ListedDevice]:
     """The devices of every back end that has some on this machine, or those of one `target`.
 
-    Each is a `tegula.Device` with its `target`, its `number` for `device=`, `is_default` and
+    Each is a `tegula.DeviceInfo` with its `target`, its `number` for `device=`, `is_default` and
     `certified`. If the one `target` has none, an error says why.
     """
     if target is not None:
@@ -81,21 +81,21 @@ def _standing(target: Target, identity: str | None) -> str:
     return "elsewhere" if has_passed_anywhere(target) else "no"
 
 
-def _only_device(target: Target) -> Device:
+def _only_device(target: Target) -> DeviceInfo:
     """What is known of the device of a target that lists none."""
     if target.name == "cpu":
         cpu = host_cpu()
         limits = {"cores": cpu.cores, "l1_bytes": cpu.l1_bytes, "l2_bytes": cpu.l2_bytes}
         features = tuple(cpu.features.split())
         memory = _host_memory()
-        return Device(
+        return DeviceInfo(
             name=cpu.name, kind="cpu", memory_bytes=memory, limits=limits, features=features
         )
     if target.name in NPUS:
         npu = npu_named(target.name)
         limits = {"columns": npu.columns, "compute_rows": npu.compute_rows}
-        return Device(name=target.name, kind="simulator", limits=limits)
-    return Device(name=target.name, kind="simulator" if target.simulated else "unknown")
+        return DeviceInfo(name=target.name, kind="simulator", limits=limits)
+    return DeviceInfo(name=target.name, kind="simulator" if target.simulated else "unknown")
 
 
 def _host_memory() -> int | None:

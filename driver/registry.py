@@ -9,12 +9,9 @@ from xdsl.transforms import get_all_passes
 
 from ..backends.cpu import amx, weight_dots
 from ..backends.cpu import instructions as cpu_instructions
-from ..backends.cpu.target import CPU
 from ..backends.gpu import instructions as gpu_instructions
-from ..backends.gpu.target import GPU_TARGET
 from ..backends.npu import instructions as npu_instructions
-from ..backends.npu.target import TARGETS as NPUS
-from ..backends.reference.target import REFERENCE
+from ..backends.targets import declare_own_targets
 from ..dialects.tile.instructions.catalog import provide
 from ..lowering import inputs, tile_to_vector, to_stablehlo
 from ..passes import plugins
@@ -99,7 +96,7 @@ BUILT_IN = OWN_PASSES | _XDSL_PASSES
 # runs earlier there, as `cse` does.
 NAMED_PIPELINES = {each.PIPELINE: tuple(each.STEPS) for each in (inputs, tile_to_vector)}
 
-OWN_TARGETS.update({target.name: target for target in (REFERENCE, CPU, GPU_TARGET, *NPUS.values())})
+declare_own_targets()
 provide([*cpu_instructions.INSTRUCTIONS, *weight_dots.INSTRUCTIONS, *amx.INSTRUCTIONS])
 provide([*gpu_instructions.INSTRUCTIONS.values(), *npu_instructions.INSTRUCTIONS])
 

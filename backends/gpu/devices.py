@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ...support.devices.gpu import FP64, ROUNDED_DIVIDE_SQRT, SUBNORMALS, Gpu, nvidia_features
-from ...support.devices.listing import Device
+from ...support.devices.listing import DeviceInfo
 from ...support.errors import TegulaError
 from ...support.python.forking import importing
 
@@ -126,9 +126,9 @@ def threads_of(device: Any) -> int:
     return min(device.max_work_group_size, device.max_work_item_sizes[0])
 
 
-def listing_of(device: Any, description: Gpu, peak: Callable[[], tuple[str, float]]) -> Device:
+def listing_of(device: Any, description: Gpu, peak: Callable[[], tuple[str, float]]) -> DeviceInfo:
     platform, version = platform_name(device), device.driver_version.strip()
-    return Device(
+    return DeviceInfo(
         name=description.name,
         kind=kind_of(device),
         driver=version if platform in version else f"{platform} {version}",

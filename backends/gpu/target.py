@@ -1,15 +1,13 @@
-"""The declaration of `gpu`. It imports pyopencl only when a device is asked for."""
+"""The declaration of `gpu`. It imports xDSL and pyopencl only when they are needed."""
 
 from __future__ import annotations
 
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ...dialects.program.module import GPU_DESCRIPTION
 from ...passes.targets.declaration import Schedules, Target, every_type
 from ...support.devices.gpu import GPU, GPU_SPACES, NAMED_GPUS
-from ...support.devices.listing import Device, choice_for
-from ...support.ir.records import set_record
+from ...support.devices.listing import DeviceInfo, choice_for
 from ...support.storage.versions import SCHEMA_VERSION
 from ..sources import GPU_SOURCES
 
@@ -30,7 +28,7 @@ def _schedules() -> Schedules:
     return SCHEDULES
 
 
-def _devices() -> list[Device]:
+def _devices() -> list[DeviceInfo]:
     from .opencl import all_devices
 
     return [device.listed for device in all_devices()]
@@ -38,6 +36,9 @@ def _devices() -> list[Device]:
 
 def _describe(module: ModuleOp, given: str | None) -> None:
     """A module keeps the description that it has, unless another is asked for."""
+    from ...dialects.program.module import GPU_DESCRIPTION
+    from ...support.ir.records import set_record
+
     if given is None and GPU_DESCRIPTION in module.attributes:
         return
     if not (description := NAMED_GPUS.get(choice_for(GPU, given) or "")):

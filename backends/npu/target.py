@@ -6,10 +6,8 @@ import functools
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ...dialects.program.module import NPU_CHANGES
 from ...passes.targets.declaration import Schedules, Target
 from ...support.devices.npu import NPUS, changes_from, npu_named
-from ...support.ir.records import to_attribute
 from ...support.storage.versions import SCHEMA_VERSION
 from ...support.tensors.elements import Element
 from ..sources import npu_sources
@@ -53,6 +51,9 @@ def _peak(name: str, element: Element) -> tuple[str, float]:
 
 
 def _describe(name: str, module: ModuleOp, file: str | None) -> None:
+    from ...dialects.program.module import NPU_CHANGES
+    from ...support.ir.records import to_attribute
+
     if file:
         module.attributes[NPU_CHANGES] = to_attribute(changes_from(name, Path(file)))
 

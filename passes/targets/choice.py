@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from ...support.devices.listing import Device, choice_for, chosen_number
+from ...support.devices.listing import DeviceInfo, choice_for, chosen_number
 from ...support.errors import TegulaError, crash, require
 from .declaration import Target
 
 
-def devices_of(target: Target) -> Sequence[Device]:
+def devices_of(target: Target) -> Sequence[DeviceInfo]:
     """Those that it lists. If it has none on this machine, an error says why."""
     try:
         devices = list(target.devices()) if target.devices else []
@@ -16,13 +16,13 @@ def devices_of(target: Target) -> Sequence[Device]:
     except Exception as error:
         raise crash(f"listing the devices of '{target.name}'", error) from error
     for device in devices:
-        require(device, Device, f"each device of '{target.name}' must be a tegula.Device")
+        require(device, DeviceInfo, f"each device of '{target.name}' must be a tegula.DeviceInfo")
     if not devices:
         raise TegulaError(f"this machine has no device for the back end '{target.name}'")
     return devices
 
 
-def device_of(target: Target, choice: str | None) -> Device | None:
+def device_of(target: Target, choice: str | None) -> DeviceInfo | None:
     """None if the target lists no devices, or if the choice is only a description."""
     choice = choice_for(target.name, choice)
     if not target.devices or choice in target.descriptions:

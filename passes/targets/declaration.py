@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 
     from ...dialects.ccuo.contract import Contract
     from ...support.devices.cpu import Cpu
-    from ...support.devices.listing import Device
     from ...support.devices.interface import Loader
+    from ...support.devices.listing import DeviceInfo
     from ...support.tensors.elements import Array, Element
     from ..loop.schedule import Kernel
 
@@ -91,7 +91,7 @@ class Target:
     simulated: bool = False
     available: Callable[[], bool] = lambda: True
     """Whether this machine has the device."""
-    devices: Callable[[], Sequence[Device]] | None = None
+    devices: Callable[[], Sequence[DeviceInfo]] | None = None
     """Those among which `device=` chooses, the best first. With none, it raises and says why."""
     descriptions: Collection[str] = ()
     """Names that `device=` takes too, to compile for a device that need not be here."""

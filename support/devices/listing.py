@@ -11,7 +11,7 @@ NO_ACCELERATORS = "cpu", "simulator"  # Kinds of device that `auto` never takes.
 
 
 @dataclass(frozen=True, kw_only=True)
-class Device:
+class DeviceInfo:
     """A device of this machine, as its back end lists it."""
 
     name: str
@@ -37,7 +37,7 @@ def choice_for(target: str, given: str | int | None = None) -> str | None:
 
 
 def chosen_number(
-    devices: Sequence[Device], choice: str | None, descriptions: Collection[str] = ()
+    devices: Sequence[DeviceInfo], choice: str | None, descriptions: Collection[str] = ()
 ) -> int:
     """A choice is a number, or part of a name or a driver's. The best device is listed first."""
     if not choice:

@@ -17,7 +17,7 @@ from ...passes.targets.certificate import FORMAT, FULL_RUN, CaseCount, Certifica
 from ...passes.targets.choice import device_of
 from ...passes.targets.declaration import Target
 from ...passes.targets.hashing import source_hash, syntax_hash
-from ...support.devices.listing import Device
+from ...support.devices.listing import DeviceInfo
 from ...support.errors import TegulaError, unknown
 from ...support.maths.shapes import ceil_div
 from ...support.storage.files import make_cache_directory
@@ -42,7 +42,7 @@ def _check_declaration(target: Target) -> None:
         names = [element.name for element in known[name].elements]
         for element in set(types).difference(names):
             raise unknown(f"type of {name}", element, names)
-        if target.link and not issubclass(known[name], Anchor | Inlinable):
+        if target.takes_kernels and not issubclass(known[name], Anchor | Inlinable):
             raise TegulaError(f"{name} is decomposed, so '{target.name}' must declare its parts")
     if not any(declared(target).values()):
         raise TegulaError(f"'{target.name}' declares no operator, so there is nothing to certify")
@@ -113,7 +113,7 @@ def _hash_of(target: str) -> str:
     return source_hash(target_named(target))
 
 
-def _device_of(name: str, choice: str | None) -> Device | None:
+def _device_of(name: str, choice: str | None) -> DeviceInfo | None:
     target = target_named(name)
     device = device_of(target, choice)
     if target.devices and not device:
@@ -141,7 +141,7 @@ class Certifier:
                 f"the workers do not have this source of '{self.target.name}': {theirs}"
             )
 
-    def device(self) -> Device | None:
+    def device(self) -> DeviceInfo | None:
         """The one that the workers use. Those of a cluster must all have the same."""
         if not self.target.devices:
             return None
@@ -182,7 +182,7 @@ class Certifier:
         is_full: bool,
         seed: int,
         watts: float | None,
-        device: Device | None,
+        device: DeviceInfo | None,
     ) -> Certificate:
         target, tallies = self.target, [outcome.tally for outcome in outcomes]
         if len(used := {outcome.device for outcome in outcomes if outcome.device}) > 1:
