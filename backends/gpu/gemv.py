@@ -14,24 +14,24 @@ If that number varies by call, the kernel has one version for few rows and one f
 import math
 from collections.abc import Callable, Sequence
 
-from xdsl.dialects.builtin import IntegerAttr, i64
 from xdsl.ir import BlockArgument, SSAValue
 
 from ...dialects.tile.footprints import footprint
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import LoadOp
+from ...passes.gpu.phases import THREADS
 from ...passes.loop.boxes import StageBox
 from ...passes.loop.editing import accesses_to, capped, is_in_range
 from ...passes.loop.joining import joined
 from ...passes.loop.relabeling import with_labels
-from ...passes.loop.rfactor import Rfactor
 from ...passes.loop.schedule import Kernel
 from ...passes.loop.schedule_catalog import PARAMETERS
+from ...passes.loop.split_reduction import SplitReduction
 from ...passes.targets.search_space import SearchSpace
 from ...support.devices.gpu import THREAD, WORKGROUP, Gpu
 from ...support.ir.ir_types import spec_of
 from ...support.ir.labels import label_of
-from ...support.ir.records import get_record
+from ...support.ir.records import get_record, to_attribute
 from ...support.ir.rewriting import ops_in
 from ...support.maths.shapes import ceil_div
 from ...support.sizes import is_static, lower_bound, typical, upper_bound
@@ -53,6 +53,7 @@ _CHUNK = (
 _SMALL_GROUP_BYTES = 4 * LOAD_BYTES  # A thread takes such a group whole.
 _MOST_STAGED = 256  # Elements of a box in registers.
 _MANY_ROWS = 128  # What the version for many rows is tiled for, if the typical call has few.
+_RESULTS = "i.1", "j.0.1", "j.1"  # The loops over those of a work-group.
 
 Schedule = Callable[[Kernel, Gpu], Kernel | None]
 
@@ -76,7 +77,7 @@ SPACE = SearchSpace(
 )
 
 
-def schedule_gemv(kernel: Kernel, gpu: Gpu, many_rows: Schedule = lambda *_: None) -> Kernel | None:
+def schedule_gemv(kernel: Kernel, gpu: Gpu, many_rows: Schedule) -> Kernel | None:
     """`many_rows` schedules a plain matmul for the calls that have those, if others have few."""
     if (nest := gemv_nest(kernel.function)) is None:
         return None
@@ -169,26 +170,21 @@ class _Gemv:
     def split_sums(self, tiling: GemvTiling) -> None:
         shared = "g" if self._splits_groups else "k.0"
         kernel = self.kernel.tile({"k": (self._lanes // self._chunk, self._chunk)})
-        self.kernel = kernel.tile({shared: tiling.slices})
-        self._relabel({f"{shared}.0": "step", f"{shared}.1": "slice"})
-        kernel = self.kernel.reorder("slice", "step", reassociate=True)
-        kernel = kernel.apply(Rfactor("slice", reassociate=True)).tile({"slice": tiling.adjacent})
-        if is_tree(tiling):
-            kernel = kernel.tile({"slice.combine": COMBINERS})
-            kernel = kernel.reorder("slice.combine.1", "slice.combine.0", reassociate=True)
-            kernel = kernel.apply(Rfactor("slice.combine.1", reassociate=True))
-        self.kernel = kernel
+        self.kernel = _split(kernel, shared, tiling.slices)
+        self._relabel({f"{shared}.part": "slice", f"{shared}.step": "step", f"{shared}.sum": "sum"})
+        kernel = self.kernel.tile({"slice": tiling.adjacent})
+        self.kernel = _split(kernel, "sum", COMBINERS) if is_tree(tiling.slices) else kernel
 
     def tile_results(self, tiling: GemvTiling) -> None:
-        results, combiner = ("i.1", "j.0.1", "j.1"), ["slice.combine.1"] * is_tree(tiling)
+        combiner = ["sum.part"] * is_tree(tiling.slices)
         kernel = self.kernel.tile({"i": tiling.rows}).tile({"j": tiling.columns})
         kernel = kernel.tile({"j.0": tiling.column_threads})
         # Work-groups that read the same columns are neighbours, and find those in the cache.
         groups = ["j.0.0", "i.0"] + ["g"] * ("g" in kernel.loop_names)
-        self.kernel = kernel.reorder(*groups, "slice.0", "slice.1", *combiner, *results)
-        self._relabel(dict(zip(results, ("row", "across", "column"), strict=True)), "slice.1")
+        self.kernel = kernel.reorder(*groups, "slice.0", "slice.1", *combiner, *_RESULTS)
+        self._relabel(dict(zip(_RESULTS, ("row", "across", "column"), strict=True)), "slice.1")
         kernel = self.kernel.reorder("across", "slice.1", "step", *self._step)
-        self.kernel = kernel.reorder(*results, *combiner) if combiner else kernel
+        self.kernel = kernel.reorder(*_RESULTS, *combiner) if combiner else kernel
 
     def load_vectors(self) -> None:
         """A load for each column of the matrix, and then for each chunk one for each row."""
@@ -215,20 +211,25 @@ class _Gemv:
         inner = (loop.label.data for loop in ops_in(thread, ForOp)[1:] if not loop.vector)
         for name in dict.fromkeys(inner):
             kernel = kernel.unroll(name, tiling.unroll if name == "step" else None)
-        if is_tree(tiling):
-            kernel = kernel.unroll("slice.combine.0").unroll("slice.combine.1.combine")
-        else:
-            kernel = kernel.unroll("slice.combine")
-        threads = "slice.0", "across", "slice.1", "i.1", "j.0.1", "j.1"
-        for name in (*threads, *["slice.combine.1"] * is_tree(tiling)):
+        for name in ("sum.step", "sum.sum") if is_tree(tiling.slices) else ("sum",):
+            kernel = kernel.unroll(name)
+        for name in (
+            "slice.0",
+            "across",
+            "slice.1",
+            *_RESULTS,
+            *["sum.part"] * is_tree(tiling.slices),
+        ):
             kernel = kernel.bind(name, THREAD)
         for name in (groups := (*self._batch, "j.0.0", "i.0")):
             kernel = kernel.bind(name, WORKGROUP)
         (outermost,) = kernel.loops(groups[0])
-        outermost.attributes["gpu.threads"] = IntegerAttr(
-            tiling.slices * tiling.column_threads, i64
-        )
+        outermost.attributes[THREADS] = to_attribute(tiling.slices * tiling.column_threads)
         self.kernel = kernel
+
+
+def _split(kernel: Kernel, loop: str, parts: int) -> Kernel:
+    return kernel.apply(SplitReduction(loop, parts, interleave=True, reassociate=True))
 
 
 def _key(buffer: SSAValue) -> int | str:
@@ -236,7 +237,7 @@ def _key(buffer: SSAValue) -> int | str:
 
 
 def _is_worth_staging(buffer: SSAValue, scope: ForOp, body: ForOp) -> bool:
-    """Whether an iteration of `scope` reads a small box of it densely, with neighbours in memory."""
+    """Whether an iteration of `scope` reads all of a small box, with neighbours in memory."""
     reads = accesses_to(buffer, scope)
     extents = [span.extent for span in footprint(reads, scope)]
     if not (extents and is_static(*extents) and all(map(is_in_range, reads))):

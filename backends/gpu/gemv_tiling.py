@@ -52,15 +52,16 @@ class GemvProblem:
     accumulator_bytes: int = 4
 
 
-def partial_sum_bytes(tiling: GemvTiling, problem: GemvProblem) -> int:
-    """What a work-group needs of local memory."""
-    results = tiling.rows * tiling.columns * tiling.column_threads
-    return results * (tiling.slices + COMBINERS * is_tree(tiling)) * problem.accumulator_bytes
+def is_tree(slices: int) -> bool:
+    """Whether so many partial sums are too many for one thread to add."""
+    return slices > 2 * COMBINERS
 
 
-def is_tree(tiling: GemvTiling) -> bool:
-    """Whether the partial sums are too many for one thread to add."""
-    return tiling.slices > 2 * COMBINERS
+def _local_bytes(results: int, slices: int, problem: GemvProblem) -> int:
+    """For the sums at each level."""
+    return (
+        results * (slices + (COMBINERS if is_tree(slices) else 0) + 1) * problem.accumulator_bytes
+    )
 
 
 def _greatest_divisor(number: int, most: int) -> int:
@@ -114,7 +115,8 @@ def derived(asked: GemvTiling, problem: GemvProblem, gpu: Gpu) -> GemvTiling:
         limit = max(most // (asked.column_threads or across), 1)
         slices = asked.slices or _even_part(problem.steps, min(slices, limit))
         across = max(across, min(_LEAST_THREADS, most) // slices)
-    across = min(across, ceil_div(problem.columns, columns), max(most // slices, 1))
+    fitting = gpu.local_bytes // _local_bytes(rows * columns, slices, problem)
+    across = max(min(across, ceil_div(problem.columns, columns), most // slices, fitting), 1)
 
     unroll = max(_LOADS_IN_FLIGHT // (columns if is_along_k else 1), 1)
     tiling = GemvTiling(
@@ -132,6 +134,7 @@ def derived(asked: GemvTiling, problem: GemvProblem, gpu: Gpu) -> GemvTiling:
 def _require_room(tiling: GemvTiling, problem: GemvProblem, gpu: Gpu) -> None:
     if (threads := tiling.slices * tiling.column_threads) > gpu.max_threads:
         raise TegulaError(f"a work-group may have {gpu.max_threads} threads, but not {threads}")
-    if (needed := partial_sum_bytes(tiling, problem)) > gpu.local_bytes:
+    results = tiling.rows * tiling.columns * tiling.column_threads
+    if (needed := _local_bytes(results, tiling.slices, problem)) > gpu.local_bytes:
         has = f"a work-group has {gpu.local_bytes}"
         raise TegulaError(f"the partial sums need {needed} bytes of local memory, but {has}")

@@ -6,15 +6,19 @@ from ...passes.loop.schedule import Kernel
 from ...passes.targets.declaration import Schedules
 from ...passes.targets.search_space import SearchSpace
 from ...support.devices.gpu import Gpu
-from . import rows
+from . import gemv, rows
 
 # The first that takes a kernel has it. The generic schedule finishes the nests that it leaves.
 _SCHEDULES: tuple[Callable[[Kernel, Gpu], Kernel | None], ...] = (rows.schedule_rows,)
-SPACES: tuple[SearchSpace, ...] = (rows.SPACE,)
+SPACES: tuple[SearchSpace, ...] = (gemv.SPACE, rows.SPACE)
+
+
+def _by_the_first(kernel: Kernel, gpu: Gpu) -> Kernel | None:
+    return next(filter(None, (schedule(kernel, gpu) for schedule in _SCHEDULES)), None)
 
 
 def _scheduled(kernel: Kernel, gpu: Gpu) -> Kernel | None:
-    return next(filter(None, (schedule(kernel, gpu) for schedule in _SCHEDULES)), None)
+    return gemv.schedule_gemv(kernel, gpu, many_rows=_by_the_first) or _by_the_first(kernel, gpu)
 
 
 SCHEDULES = Schedules(_scheduled)

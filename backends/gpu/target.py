@@ -57,6 +57,7 @@ GPU_TARGET = Target(
     bindings=GPU_SPACES.bindings,
     memory_spaces=GPU_SPACES.memory_spaces,
     takes_any_size=True,
+    activations="float",  # OpenCL 1.2 has no dot product of bytes, and rounding costs a launch.
     sources=GPU_SOURCES,
     certificate=Path(__file__).with_name("gpu.json"),
     devices=_devices,

@@ -37,6 +37,7 @@ from ...support.ir.records import get_text
 from ...support.ir.watching import each_rewrite, explain, remark, report_findings
 from ...support.python.lazy import cached_property
 from ...support.tensors.elements import BF16, F32
+from ..targets.lookup import is_target, target_named
 from . import narrow_attention, narrowing
 from .deferring import leave_to_placement
 from .layer_costs import LayerCosts
@@ -118,6 +119,7 @@ class LowerPrecision(ModulePass):
 
     def plan(self, module: ModuleOp, like: Sequence[LayerPrecision] = ()) -> NarrowingPlan:
         """Exposes the layers, and changes no result. Those in `like` get what they have there."""
+        method = _default_activations(module) if self.activations == "auto" else self.activations
         operators = _operators(module)
         names = {name for op in operators for name in (op.CONTRACT.name, node_name(op))}
         layers = exposed_layers(module)
@@ -136,9 +138,9 @@ class LowerPrecision(ModulePass):
             earlier[choice.name].append(choice)
         costs = LayerCosts(module, layers) if get_text(module, TARGET) == "cpu" else None
         narrowed, chosen = {x.op: x for x in others}, list[LayerPrecision]()
-        of_rows = activations_by_precision(module, self.activations, self.group_size)
+        of_rows = activations_by_precision(module, method, self.group_size)
         for layer in layers:
-            choose = partial(self._choice, layer, costs, of_rows, npu=_is_for_npu(module))
+            choose = partial(self._choice, layer, costs, of_rows, method, npu=_is_for_npu(module))
             chosen.append(choice := self._decide(layer.op, earlier, choose))
             if choice.precision != KEEP:
                 narrowed[layer.op] = self._narrowed(module, layer, choice)
@@ -191,9 +193,15 @@ class LowerPrecision(ModulePass):
                 yield NarrowedOperator(op, "bf16", partial(narrowing.operator_in_bf16, op))
 
     def _choice(
-        self, layer: WeightedLayer, costs: LayerCosts | None, of_rows: dict[str, str], *, npu: bool
+        self,
+        layer: WeightedLayer,
+        costs: LayerCosts | None,
+        of_rows: dict[str, str],
+        method: str,
+        *,
+        npu: bool,
     ) -> LayerPrecision:
-        asked = self._as_asked(layer, of_rows, npu=npu)
+        asked = self._as_asked(layer, of_rows, method, npu=npu)
         if not costs or asked.precision == KEEP or layer.op.CONTRACT is Gather:
             return asked
         if self._asked.named(layer.names):
@@ -202,7 +210,7 @@ class LowerPrecision(ModulePass):
         return asked if saves_space else costs.unless_slower(layer, asked)
 
     def _as_asked(
-        self, layer: WeightedLayer, of_rows: dict[str, str], *, npu: bool
+        self, layer: WeightedLayer, of_rows: dict[str, str], method: str, *, npu: bool
     ) -> LayerPrecision:
         op, precision = layer.op, self._asked.precision_of(layer.names)
         is_table, chosen = op.CONTRACT is Gather, partial(LayerPrecision, layer.name)
@@ -218,10 +226,10 @@ class LowerPrecision(ModulePass):
             return chosen(precision, of_rows[precision])
         if precision == "int4":
             explain(op, f"this {op.CONTRACT.name} gets int8: only rows times a matrix have int4")
-        return chosen("int8", self._activations(layer, npu=npu))
+        return chosen("int8", self._activations(layer, method, npu=npu))
 
-    def _activations(self, layer: WeightedLayer, *, npu: bool) -> str:
-        method = "dynamic" if npu and self.activations == "auto" else self.activations
+    def _activations(self, layer: WeightedLayer, method: str, *, npu: bool) -> str:
+        method = "dynamic" if npu and method == "auto" else method
         if not narrowing.quantizes_activations(layer, method):
             return FLOAT
         if not self.saturates:
@@ -255,6 +263,11 @@ class LowerPrecision(ModulePass):
         return NarrowedOperator(
             op, precision, partial(narrowing.in_int8, layer, activations=activations)
         )
+
+
+def _default_activations(module: ModuleOp) -> str:
+    name = get_text(module, TARGET)
+    return target_named(name).activations if name and is_target(name) else "auto"
 
 
 def _is_for_npu(module: ModuleOp) -> bool:

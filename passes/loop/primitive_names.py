@@ -10,7 +10,6 @@ _BY_MODULE = {
         "accumulate-in-place",
     ),
     "skewing": ("skew",),
-    "rfactor": ("rfactor",),
     "boxes": ("stage-box",),
     "distribution": ("distribute",),
     "split_reduction": ("split-reduction",),

@@ -81,6 +81,8 @@ class Target:
     memory_spaces: Sequence[str] = HOST_SPACES.memory_spaces
     """What the buffers of its kernels may be in."""
     precision: str = "keep"
+    activations: str = "auto"
+    """What narrow weights meet unless the user chooses: `float`, if bytes are no faster."""
     takes_any_size: bool = False
     """Whether its kernels may have extents that only a call decides."""
     sources: Sequence[Path] = ()
