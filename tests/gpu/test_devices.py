@@ -53,7 +53,7 @@ def test_a_description_has_the_limits_and_features_of_its_device(machine):
     assert dataclasses.astuple(described("device=1")) == (IRIS.name, 96, 256, 32, 32768, "")
 
 
-@pytest.mark.parametrize(("choice", "expected"), [(1, IRIS), ("iris", IRIS), ("PoCL", POCL), ("cuda", A10), ("A10", A10)])  # fmt: skip
+@pytest.mark.parametrize(("choice", "expected"), [(2, IRIS), ("iris", IRIS), ("PoCL", POCL), ("cuda", A10), ("A10", A10)])  # fmt: skip
 def test_a_device_is_chosen_by_option_or_by_variable(machine, monkeypatch, choice, expected):
     machine(A10, IRIS, POCL, A10)
     monkeypatch.setenv("TEGULA_GPU_DEVICE", "sm_80")
