@@ -121,3 +121,11 @@ def at_tier_3(model: tegula.Model) -> tegula.Model:
         if heaviest.tier != 3:
             sys.exit(f"{heaviest.kernel} is of tier {heaviest.tier}, so its time would mislead")
     return model
+
+
+def on_the_gpu(model: tegula.Model) -> tegula.Model:
+    """The model. It is an error if any of its kernels runs on the host."""
+    launches = (launch for report in model.reports for launch in report.launches)
+    if on_host := sorted({launch.kernel for launch in launches if launch.device != "gpu"}):
+        raise tegula.TegulaError(f"these kernels run on the host: {', '.join(on_host)}")
+    return model
