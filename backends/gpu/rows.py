@@ -9,8 +9,8 @@ from ...dialects.tile.copies import perfect_nest
 from ...dialects.tile.dependence import is_parallel
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import AccessOp
-from ...passes.gpu.generic import group_for_each, parallel_band
-from ...passes.gpu.sharing import lanes_for, shares_in
+from ...passes.gpu.phases import threads_for
+from ...passes.gpu.sharing import group_for_each, lanes_for, shares_in
 from ...passes.loop.body import Body
 from ...passes.loop.editing import is_plain
 from ...passes.loop.flattening import iterations_of
@@ -50,8 +50,7 @@ def threads_for_rows(rows: int, vectors: int, gpu: Gpu) -> int:
     """A power of two: one for each vector of a row, or fewer if the device is full anyway."""
     is_full = rows * vectors >= gpu.compute_units * _THREADS_PER_UNIT
     wanted = ceil_div(vectors, _VECTORS_PER_THREAD) if is_full else vectors
-    threads = max(1 << (wanted - 1).bit_length(), gpu.subgroup_threads)
-    return min(threads, 1 << gpu.max_threads.bit_length() - 1)
+    return threads_for(wanted, gpu, most=gpu.max_threads)
 
 
 @dataclass(frozen=True)
@@ -62,8 +61,8 @@ class _ByRows(Primitive):
 
     def rewrite(self, kernel: Body) -> None:
         (outermost,) = (op for op in kernel.function.body.ops if isinstance(op, ForOp))
-        band = parallel_band(outermost)
-        shares = list(shares_in(band[-1].block.ops, reassociate=True))
+        band = perfect_nest(outermost)
+        shares = list(shares_in(band[-1].block.ops, self.gpu, reassociate=True))
         most = min(lanes_for(share.loops[-1]) for share in shares)
         if (lanes := self.asked.lanes or most) < 1 or most % lanes:
             raise TegulaError(f"these rows can be read in vectors of {most}, but not of {lanes}")
@@ -76,24 +75,24 @@ class _ByRows(Primitive):
         group_for_each(band, shares, threads, lanes)
 
 
-def _goes_through_rows(outermost: ForOp) -> bool:
+def _goes_through_rows(outermost: ForOp, gpu: Gpu) -> bool:
     """Whether it is a nest around several loops of one extent, which run along memory."""
     *_, rows = band = perfect_nest(outermost)
     passes = [op for op in rows.block.ops if isinstance(op, ForOp)]
     if len(passes) < 2 or len(ops_in(rows, ForOp)) > len(passes) + 1:
         return False
-    if len({loop.trips for loop in passes}) > 1 or typical(passes[0].trips) < _LEAST_LENGTH:
+    if len({loop.trips for loop in passes}) > 1 or typical(passes[0].trips) < gpu.subgroup_threads:
         return False
     steps = (x.position.stride(loop.index) for loop in passes for x in ops_in(loop, AccessOp))
     if not all(step in (0, 1) for step in steps) or not all(map(is_parallel, band)):
         return False
-    shares = list(shares_in(passes, reassociate=True))
+    shares = list(shares_in(passes, gpu, reassociate=True))
     return len(shares) == len(passes) and any(share.is_reduction for share in shares)
 
 
 def schedule_rows(kernel: Kernel, gpu: Gpu) -> Kernel | None:
     nests = [op for op in kernel.function.body.ops if isinstance(op, ForOp)]
-    if len(nests) != 1 or not (is_plain(nests[0]) and _goes_through_rows(nests[0])):
+    if len(nests) != 1 or not (is_plain(nests[0]) and _goes_through_rows(nests[0], gpu)):
         return None
     asked = get_record(kernel.function, PARAMETERS, RowParameters) or RowParameters()
     return kernel.apply(_ByRows(gpu, asked))

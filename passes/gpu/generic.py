@@ -1,39 +1,38 @@
 """The schedule that any kernel can have on a GPU."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
-from xdsl.ir import BlockArgument, Operation
-from xdsl.rewriter import InsertPoint
-
-from ...dialects.tile.dependence import dependences
 from ...dialects.tile.indexed import variable
 from ...dialects.tile.loops import ForOp
-from ...dialects.tile.memory import AccessOp, StoreOp
-from ...support.devices.gpu import THREAD, WORKGROUP
-from ...support.ir.records import to_attribute
-from ...support.ir.rewriting import move, ops_in
+from ...support.devices.gpu import THREAD, WORKGROUP, Gpu
 from ...support.ir.watching import explain
 from ...support.maths.shapes import ceil_div
-from ...support.sizes import typical, upper_bound
+from ...support.sizes import is_static, typical, upper_bound
 from ..loop.body import Body
-from ..loop.editing import attach, is_plain
-from ..loop.flattening import flatten_into, iterations_of, nest_before, perfected_nest
+from ..loop.editing import is_plain
+from ..loop.flattening import flatten_into, iterations_of, nest_before
 from ..loop.merging import merge_rows
 from ..loop.primitive import Primitive
 from ..loop.reorder import isolate
 from ..loop.split_reduction import split_reduction
 from ..loop.tiling import tile
-from .phases import THREADS
-from .sharing import LEAST_SHARED, Share, in_vectors, lanes_for, share_out, shares_in
+from .bands import (
+    along_memory,
+    global_accesses,
+    parallel_band,
+    permute,
+    runs_along,
+    transposed_loop,
+)
+from .phases import threads_for, usual_threads
+from .sharing import Share, group_for_each, in_vectors, lanes_for, shares_in
 
-_LEAST_THREADS, _USUAL_THREADS = 32, 256
-_THREADS_PER_UNIT = 512  # Enough to hide the latency of memory.
+_GROUPS_PER_UNIT = 2  # Of the usual size: enough threads to hide the latency of memory.
 _ITEMS_PER_THREAD = 4  # Of a row that a work-group shares, if there are many rows.
-_LONG_REDUCTION = 1 << 14  # For one work-group. A second launch takes about as long.
-_LONG_SERIAL_REDUCTION = 256  # For one thread.
-_PATCH = 16  # Of a transposition: its loads and its stores then both use whole cache sectors.
+_TERMS_PER_THREAD = 16  # The fewest in each part of a reduction that is worth a second launch.
+_LEAST_PARTS = 4
 
 
 @dataclass(frozen=True)
@@ -46,8 +45,7 @@ class GpuGeneric(Primitive):
     """
 
     name = "loop-gpu-generic"
-    compute_units: int = 16
-    max_threads: int = 256
+    gpu: Gpu
     reassociate: bool = False
 
     def _changes(self, kernel: Body) -> bool:
@@ -56,68 +54,63 @@ class GpuGeneric(Primitive):
     def rewrite(self, kernel: Body) -> None:
         merge_rows(kernel.function.body.block)
         for outermost in _plain_nests(kernel):
-            self._schedule(outermost, may_split=True)
+            self._split_if_long(outermost)
+        for outermost in _plain_nests(kernel):
+            self._bind(outermost)
 
-    def _schedule(self, outermost: ForOp, *, may_split: bool) -> None:
+    @property
+    def _capacity(self) -> int:
+        """The threads that fill the device."""
+        return self.gpu.compute_units * _GROUPS_PER_UNIT * usual_threads(self.gpu)
+
+    def _parts_of(self, outermost: ForOp) -> tuple[list[ForOp], list[Share]]:
         band = parallel_band(outermost)
         body = list(band[-1].block.ops) if band else [outermost]
-        shares = list(shares_in(body, reassociate=self.reassociate))
-        items, widest = typical(iterations_of(band)), max((x.items for x in shares), default=0)
-        is_by_thread = bool(band) and (widest < LEAST_SHARED or _is_coalesced(band, shares))
-        if may_split and (nests := self._split(band, shares, is_by_thread)):
-            for each in nests:
-                self._schedule(each, may_split=False)
-        elif is_by_thread and (widest < LEAST_SHARED or items >= self.compute_units):
-            self._thread_for_each(band)
-        else:
-            is_full = items * _LEAST_THREADS >= self.compute_units * _THREADS_PER_UNIT
-            threads = self.threads_for(ceil_div(widest, _ITEMS_PER_THREAD) if is_full else widest)
-            if not shares and not band:
-                explain(outermost, f"the loop '{outermost.label.data}' runs in a single thread")
-            group_for_each(band, shares, threads)
+        return band, list(shares_in(body, self.gpu, reassociate=self.reassociate))
 
-    def threads_for(self, items: int) -> int:
-        """A power of two, if the device allows that many."""
-        wanted = max(1 << max(items - 1, 0).bit_length(), _LEAST_THREADS)
-        return min(wanted, _USUAL_THREADS, self.max_threads)
-
-    def _split(self, band: list[ForOp], shares: list[Share], is_by_thread: bool) -> list[ForOp]:
-        """Make more independent iterations of a lone reduction. Returns the new nests, if any."""
+    def _split_if_long(self, outermost: ForOp) -> None:
+        """Make more independent iterations of a nest that holds one reduction."""
+        band, shares = self._parts_of(outermost)
         if len(shares) != 1 or not (share := shares[0]).is_reduction:
-            return []
-        items, outer = max(typical(iterations_of(band)), 1), share.loops[0].parent_op()
-        if is_by_thread:
-            length, wanted = _LONG_SERIAL_REDUCTION, self.compute_units * _THREADS_PER_UNIT
-        else:
-            length, wanted = _LONG_REDUCTION, self.compute_units * _ITEMS_PER_THREAD
-        parts = min(wanted // items, share.items // (length // 4))
-        is_direct = outer is band[-1] if band else not isinstance(outer, ForOp)
-        if share.items < length or parts < 2 or not is_direct:
-            return []
-        before = band[0].prev_op if band else share.loops[0].prev_op
-        block, after = (band or share.loops)[0].parent, (band or share.loops)[0].next_op
-        statement = split_reduction(share.loops, parts, interleave=False).parts
-        for _ in band:
-            statement = isolate(statement)
-        assert block
-        ops = list(block.ops)
-        made = ops[ops.index(before) + 1 if before else 0 : ops.index(after) if after else None]
-        return [op for op in made if isinstance(op, ForOp)]
+            return
+        if share.loops[0].parent_op() is not (band[-1] if band else outermost.parent_op()):
+            return
+        threads = 1 if _is_coalesced(band, shares) else usual_threads(self.gpu)
+        wanted = self._capacity // (max(typical(iterations_of(band)), 1) * threads)
+        parts = min(wanted, share.items // (threads * _TERMS_PER_THREAD))
+        if parts >= _LEAST_PARTS and share.items >= usual_threads(self.gpu):
+            statement = split_reduction(share.loops, parts, interleave=False).parts
+            for _ in band:
+                statement = isolate(statement)
+
+    def _bind(self, outermost: ForOp) -> None:
+        band, shares = self._parts_of(outermost)
+        items, widest = typical(iterations_of(band)), max((x.items for x in shares), default=0)
+        is_narrow = widest < self.gpu.subgroup_threads
+        has_enough = items >= self.gpu.compute_units * self.gpu.subgroup_threads
+        if band and (is_narrow or (has_enough and _is_coalesced(band, shares))):
+            self._thread_for_each(along_memory(band))
+            return
+        if not (band or shares):
+            explain(outermost, f"the loop '{outermost.label.data}' runs in a single thread")
+        is_full = items * self.gpu.subgroup_threads >= self._capacity
+        wanted = ceil_div(widest, _ITEMS_PER_THREAD) if is_full else widest
+        group_for_each(band, shares, threads_for(wanted, self.gpu))
 
     def _thread_for_each(self, band: list[ForOp]) -> None:
-        band = _along_memory(band)
-        if across := _transposed_loop(band):
-            _in_patches(band, across)
+        threads = usual_threads(self.gpu)
+        if across := transposed_loop(band, side := math.isqrt(threads)):
+            _in_patches(band, across, side)
             return
-        capacity = self.compute_units * _THREADS_PER_UNIT
-        is_large = typical(iterations_of(band)) >= capacity
+        is_large = typical(iterations_of(band)) >= self._capacity
         band = in_vectors(band, lanes_for(band[-1]) if is_large else 1)
         items = iterations_of(band)
-        threads = self.threads_for(ceil_div(typical(items), self.compute_units))
-        if upper_bound(items) <= self.threads_for(_USUAL_THREADS):  # It may join its neighbours.
+        if upper_bound(items) <= threads:  # With no grid, it shares a launch with its neighbours.
             for loop in band:
                 loop.binding = THREAD
             return
+        if is_static(items):
+            threads = threads_for(ceil_div(items, self.gpu.compute_units), self.gpu)
         name = band[-1].label.data
         loops = (f"{name}.group", ceil_div(items, threads)), (f"{name}.thread", threads)
         group, thread = nest_before(band[0], *loops)
@@ -129,86 +122,20 @@ def _plain_nests(kernel: Body) -> list[ForOp]:
     return [op for op in kernel.function.body.ops if isinstance(op, ForOp) and is_plain(op)]
 
 
-def group_for_each(
-    band: Sequence[ForOp], shares: list[Share], threads: int, lanes: int = 1
-) -> None:
-    for loop in band:
-        loop.binding = WORKGROUP
-    if band:
-        band[0].attributes[THREADS] = to_attribute(threads)
-    for share in shares:
-        share_out(share, threads, lanes)
-
-
-def parallel_band(outermost: ForOp) -> list[ForOp]:
-    """The loops of the nest whose iterations never meet, which are moved outside the others."""
-    loops, serial = list(perfected_nest(outermost)), list[ForOp]()
-    for loop in loops:
-        if next(dependences({**dict.fromkeys(serial, "*"), loop: "<"}), None):
-            serial.append(loop)
-    band = [loop for loop in loops if loop not in serial]
-    _permute(loops, [*band, *serial])
-    return band
-
-
-def _permute(loops: Sequence[ForOp], order: Sequence[ForOp]) -> None:
-    """Of a perfect nest. Nothing is checked."""
-    if list(loops) == list(order):
-        return
-    conditions, body = [x for loop in loops for x in loop.conditions], list(loops[-1].block.ops)
-    for loop in reversed(loops[1:]):
-        move([loop], InsertPoint.after(loops[0]))
-    for outer, inner in pairwise(order):
-        move([inner], InsertPoint.at_end(outer.block))
-    move(body, InsertPoint.at_end(order[-1].block))
-    attach(conditions, order)
-
-
-def _arguments_in(scope: Operation) -> list[AccessOp]:
-    return [op for op in ops_in(scope, AccessOp) if isinstance(op.buffer, BlockArgument)]
-
-
-def _runs_along(access: AccessOp, loop: ForOp) -> bool:
-    return upper_bound(loop.trips) > 1 and access.position.stride(loop.index) == 1
-
-
 def _is_coalesced(band: Sequence[ForOp], shares: Sequence[Share]) -> bool:
-    """Whether more accesses run along a loop of the band than along one that threads can share."""
-    accesses = [(x, share) for share in shares for x in _arguments_in(share.loops[0])]
-    inside = sum(any(_runs_along(x, loop) for loop in share.loops) for x, share in accesses)
-    outside = max(sum(_runs_along(x, loop) for x, _ in accesses) for loop in band)
-    return outside >= max(inside, 1)
+    """Whether as many accesses run along a loop of the band as along those that threads share."""
+    accesses = [(x, share) for share in shares for x in global_accesses(share.loops[0])]
+    inside = sum(any(runs_along(x, loop) for loop in share.loops) for x, share in accesses)
+    outside = (sum(runs_along(x, loop) for x, _ in accesses) for loop in band)
+    return max(outside, default=0) >= max(inside, 1)
 
 
-def _along_memory(band: list[ForOp]) -> list[ForOp]:
-    """With the loop innermost along which most accesses run. A store counts double."""
-    accesses = _arguments_in(band[-1])
-
-    def gain(loop: ForOp) -> int:
-        return sum(1 + isinstance(x, StoreOp) for x in accesses if _runs_along(x, loop))
-
-    best = max(reversed(band), key=gain)
-    _permute(band, order := [*(loop for loop in band if loop is not best), best])
-    return order
-
-
-def _transposed_loop(band: Sequence[ForOp]) -> ForOp | None:
-    """A long loop along which some access runs that strides in the innermost one."""
-    *outer, inner = band
-    if typical(inner.trips) < _PATCH or ops_in(inner, ForOp)[1:]:
-        return None
-    strided = [
-        x for x in _arguments_in(inner) if x.position.stride(inner.index) not in (0, 1, None)
-    ]
-    long = (loop for loop in outer if typical(loop.trips) >= _PATCH)
-    return next((loop for loop in long if any(_runs_along(x, loop) for x in strided)), None)
-
-
-def _in_patches(band: Sequence[ForOp], across: ForOp) -> None:
+def _in_patches(band: Sequence[ForOp], across: ForOp, side: int) -> None:
+    """A work-group takes a square of a transposition, so loads and stores use whole cache lines."""
     others = [loop for loop in band[:-1] if loop is not across]
-    _permute(band, [*others, across, band[-1]])
-    (rows, row), (columns, column) = tile(across, [_PATCH]), tile(band[-1], [_PATCH])
-    _permute([rows, row, columns, column], [rows, columns, row, column])
+    permute(band, [*others, across, band[-1]])
+    (rows, row), (columns, column) = tile(across, [side]), tile(band[-1], [side])
+    permute([rows, row, columns, column], [rows, columns, row, column])
     for loop in *others, rows, columns:
         loop.binding = WORKGROUP
     row.binding = column.binding = THREAD

@@ -22,15 +22,15 @@ from ...support.ir.rewriting import move, ops_in
 from ...support.ir.watching import each_rewrite, remark
 from ...support.maths.shapes import ceil_div
 from ...support.sizes import is_static, upper_bound
+from ..loop.barrier_removal import distribute_at_barriers
 from ..loop.editing import capped
 from ..loop.flattening import flatten_into, iterations_of, nest_before, perfected_nest
 from ..loop.marking import drop_unsafe_marks, unroll
 from ..loop.tiling import tile
 from .launches import outline_launches
-from .phases import THREADS, gpu_kernels, is_phase, launches_of, threads_asked
+from .phases import THREADS, gpu_kernels, is_phase, launches_of, threads_asked, usual_threads
 from .subgroups import threads_per_iteration
 
-_USUAL_THREADS = 256  # More would leave each thread too few registers.
 _MOST_ROUNDS_UNROLLED = 16
 
 
@@ -38,6 +38,7 @@ def map_threads(kernel: func.FuncOp, gpu: Gpu) -> None:
     if PROVED not in kernel.attributes:
         for loop, message in drop_unsafe_marks(kernel):
             remark(loop, message)
+    distribute_at_barriers(kernel)  # `place-barriers` puts back those that are needed.
     for loop in ops_in(kernel, ForOp):
         if loop.binding and loop.lanes > 1:
             _split_off_vectors(loop)
@@ -45,8 +46,8 @@ def map_threads(kernel: func.FuncOp, gpu: Gpu) -> None:
     for launch in launches_of(kernel):
         phases = [_nest_of(op) for op in _shared_statements(launch.block) if is_phase(op)]
         wanted = (iterations_of(x) * threads_per_iteration(x, gpu) for x in phases)
-        largest = max((capped(count, _USUAL_THREADS) for count in wanted), default=1)
-        threads = threads_asked(launch) or min(max(largest, 1), gpu.max_threads)
+        largest = max((capped(count, usual_threads(gpu)) for count in wanted), default=1)
+        threads = threads_asked(launch) or max(largest, 1)
         if threads > gpu.max_threads:
             limit = f"'{gpu.name}' allows {gpu.max_threads}"
             raise error_at(launch, f"a work-group has {threads} threads here, but {limit}")

@@ -9,11 +9,22 @@ from ...dialects.program.module import DEVICE, TARGET
 from ...dialects.task.ops import kernels
 from ...dialects.tile.levels import first_lowered_op
 from ...dialects.tile.loops import ForOp, loops_around
-from ...support.devices.gpu import GPU, SUBGROUP, THREAD
+from ...support.devices.gpu import GPU, SUBGROUP, THREAD, Gpu
 from ...support.ir.locations import error_at
 from ...support.ir.records import get_text
 
 THREADS = "gpu.threads"  # Of a loop over work-groups: the size of each.
+_USUAL_THREADS = 256  # More would leave each thread too few registers.
+
+
+def usual_threads(gpu: Gpu) -> int:
+    return min(_USUAL_THREADS, gpu.max_threads)
+
+
+def threads_for(items: int, gpu: Gpu, most: int | None = None) -> int:
+    """A power of two, from one subgroup up to `most`, which by default is the usual size."""
+    wanted = max(1 << max(items - 1, 0).bit_length(), gpu.subgroup_threads)
+    return min(wanted, most or usual_threads(gpu))
 
 
 def gpu_device(module: ModuleOp) -> str:

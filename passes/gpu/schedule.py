@@ -20,7 +20,7 @@ from .phases import gpu_kernels
 def scheduled_for_gpu(kernel: Kernel, gpu: Gpu, *, reassociate: bool) -> tuple[Kernel, int]:
     """The kernel with its schedule, and that one's tier. The generic one takes what is left."""
     own = target_named(GPU).schedules().apply(kernel, gpu) if reassociate else None
-    generic = GpuGeneric(gpu.compute_units, gpu.max_threads, reassociate)
+    generic = GpuGeneric(gpu, reassociate)
     return (own or kernel).apply(generic), 3 if own else 2
 
 

@@ -9,18 +9,19 @@ from xdsl.ir import Operation
 from ...dialects.tile.dependence import is_parallel
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import AccessOp, BufferOp
-from ...support.devices.gpu import THREAD
+from ...support.devices.gpu import THREAD, WORKGROUP, Gpu
 from ...support.ir.ir_types import spec_of
+from ...support.ir.records import to_attribute
 from ...support.ir.rewriting import ops_in
 from ...support.sizes import exact_quotient, typical, upper_bound
 from ..loop.flattening import iterations_of, perfected_nest
 from ..loop.marking import unroll, vector_obstacle
 from ..loop.split_reduction import split_obstacle
 from ..loop.tiling import tile
+from .phases import THREADS
 from .reductions import reduce_across_threads
 
 VECTOR_BYTES = 16  # The widest load of one thread.
-LEAST_SHARED = 32  # Iterations of a reduction, for which a tree is worth its barriers.
 _MOST_UNROLLED = 16
 _MOST_LANES = 4
 
@@ -37,26 +38,26 @@ class Share:
         return typical(iterations_of(self.loops))
 
 
-def shares_in(statements: Iterable[Operation], *, reassociate: bool) -> Iterator[Share]:
+def shares_in(statements: Iterable[Operation], gpu: Gpu, *, reassociate: bool) -> Iterator[Share]:
     """The outermost such nests. The other loops around them run in order, in all threads."""
     for outermost in (op for op in statements if isinstance(op, ForOp) and not op.binding):
         loops = list(perfected_nest(outermost))
-        share = _share_of(loops, reassociate)
-        if share and share.items >= LEAST_SHARED:
+        share = _share_of(loops, gpu, reassociate)
+        if share and share.items >= gpu.subgroup_threads:
             yield share
             continue
-        inner = list(shares_in(outermost.block.ops, reassociate=reassociate))
+        inner = list(shares_in(outermost.block.ops, gpu, reassociate=reassociate))
         if share and all(share.items >= each.items for each in inner):
             yield share
         else:
             yield from inner
 
 
-def _share_of(loops: list[ForOp], reassociate: bool) -> Share | None:
+def _share_of(loops: list[ForOp], gpu: Gpu, reassociate: bool) -> Share | None:
     parallel = list(takewhile(is_parallel, loops))
     if parallel and upper_bound(iterations_of(parallel)) > 1:
         return Share(parallel, is_reduction=False)
-    is_long = typical(iterations_of(loops)) >= LEAST_SHARED
+    is_long = typical(iterations_of(loops)) >= gpu.subgroup_threads
     if is_long and not split_obstacle(loops, reassociate=reassociate):
         return Share(loops, is_reduction=True)
     return None
@@ -84,10 +85,22 @@ def in_vectors(loops: Sequence[ForOp], lanes: int) -> list[ForOp]:
     return [*loops[:-1], outer]
 
 
-def share_out(share: Share, threads: int, lanes: int = 1) -> None:
+def _share_out(share: Share, threads: int, lanes: int) -> None:
     loops = in_vectors(share.loops, lanes)
     if not share.is_reduction:
         for loop in loops:
             loop.binding = THREAD
     elif upper_bound((steps := reduce_across_threads(loops, threads)).trips) <= _MOST_UNROLLED:
         unroll(steps)  # So that what it indexes can be in registers.
+
+
+def group_for_each(
+    band: Sequence[ForOp], shares: Sequence[Share], threads: int, lanes: int = 1
+) -> None:
+    """Give each iteration of the band a work-group, whose threads take `lanes` items at once."""
+    for loop in band:
+        loop.binding = WORKGROUP
+    if band:
+        band[0].attributes[THREADS] = to_attribute(threads)
+    for share in shares:
+        _share_out(share, threads, lanes)
