@@ -26,8 +26,9 @@ def declare(module: ModuleOp, spaces: Spaces) -> None:
         (BINDINGS, spaces.bindings, HOST_SPACES.bindings),
         (MEMORY_SPACES, spaces.memory_spaces, HOST_SPACES.memory_spaces),
     ):
-        module.attributes.pop(key, None)
-        if set(names) != set(default):
+        if set(names) == set(default):
+            module.attributes.pop(key, None)
+        else:
             module.attributes[key] = to_attribute(names)
 
 

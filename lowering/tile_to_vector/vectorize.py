@@ -8,7 +8,7 @@ and any other under a mask. A reduction to one element keeps a partial result in
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects import func
@@ -215,7 +215,7 @@ class _VectorLoop:
             return partials
         if self._tail is not None:
             open.append(self._indices.bound[self._loop.index] - self._tail)
-        open = [_without_lane(condition, lanes) for condition in open]
+        open = [_without_lane(condition, {lanes, self._width}) for condition in open]
         by_lane = [condition for condition in open if lanes_of(condition)]
         uniform = [condition for condition in open if condition not in by_lane]
         if by_lane:
@@ -264,9 +264,10 @@ def _lane_step(condition: Affine) -> int:
     return step if step and is_static(step) else 0
 
 
-def _without_lane(condition: Affine, lanes: int) -> Affine:
+def _without_lane(condition: Affine, widths: Iterable[int]) -> Affine:
     """As its first lane has it, if no vector straddles its bound, as when that is a multiple."""
-    if not (step := _lane_step(condition)) or lanes_of(condition // (abs(step) * lanes)):
+    step = abs(_lane_step(condition))
+    if not step or all(lanes_of(condition // (step * width)) for width in widths):
         return condition
     return condition.substitute({LANE: 0})
 
