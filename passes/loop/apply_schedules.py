@@ -37,6 +37,8 @@ from . import (
     rounding_up,
     skewing,
     split_reduction,
+    spreading,
+    storage,
     versioning,
     zero_padding,
 )
@@ -75,6 +77,7 @@ def _primitives() -> dict[str, type[Primitive]]:
     modules = primitives, buffer_primitives, versioning, rounding_up, zero_padding
     modules += generic, relabeling, flip_sign, bfp16
     modules += skewing, distribution, code_motion, pipelining, split_reduction
+    modules += spreading, storage
     ours = [x for module in modules for x in vars(module).values()]
     reserved = [x for x in ours if isinstance(x, type) and vars(x).get("name") in RESERVED_NAMES]
     ranked = (*ours, *theirs, *reserved)

@@ -13,6 +13,8 @@ _BY_MODULE = {
     "boxes": ("stage-box",),
     "distribution": ("distribute",),
     "split_reduction": ("split-reduction",),
+    "spreading": ("spread",),
+    "storage": ("lay-out", "share-storage"),
     "code_motion": ("licm",),
     "versioning": ("specialize", "multiversion"),
     "rounding_up": ("round-up",),

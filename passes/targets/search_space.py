@@ -21,5 +21,7 @@ class SearchSpace:
     values: Mapping[str, Sequence[int | str | bool]]
     takes: Callable[[Sequence[TensorSpec]], bool] = lambda _: True
     """Whether it is the schedule for operands of these types, at their typical sizes."""
+    fills: Callable[[Sequence[TensorSpec]], Mapping[int, int]] = lambda _: {}
+    """For operands that decide how much work there is, by position: the value to time them at."""
     attribute: str = "tile.parameters"
     """Of the operator, and then of its kernel: where the schedule finds the chosen values."""

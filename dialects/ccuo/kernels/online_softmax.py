@@ -120,6 +120,8 @@ class _Head:
         self._sum_type, self._further = kernel.sum_type, kernel.further
         q, self._k, self._v, self._mask, self._offsets, self._lengths = kernel.operands[:6]
         self._head, self._rows = head, q.spec.shape[2]
+        # A lone query is given only its own keys, also where a block has room for more queries.
+        self._is_alone = upper_bound(self._rows) <= 1
         self._key_head = head[0], head[1] // (q.spec.shape[1] // self._k.spec.shape[1])
         self._element = working_type(q.spec.element)
         self._weight_type = BF16 if kernel.rounds_weights and q.spec.element == BF16 else None
@@ -164,7 +166,8 @@ class _Head:
         for i in self._each_query():
             first, last = constant(0, I64), length
             if max(left, right) >= 0:
-                position = _repeated(self._offsets, b) + Scalar.of_index(i)
+                position = _repeated(self._offsets, b)
+                position = position if self._is_alone else position + Scalar.of_index(i)
                 first = clamped(position - left, 0, length) if left >= 0 else first
                 last = clamped(position + (right + 1), 0, length) if right >= 0 else last
             self._first[i], self._last[i] = first, last = first.to(I32), last.to(I32)
@@ -235,8 +238,7 @@ class _Head:
             score = (score * (1 / cap)).math("tanh") * cap
         score = self._masked(score, (*self._head, i, key))
         left, right = self._rules.window
-        is_alone = upper_bound(self._rows) <= 1  # Then it is given only its own keys.
-        if max(left, right) >= 0 and not is_alone:
+        if max(left, right) >= 0 and not self._is_alone:
             position = Scalar.of_index(key).to(I32)
             score = (position >= self._first[i]).select(score, -math.inf) if left >= 0 else score
             score = (position < self._last[i]).select(score, -math.inf) if right >= 0 else score
