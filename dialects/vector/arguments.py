@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IndexType, StringAttr
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IndexType, IntegerAttr, StringAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, BlockArgument
+from xdsl.utils.hints import isa
 
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import UNNAMED, spec_of
@@ -18,19 +19,43 @@ from ...support.tensors.elements import Element, TensorSpec
 ELEMENT = "tegula.element"
 SIZES = "tegula.sizes"  # Of a buffer: what its `?` stand for, such as "batch, tokens".
 SIZE = "tegula.size"  # Of an index: the name whose value it is.
+ALIGNED = "tegula.alignment"  # Of a buffer: it starts at a multiple of this many bytes.
+NOALIAS = "tegula.noalias"  # Of a buffer: it shares no byte with another of which one is written.
+
+
+def _attribute(argument: BlockArgument, key: str) -> Attribute | None:
+    kernel = argument.block.parent_op()
+    entries = kernel.arg_attrs.data if isinstance(kernel, FuncOp) and kernel.arg_attrs else ()
+    return entries[argument.index].data.get(key) if argument.index < len(entries) else None
 
 
 def _text(argument: BlockArgument, key: str) -> str | None:
-    kernel = argument.block.parent_op()
-    entries = kernel.arg_attrs.data if isinstance(kernel, FuncOp) and kernel.arg_attrs else ()
-    value = entries[argument.index].data.get(key) if argument.index < len(entries) else None
+    value = _attribute(argument, key)
     return value.data if isinstance(value, StringAttr) else value and str(value)
 
 
-def annotate(kernel: FuncOp, argument: BlockArgument, attributes: Mapping[str, Attribute]) -> None:
+def alignment_of(argument: BlockArgument) -> int:
+    """In bytes. A buffer is at least aligned to its element."""
+    size = spec_of(argument).element.size
+    if (given := _attribute(argument, ALIGNED)) is None:
+        return size
+    if not isa(given, IntegerAttr) or given.value.data < 1 or given.value.data.bit_count() != 1:
+        raise TegulaError(f"'{ALIGNED}' must be a power of two, but is {given}")
+    return max(size, given.value.data)
+
+
+def is_noalias(argument: BlockArgument) -> bool:
+    return _attribute(argument, NOALIAS) is not None
+
+
+def annotate(
+    kernel: FuncOp, argument: BlockArgument, attributes: Mapping[str, Attribute | None]
+) -> None:
+    """None removes an attribute."""
     entries = list(kernel.arg_attrs or ())
     entries += [DictionaryAttr({})] * (len(kernel.args) - len(entries))
-    entries[argument.index] = DictionaryAttr({**entries[argument.index].data, **attributes})
+    merged = {**entries[argument.index].data, **attributes}
+    entries[argument.index] = DictionaryAttr({k: x for k, x in merged.items() if x is not None})
     kernel.arg_attrs = ArrayAttr(entries)
 
 

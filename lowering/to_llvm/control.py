@@ -1,17 +1,14 @@
 """`scf.for`, `scf.if` and `cf.assert`."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import IntegerAttr, StringAttr
-from xdsl.ir import Operation, SSAValue
-from xdsl.utils.hints import isa
+from xdsl.ir import SSAValue
 
-from ...dialects.vector.values import EXTENT, unroll_factor
-from ...support.devices.abi import CHECK_BITS, RuntimeCheck
-from ...support.ir.locations import source_location
-from ...support.ir.records import plain_value
+from ...dialects.vector.checks import check_of
+from ...dialects.vector.values import unroll_factor
+from ...support.devices.abi import CHECK_BITS
 from ...support.maths.affine import Affine, Var
 from .builder import Value, vector_type
 from .frame import Entry, Frame, type_of
@@ -95,14 +92,7 @@ def _if(frame: Frame, branch: scf.IfOp) -> None:
 
 def _assert(frame: Frame, op: "cf.AssertOp") -> None:
     """The kernel returns the check's number, and above it the index that its message shows."""
-    checks, extent, test = frame.unit.checks, op.attributes.get(EXTENT), op.operands[0].owner
-    is_comparison = isinstance(test, Operation) and test.name == "arith.cmpi"
-    if is_comparison and (isa(extent, IntegerAttr) or isinstance(extent, StringAttr)):
-        check = RuntimeCheck(source_location(op), plain_value(extent))
-        shown = cast(Operation, test).operands[0]
-    else:
-        message = op.msg.data or "an assertion failed"
-        check, shown = RuntimeCheck(source_location(op), 0, message), None
+    checks, (check, shown) = frame.unit.checks, check_of(op)
     checks.setdefault(op, check)
     number, limit = list(checks).index(op) + 1, 2 ** (63 - CHECK_BITS) - 1
 

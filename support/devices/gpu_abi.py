@@ -6,7 +6,8 @@ A kernel's functions all have the same parameters:
     for each size       its 64-bit value, in the order of `GpuKernel.sizes`
     the status          like a buffer: one 64-bit word, which is 0 until a check fails
 
-A failed check stores its number, from 1, in the word's low `CHECK_BITS`, and the index in the rest.
+The first check to fail stores its number in `GpuKernel.checks`, from 1, in the word's low
+`CHECK_BITS`, and the index in the rest. A buffer that is not a view starts at a multiple of 64 bytes.
 """
 
 from collections.abc import Sequence
@@ -14,15 +15,20 @@ from dataclasses import dataclass
 
 from .abi import RuntimeCheck
 
+MAX_SIZE = 2**31 - 1
+"""Of a size and of a number of work-groups. It lets most indices have 32 bits."""
+
 
 @dataclass(frozen=True)
 class GridLaunch:
     """One function of the program, on a grid of one dimension."""
 
     symbol: str
+    """Equal launches share one."""
     groups: int | str
     """A number, or a size as text. If it is not positive, nothing runs."""
     threads: int
+    local_bytes: int = 0
 
 
 @dataclass(frozen=True)
@@ -40,3 +46,5 @@ class GpuProgram:
 
     source: str
     kernels: Sequence[GpuKernel]
+    features: Sequence[str] = ()
+    """Those of a `Gpu` that the text relies on."""
