@@ -46,7 +46,7 @@ def npu_sources(name: str) -> list[Path]:
 
 # What the GPU shares with the host is left to the certificate of `cpu`.
 _GPU = [
-    *["support/devices/gpu.py", "support/devices/gpu_abi.py"],
+    *["support/devices/gpu.py", "support/devices/gpu_abi.py", "support/maths/known_integers.py"],
     *["passes/gpu", "lowering/to_opencl", "backends/gpu"],
 ]
 GPU_SOURCES = [_ROOT / name for name in _GPU]

@@ -63,6 +63,7 @@ OWN_PASSES = {
     "map-threads": ("..passes.gpu.mapping", "MapThreads"),
     "assign-memory-spaces": ("..passes.gpu.memory_spaces", "AssignMemorySpaces"),
     "place-barriers": ("..passes.gpu.barriers", "PlaceBarriers"),
+    "annotate-arguments": ("..passes.gpu.arguments", "AnnotateArguments"),
     "cpu-schedule": ("..passes.loop.cpu_schedule", "CpuSchedule"),
     "prepack-weights": ("..passes.task.prepack", "PrepackWeights"),
     "hoist-scratch": ("..passes.task.hoist_scratch", "HoistScratch"),

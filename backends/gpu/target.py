@@ -18,7 +18,7 @@ _STAGES = {
     "fuse": ["fuse{skip=chains,sequels}"],
     "schedule": ["gpu-place", "gpu-schedule", "map-threads", "assign-memory-spaces"],
     "streams": ["assign-streams"],
-    "finish": ["place-barriers"],
+    "finish": ["place-barriers", "annotate-arguments"],
 }
 
 

@@ -42,15 +42,20 @@ def translate_launch(kernel: func.FuncOp, launch: GpuLaunchOp, state: KernelStat
 
 def _used_by(launch: GpuLaunchOp) -> set[SSAValue]:
     """Its operands, and what they are computed from. Each function repeats those outside it."""
-    pending = [x for op in launch.body.walk() for x in op.operands]
+    pending = [x for op in launch.body.walk() for x in _needed_by(op)]
     if _counts_groups(launch):
         pending.append(launch.operands[0])
     used = set[SSAValue]()
     while pending:
         if (value := pending.pop()) not in used:
             used.add(value)
-            pending += value.owner.operands if isinstance(value.owner, Operation) else ()
+            pending += _needed_by(value.owner) if isinstance(value.owner, Operation) else ()
     return used
+
+
+def _needed_by(op: Operation) -> Sequence[SSAValue]:
+    """A view is its source's pointer, whatever its size."""
+    return op.operands[:1] if op.name == "memref.reinterpret_cast" else op.operands
 
 
 def _buffer(writer: FunctionWriter, argument: BlockArgument, *, is_used: bool) -> str:

@@ -1,6 +1,6 @@
 """`memref`, and the ops of `vector` that touch memory.
 
-Neighbouring lanes move together, in up to 16 bytes, as far as their address is proved to be aligned.
+Neighbouring lanes move together, in up to 16 bytes, where their address is proved to be aligned.
 """
 
 import functools

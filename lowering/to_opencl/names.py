@@ -6,7 +6,7 @@ import re
 from .floats import FUNCTIONS
 from .helpers import HELPERS
 
-# A variable may hide any other function of the library. Most macros have capitals, and no name does.
+# A variable may hide any other function of the library. All other macros have capitals.
 _WORDS = """
     auto break case char const continue default do double else enum extern float for goto if inline
     int long register restrict return short signed sizeof static struct switch typedef typeof union
@@ -15,9 +15,9 @@ _WORDS = """
     bool half quad uchar ushort uint ulong complex imaginary global local constant private generic
     kernel read_only write_only read_write uniform pipe true false vec_step addrspace_cast
 
-    alignas alignof and and_eq asm bitand bitor catch class co_await co_return co_yield compl concept
-    const_cast consteval constexpr constinit decltype delete dynamic_cast explicit export friend
-    mutable namespace new noexcept not not_eq nullptr operator or or_eq protected public
+    alignas alignof and and_eq asm bitand bitor catch class co_await co_return co_yield compl
+    concept const_cast consteval constexpr constinit decltype delete dynamic_cast explicit export
+    friend mutable namespace new noexcept not not_eq nullptr operator or or_eq protected public
     reinterpret_cast requires static_assert static_cast template this thread_local throw try typeid
     typename using virtual xor xor_eq
 
