@@ -131,7 +131,13 @@ def smollm2() -> tuple[torch.nn.Module, Tensors]:
     return LlamaForCausalLM(config), torch.randint(_VOCABULARY, (1, TOKENS + 1)).split(TOKENS, 1)
 
 
-_GEMMS = (1024, 1024, 1024), (2048, 2048, 2048), (4096, 4096, 4096), (128, 384, 1536), (4096, 384, 1536)
+_GEMMS = (
+    (1024, 1024, 1024),
+    (2048, 2048, 2048),
+    (4096, 4096, 4096),
+    (128, 384, 1536),
+    (4096, 384, 1536),
+)
 _STREAMED = 8192, 16384  # Even in int4 this is more than the L2 of any GPU up to the H100.
 
 CASES = {

@@ -21,7 +21,7 @@ TARGETS = {"cpu": {}, "gpu": {}, "npu2": {"force_npu": True}}
 
 PRODUCT = f"""
 func.func @main(%a: tensor<{M}x{K}xbf16>, %b: tensor<{K}x{N}xbf16>) -> tensor<{M}x{N}xf32> {{
-  %c = ccuo.matmul %a, %b : tensor<{M}x{N}xf32>
+  %c = ccuo.matmul %a, %b : (tensor<{M}x{K}xbf16>, tensor<{K}x{N}xbf16>) -> tensor<{M}x{N}xf32>
   return %c : tensor<{M}x{N}xf32>
 }}
 """
