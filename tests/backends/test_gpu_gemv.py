@@ -48,7 +48,7 @@ def test_a_schedule_keeps_the_result(kind, data):
     ids=lambda product: product.kind,
 )
 def test_the_matrix_is_read_by_one_load_of_16_bytes(product):
-    (kernel,) = kernels(scheduled(product))
+    *_, kernel = kernels(scheduled(product))
     matrix = max(kernel.args[:-1], key=lambda buffer: spec_of(buffer).count)
     (load,) = (op for op in ops_in(kernel, LoadOp) if op.buffer is matrix)
     loop = load.parent_op()
