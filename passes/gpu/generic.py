@@ -124,7 +124,12 @@ def _plain_nests(kernel: Body) -> list[ForOp]:
 
 def _is_coalesced(band: Sequence[ForOp], shares: Sequence[Share]) -> bool:
     """Whether as many accesses run along a loop of the band as along those that threads share."""
-    accesses = [(x, share) for share in shares for x in global_accesses(share.loops[0])]
+    accesses = [
+        (access, share)
+        for share in shares
+        for access in global_accesses(share.loops[0])
+        if not all(map(access.is_invariant_in, share.loops))
+    ]
     inside = sum(any(runs_along(x, loop) for loop in share.loops) for x, share in accesses)
     outside = (sum(runs_along(x, loop) for x, _ in accesses) for loop in band)
     return max(outside, default=0) >= max(inside, 1)
