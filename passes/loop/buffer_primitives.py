@@ -8,7 +8,6 @@ from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import LoadOp
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import MAX_ELEMENTS
-from ...support.ir.labels import name_hint
 from ...support.ir.locations import error_at
 from ...support.ir.rewriting import ops_in
 from ...support.sizes import is_static
@@ -23,7 +22,7 @@ from . import (
     stage,
 )
 from .body import Body, local_buffers
-from .editing import accesses_to, refusal
+from .editing import accesses_to, refusal, require_label
 from .primitive import Primitive
 
 
@@ -57,7 +56,7 @@ class Stage(Primitive):
         if not (is_static(self.copies) and 0 < self.copies <= MAX_ELEMENTS):
             raise TegulaError(f"cannot stage in {self.copies} copies")
         if self.into is not None:
-            _require_label(self.into)
+            require_label(self.into)
         for name in self.layout:
             kernel.loops(name)
         scopes = [kernel.function] if self.at is None else kernel.loops(self.at)
@@ -92,11 +91,6 @@ def _loops_in(scope: Operation, kernel: Body, name: str) -> list[ForOp]:
     raise refusal(loops[0], "stage by", "it is not inside the loop at which the buffer is made")
 
 
-def _require_label(label: str) -> None:
-    if name_hint(label) != label:
-        raise TegulaError(f"cannot name a buffer {label!r}: use letters, digits, _ and .")
-
-
 @dataclass(frozen=True)
 class Hoist(Primitive):
     """Compute `before` an outer loop, into a buffer, the value that iterations of `loop` share.
@@ -113,7 +107,7 @@ class Hoist(Primitive):
     narrow: bool = False
 
     def rewrite(self, kernel: Body) -> None:
-        _require_label(self.into)
+        require_label(self.into)
         outers = kernel.loops(self.before)
         for loop in kernel.loops(self.loop):
             if not (outer := next((op for op in loops_around(loop) if op in outers), None)):

@@ -16,7 +16,7 @@ from ...dialects.tile.ops import ApplyOp
 from ...dialects.tile.scalars import constant_op, constant_value
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
-from ...support.ir.labels import label_of
+from ...support.ir.labels import label_of, name_hint
 from ...support.ir.locations import error_at, inherit_location
 from ...support.ir.rewriting import ops_in
 from ...support.maths.affine import Affine
@@ -43,6 +43,11 @@ def require_free_labels(loop: ForOp, action: str, labels: Container[str]) -> Non
     for other in (*loops_around(loop), *ops_in(loop, ForOp)):
         if other.label.data in labels:
             raise refusal(loop, action, f"its nest already has a loop '{other.label.data}'")
+
+
+def require_label(label: str) -> None:
+    if name_hint(label) != label:
+        raise TegulaError(f"cannot name a buffer {label!r}: use letters, digits, _ and .")
 
 
 def is_plain(op: Operation) -> bool:

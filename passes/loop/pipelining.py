@@ -51,6 +51,7 @@ class SoftwarePipeline(Primitive):
     `stages` has a number for each statement. By default those that only fill the body's buffers
     from outside, as the copies of `stage` do, run `distance` iterations ahead of the others.
     A buffer of the body that passes between stages gets a part for each iteration in flight.
+    `order` has each statement's turn in the new body. By default the stages follow each other.
     """
 
     name = "loop-pipeline"
@@ -58,6 +59,7 @@ class SoftwarePipeline(Primitive):
     stages: tuple[int, ...] = ()
     distance: int = 1
     reassociate: bool = False
+    order: tuple[int, ...] = ()
 
     def rewrite(self, kernel: Body) -> None:
         plans = {loop: self._checked_stages(loop) for loop in kernel.loops(self.loop)}
@@ -73,14 +75,26 @@ class SoftwarePipeline(Primitive):
             raise refusal(loop, _ACTION, reason)
         parts = ["prologue", "epilogue", *(f"stage{stage}" for stage in stages.values())]
         require_free_labels(loop, _ACTION, [f"{self.loop}.{part}" for part in parts])
+        turns = self._in_turn(loop, stages)
         for source, sink, each in statement_dependences(list(stages), loop):
             commutes = each.is_reduction if self.reassociate else each.is_exact_reduction
             lead = stages[source] - stages[sink]
-            if lead > 0 and not commutes and each.distance[self.loop] <= lead:
+            least = lead + (turns.index(sink) < turns.index(source))  # Distance that is safe.
+            if least > 0 and not commutes and each.distance[self.loop] < least:
                 order = f"stage {stages[sink]} would overtake stage {stages[source]}"
+                order = order if lead else f"{sink} would overtake {source}"
                 hint = "; pass reassociate=True to allow that" if each.is_reduction else ""
                 raise refusal(loop, _ACTION, f"{each}, and {order}{hint}")
-        return stages
+        return {statement: stages[statement] for statement in turns}
+
+    def _in_turn(self, loop: ForOp, stages: Mapping[Statement, int]) -> list[Statement]:
+        """Those with the same turn stay in their order."""
+        if self.order and not (len(self.order) == len(stages) and is_static(*self.order)):
+            listed = ", ".join(map(str, stages))
+            reason = f"the order is {list(self.order)}, but its statements are {listed}"
+            raise refusal(loop, _ACTION, reason)
+        turns = dict(zip(stages, self.order, strict=True)) if self.order else stages
+        return sorted(stages, key=turns.__getitem__)
 
     def _stages(self, loop: ForOp, body: Sequence[Statement]) -> dict[Statement, int]:
         if self.stages and self.distance != 1:
@@ -117,16 +131,15 @@ def _is_fill(statement: Statement, loop: ForOp) -> bool:
 
 
 def _pipeline(loop: ForOp, stages: Mapping[Statement, int]) -> None:
-    """At each time `t` from 0 on, the stages run in order, and stage `s` for iteration `t - s`."""
+    """At each time `t` from 0 on, each statement runs in turn, stage `s` for iteration `t - s`."""
     fix_blocks(*loops_around(loop))
 
-    def bodies() -> dict[int, list[Operation]]:
-        numbers = sorted(set(stages.values()))
-        return {n: ops_of((x for x in stages if stages[x] == n), loop) for n in numbers}
+    def bodies() -> list[tuple[int, list[Operation]]]:
+        return [(stage, ops_of(run, loop)) for stage, run in _runs(stages, loop)]
 
     before = bodies()
     for buffer in [op for op in loop.block.ops if isinstance(op, BufferOp)]:
-        if len(users := [stage for stage, ops in before.items() if buffer in ops]) > 1:
+        if len(users := [stage for stage, ops in before if buffer in ops]) > 1:
             hoist_buffer(buffer, loop, parts=max(users) - min(users) + 1)
 
     label, count, last = loop.label.data, loop.trips, max(stages.values())
@@ -137,7 +150,7 @@ def _pipeline(loop: ForOp, stages: Mapping[Statement, int]) -> None:
     draining = variable(epilogue.index) + count
     # With fewer iterations than stages, the prologue has done the epilogue's first steps.
     epilogue.conditions = _unproved([less_than(last - 1, draining)], epilogue)
-    for stage, ops in bodies().items():
+    for stage, ops in bodies():
         _run_stage(loop, stage, ops, steady, running, [])
         if stage < last:
             started = [less_than(stage - 1, filling), less_than(filling - stage, count)]
@@ -145,6 +158,19 @@ def _pipeline(loop: ForOp, stages: Mapping[Statement, int]) -> None:
         if stage > 0:
             _run_stage(loop, stage, ops, epilogue, draining, [less_than(draining - stage, count)])
     Rewriter.erase_op(loop)
+
+
+def _runs(stages: Mapping[Statement, int], loop: ForOp) -> list[tuple[int, list[Statement]]]:
+    """The neighbours that have one stage, and that keep the order which they have in the body."""
+    position = {op: number for number, op in enumerate(loop.block.ops)}
+    runs: list[tuple[int, list[Statement]]] = []
+    for statement, stage in stages.items():
+        previous = runs[-1][1][-1] if runs and runs[-1][0] == stage else None
+        if previous and position[previous.ops[-1]] < position[statement.ops[-1]]:
+            runs[-1][1].append(statement)
+        else:
+            runs.append((stage, [statement]))
+    return runs
 
 
 def _run_stage(

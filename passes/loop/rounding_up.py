@@ -90,7 +90,7 @@ def _sets(loop: ForOp) -> bool:
 
 def _has_room(loop: ForOp) -> bool:
     return not _checks(loop) and all(
-        _is_in_range_without(loop)(store) and all(_is_unread(store, x) for x in loop.conditions)
+        _is_in_range_without(loop)(store) and all(is_unread(store, x) for x in loop.conditions)
         for store in lasting_stores(loop)
     )
 
@@ -127,7 +127,7 @@ def overhang_of(access: AccessOp, condition: Affine) -> Overhang | None:
     return Overhang(weights, offset) if is_fixed else None
 
 
-def _is_unread(store: StoreOp, condition: Affine) -> bool:
+def is_unread(store: StoreOp, condition: Affine) -> bool:
     """Whether no load reaches an element that `store` would write where `condition` fails."""
     overhang = overhang_of(store, condition)
     return overhang is not None and all(

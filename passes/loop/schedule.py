@@ -18,11 +18,15 @@ from ...support.errors import TegulaError, require
 from . import (
     buffer_primitives,
     code_motion,
+    cooperation,
     distribution,
+    factors,
     pipelining,
     primitives,
     rounding_up,
+    sinking,
     skewing,
+    storage,
     versioning,
     zero_padding,
 )
@@ -122,14 +126,24 @@ class Kernel(Body):
         return self._step(code_motion.Licm, loop=loop)
 
     def pipeline(
-        self, loop: str, stages: Sequence[int] = (), *, distance: int = 1, reassociate: bool = False
+        self,
+        loop: str,
+        stages: Sequence[int] = (),
+        *,
+        distance: int = 1,
+        reassociate: bool = False,
+        order: Sequence[int] = (),
     ) -> Self:
         """Software pipelining: run each statement as many iterations late as its stage says.
 
         By default the copies of `stage` run `distance` iterations ahead of the other statements.
         """
         options = {"stages": stages, "distance": distance, "reassociate": reassociate}
-        return self._step(pipelining.SoftwarePipeline, loop=loop, **options)
+        return self._step(pipelining.SoftwarePipeline, loop=loop, order=order, **options)
+
+    def sink(self, loop: str, *, into: str) -> Self:
+        """Make the nest from `loop` to `into` perfect, by moving its scalar ops inside."""
+        return self._step(sinking.Sink, loop=loop, into=into)
 
     def vectorize(self, loop: str, width: int | None = None, *, reassociate: bool = False) -> Self:
         """Run `width` iterations at once, by default all."""
@@ -192,6 +206,31 @@ class Kernel(Body):
         return self._step(
             buffer_primitives.Hoist, loop=loop, before=before, into=into, pad=pad, narrow=narrow
         )
+
+    def pack_factors(self, into: Mapping[str, str], *, before: str, narrow: bool = False) -> Self:
+        """Compute a product's factors into buffers, with zeros in the tails, and run it whole.
+
+        `into` has two loops, each with a name for the buffer of the factor that varies in it.
+        """
+        require(into, Mapping, "pack_factors needs a mapping from two loops to buffers")
+        options = {"loops": list(into), "into": list(into.values()), "narrow": narrow}
+        return self._step(factors.PackFactors, before=before, **options)
+
+    def cooperate(
+        self,
+        *loops: str,
+        threads: int,
+        width: int = 1,
+        through: str | None = None,
+        to: str = "thread",
+    ) -> Self:
+        """Share a copy among `threads`, of which neighbours take neighbouring vectors."""
+        options = {"threads": threads, "width": width, "through": through, "to": to}
+        return self._step(cooperation.Cooperate, loops=loops, **options)
+
+    def lay_out(self, buffer: str, order: Sequence[int] = (), *, padding: int = 0) -> Self:
+        """Store a local buffer with its axes in this order, and `padding` after each row."""
+        return self._step(storage.LayOut, buffer=buffer, order=order, padding=padding)
 
     def prefetch(
         self, buffer: str | int, loop: str, distance: int = 1, *, spread: bool = False

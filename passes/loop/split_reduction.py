@@ -14,7 +14,7 @@ from ...dialects.tile.scalars import constant_op, identity
 from ...support.ir.ir_types import spec_of
 from ...support.ir.labels import label_of
 from ...support.ir.locations import inherit_location
-from ...support.ir.rewriting import ops_in
+from ...support.ir.rewriting import move, ops_in
 from ...support.maths.shapes import ceil_div
 from .body import Body
 from .editing import (
@@ -134,4 +134,18 @@ class SplitReduction(Primitive):
                 raise refusal(loop, _ACTION, f"it needs at least 1 part, not {self.parts}")
             if obstacle := split_obstacle([loop], reassociate=self.reassociate):
                 raise refusal(loop, _ACTION, obstacle)
-            split_reduction([loop], self.parts, interleave=self.interleave)
+            _start_late(split_reduction([loop], self.parts, interleave=self.interleave))
+
+
+def _start_late(loops: SplitLoops) -> None:
+    """An accumulator that is set up just before the parts is needed only where they combine.
+
+    An interchange then leaves it with the rest of the statements, and it stays a scalar.
+    """
+    op = loops.parts.prev_op
+    while isinstance(op, BufferOp):
+        op = op.prev_op
+    if isinstance(op, StoreOp) and not op.combiner and op.buffer.owner is op.prev_op:
+        assert op.prev_op is not None
+        if not accesses_to(op.buffer, loops.parts):
+            move([op.prev_op, op], InsertPoint.before(loops.combining))
