@@ -121,7 +121,7 @@ def _ports_of(kernel: func.FuncOp) -> list[KernelPort]:
     read = [x for x in arguments if reads_old_contents(x)]
     known = names_in(extent for x in read for extent in declared_spec(x).shape)
     ports: list[KernelPort] = []
-    for x, name in zip(arguments, _names_of(kernel), strict=True):
+    for x, name in zip(arguments, argument_names(kernel), strict=True):
         spec, is_scratch = declared_spec(x), x.index >= first_scratch
         # Only an array can tell a size, so an output with a size of its own must be given.
         is_input = x in read or not (is_scratch or names_in(spec.shape) <= known)
@@ -131,7 +131,7 @@ def _ports_of(kernel: func.FuncOp) -> list[KernelPort]:
     return ports
 
 
-def _names_of(kernel: func.FuncOp) -> list[str]:
+def argument_names(kernel: func.FuncOp) -> list[str]:
     for argument in kernel.args:
         argument.name_hint = label_of(argument)
     return input_names(kernel)

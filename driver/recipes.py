@@ -12,7 +12,7 @@ from ..support.python.arguments import checks_arguments
 from .registered_schedules import RECIPES
 
 F = TypeVar("F", bound=Callable[..., Kernel | None])
-DEVICES = ("cpu", "npu")
+DEVICES = ("cpu", "gpu", "npu")
 
 
 @checks_arguments
@@ -24,7 +24,7 @@ def schedule(
     Args:
         subject: An operator, such as `matmul`, whose kernels then get it in every compile; the name
             of a kernel; or a traced kernel, whose `auto_schedule` then uses it.
-        device: `cpu` or `npu`.
+        device: `cpu`, `gpu` or `npu`.
         space: The values that `tegula tune` may try for each parameter. The first is the default.
     """
     require(subject, str | Kernel, "a schedule's subject must be an operator's name or a kernel")

@@ -198,7 +198,8 @@ def _add_tune(parser: ArgumentParser) -> None:
     either("--matmul", type=comma_separated("M,K,N", positive), metavar="M,K,N", help=help)
     add = parser.add_argument
     add("--element", metavar="TYPE", help="of --matmul's operands; default: f32, and i8 on an NPU")
-    add("--target", default="cpu", choices=["cpu", "npu1", "npu2"], help="default: cpu")
+    add("--target", default="cpu", help="cpu, gpu, npu1 or npu2; default: cpu")
+    add("--device", help="a number from 'tegula devices', or part of a name; default: the best")
     add_dim_option(add)
     add("--precision", help=_PRECISIONS)
     add_cpu_option(add)

@@ -3,11 +3,13 @@
 import functools
 from collections.abc import Container
 
+from ...dialects.program.module import target_cpu
 from ...passes.loop.matmul_nest import labelled_matmul, matmul_nest
 from ...passes.loop.schedule import Kernel
 from ...passes.loop.schedule_catalog import PARAMETERS
 from ...passes.loop.window_nest import window_nests
 from ...passes.targets.declaration import Schedules
+from ...passes.targets.search_space import SearchSpace
 from ...support.devices.cpu import Cpu
 from ...support.errors import TegulaError
 from ...support.ir.records import get_record
@@ -79,4 +81,12 @@ def _with_main_stage(
     return None
 
 
-SCHEDULES = Schedules(_scheduled, _covers, SPACE, block_attention, product_rate)
+SCHEDULES = Schedules(
+    _scheduled,
+    _covers,
+    block_attention,
+    product_rate,
+    spaces=[SearchSpace("gemm", ["matmul"], SPACE)],
+    device="cpu",
+    machine=target_cpu,
+)

@@ -23,7 +23,7 @@ from ...dialects.tile.memory import BufferOp, LoadOp
 from ...passes.gpu.work_groups import OnWorkGroups
 from ...passes.loop.schedule import Kernel
 from ...passes.loop.schedule_catalog import PARAMETERS
-from ...passes.loop.spreading import Spread
+from ...passes.loop.spreading import SpreadNest
 from ...passes.loop.storage import LayOut, ShareStorage
 from ...support.devices.gpu import THREAD, Gpu
 from ...support.errors import TegulaError
@@ -123,7 +123,9 @@ class _Version:
     def _spread(self, threads: dict[str, int], run: int = 1, *, vector: bool = False) -> None:
         """The last loop has the run."""
         runs, (partials,) = (*[1] * (len(threads) - 1), run), self._own("partials")
-        step = Spread(self._own(*threads), tuple(threads.values()), runs, THREAD, vector, partials)
+        step = SpreadNest(
+            self._own(*threads), tuple(threads.values()), runs, THREAD, vector, partials
+        )
         self.kernel = self.kernel.apply(replace(step, reassociate=True))
 
     def _spread_rows(self, rows: str, channels: str, count: int, width: int) -> None:

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 
+from ...dialects.program.module import target_gpu
 from ...passes.loop.schedule import Kernel
 from ...passes.targets.declaration import Schedules
 from ...passes.targets.search_space import SearchSpace
-from ...support.devices.gpu import Gpu
+from ...support.devices.gpu import GPU, Gpu
 from . import attention, attention_blocking, gemm, gemv, rows
 
 # The first that takes a kernel has it. The generic schedule finishes the nests that it leaves.
@@ -25,4 +26,4 @@ def _scheduled(kernel: Kernel, gpu: Gpu) -> Kernel | None:
     return gemv.schedule_gemv(kernel, gpu, many_rows=_by_the_first) or _by_the_first(kernel, gpu)
 
 
-SCHEDULES = Schedules(_scheduled)
+SCHEDULES = Schedules(_scheduled, spaces=SPACES, device=GPU, machine=target_gpu, places_last=True)

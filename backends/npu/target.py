@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...passes.targets.declaration import Schedules, Target
+from ...passes.targets.search_space import SearchSpace
 from ...support.devices.npu import NPUS, changes_from, npu_named
 from ...support.storage.versions import SCHEMA_VERSION
 from ...support.tensors.elements import Element
@@ -38,9 +39,12 @@ def _types(contract: type[Contract]) -> tuple[str, ...]:
 
 
 def _schedules() -> Schedules:
+    from ...dialects.program.module import target_npu
+    from ...dialects.program.npu_tiling import SPACE, TILING
     from .gemm import schedule_matmul
 
-    return Schedules(schedule_matmul)
+    gemm = SearchSpace("gemm", ["matmul"], SPACE, attribute=TILING)
+    return Schedules(schedule_matmul, spaces=[gemm], device="npu", machine=target_npu)
 
 
 def _peak(name: str, element: Element) -> tuple[str, float]:

@@ -13,7 +13,7 @@ _BY_MODULE = {
     "boxes": ("stage-box",),
     "distribution": ("distribute",),
     "split_reduction": ("split-reduction",),
-    "spreading": ("spread",),
+    "spreading": ("spread-nest",),
     "storage": ("lay-out", "share-storage"),
     "code_motion": ("licm",),
     "versioning": ("specialize", "multiversion"),

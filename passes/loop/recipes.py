@@ -12,16 +12,17 @@ from typing import Self
 
 from xdsl.context import Context
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from ...dialects.program.module import DEVICE, target_cpu, target_npu
 from ...dialects.tile.steps import ScheduleOp
 from ...support.errors import TegulaError, crash, require
 from ...support.ir.locations import blaming, error_at, inherit_location
 from ...support.ir.watching import each_rewrite
 from ...support.python.lazy import cached_property
+from ..targets.declaration import Schedules
+from ..targets.destinations import destination, target_of
 from .apply_schedules import is_own, schedule_op
 from .primitive import answers_to
 from .schedule import Kernel, install, unscheduled_kernels
@@ -37,7 +38,7 @@ from .schedule_catalog import (
 
 @dataclass(frozen=True)
 class Recipe:
-    """A way to schedule the kernels that answer to the name `subject`, on a `cpu` or an `npu`.
+    """A way to schedule the kernels that answer to the name `subject`, on a kind of `device`.
 
     `function` takes a kernel, the machine and a value for each parameter of `space`, whose first
     values are the defaults. It may return None to decline.
@@ -124,21 +125,16 @@ class WriteSchedules(RecipePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         written = [each.subject.data for each in op.ops if isinstance(each, ScheduleOp)]
-        kernels = [
-            kernel
-            for kernel in unscheduled_kernels(op)
-            if not any(answers_to(kernel, subject) for subject in written)
-            and kernel.attributes.get(DEVICE) in (None, StringAttr("npu"))
-        ]
-        wanted = {
-            kernel: recipes_for(
-                kernel, "npu" if DEVICE in kernel.attributes else "cpu", self.recipes
-            )
-            for kernel in kernels
-        }
-        for function in each_rewrite("schedule", [each for each in kernels if wanted[each]]):
-            machine = target_npu(op) if DEVICE in function.attributes else target_cpu(op)
-            if result := apply_first(wanted[function], Kernel(function), machine):
+        target, wanted = target_of(op), dict[func.FuncOp, tuple[list[Recipe], Schedules]]()
+        for kernel in unscheduled_kernels(op):
+            is_free = not any(answers_to(kernel, subject) for subject in written)
+            if is_free and (back_end := destination(kernel, target)):
+                own = back_end.schedules()
+                if recipes := recipes_for(kernel, own.device, self.recipes):
+                    wanted[kernel] = recipes, own
+        for function in each_rewrite("schedule", list(wanted)):
+            recipes, own = wanted[function]
+            if result := apply_first(recipes, Kernel(function), own.machine(op)):
                 _write(result, function)
         set_declarations(op, self._declared_elsewhere(op))
 

@@ -22,7 +22,7 @@ Space: TypeAlias = Mapping[str, Sequence[Choice]]
 
 @dataclass(frozen=True)
 class Declaration:
-    """Kernels that answer to the name `subject` will get a user's schedule on a `cpu` or `npu`."""
+    """Kernels that answer to the name `subject` will get a user's schedule on a kind of device."""
 
     subject: str
     device: str

@@ -54,7 +54,7 @@ class _Deal(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Spread(Primitive):
+class SpreadNest(Primitive):
     """Deal out the iterations of nested `loops` to a grid with so many `threads` along each.
 
     Each loop `i` becomes `i.0` over the rounds, `i.1` over the threads, and with `runs` `i.2` over
@@ -70,7 +70,7 @@ class Spread(Primitive):
     `partials`. For sums of floats that needs `reassociate`.
     """
 
-    name = "loop-spread"
+    name = "loop-spread-nest"
     loops: tuple[str, ...]
     threads: tuple[int, ...]
     runs: tuple[int, ...] = ()

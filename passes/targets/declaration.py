@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ...support.devices.spaces import HOST_SPACES, Spaces
 from ...support.errors import TegulaError, require, unknown
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ...support.devices.listing import DeviceInfo
     from ...support.tensors.elements import Array, Element
     from ..loop.schedule import Kernel
+    from .search_space import SearchSpace
 
 Operators: TypeAlias = "Mapping[str, Collection[str]] | Callable[[type[Contract]], Collection[str]]"
 
@@ -47,12 +48,18 @@ class Schedules:
     """Takes a kernel and the machine's description. None leaves it to the generic schedule."""
     covers: Callable[[Kernel], bool] = lambda _: True
     """Whether a kernel is of a kind that `apply` knows."""
-    space: Mapping[str, Sequence[int | str | bool]] = field(default_factory=dict[str, list[int]])
-    """The parameters that `tegula tune` tries for a matmul."""
     prepare: Callable[[Kernel, Cpu], Kernel] = lambda kernel, _: kernel
     """The steps that come first on a CPU, also where the generic schedule follows."""
     product_rate: Callable[[Cpu, Element, Element, int, int, int], float] = _even_rate
     """Multiply-adds in a cycle of that CPU's core, for factors of these types and for M, K, N."""
+    spaces: Sequence[SearchSpace] = ()
+    """What `tegula tune` tries. The first that takes an operator has it."""
+    device: str = ""
+    """The kind of device, for which users register schedules of their own."""
+    machine: Callable[[ModuleOp], Any] = lambda _: None
+    """The description that a schedule gets. Measured results are kept by its fields."""
+    places_last: bool = False
+    """Whether every kernel is meant for the device, although it is placed only once it is made."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,7 +19,11 @@ from ...driver.runner import Runner
 from ...driver.sources import read
 from ...passes.loop.tuning.store import DamagedResults, Results
 from ...passes.loop.tuning.tunables import Subject, subject_of, tunable_ops
+from ...passes.targets.declaration import Target
+from ...passes.targets.set_target import chosen_target
 from ...support.devices.cpu import available_cores, checked_threads, cpu_named
+from ...support.devices.listing import choice_for
+from ...support.devices.npu import NPUS
 from ...support.errors import TegulaError
 from ...support.tensors.elements import Element, TensorSpec
 from ...support.units import duration
@@ -37,7 +41,7 @@ from ..tuning.tuner import Tuner
 _PROBLEMS_SHOWN = 3
 
 
-def _ops(options: argparse.Namespace) -> list[Operation]:
+def _ops(options: argparse.Namespace, target: Target) -> list[Operation]:
     if options.source and options.source.endswith(".py"):
         load_extension(options.source)
         return [recipe.example.function for recipe in reversed(RECIPES) if recipe.example]
@@ -45,34 +49,49 @@ def _ops(options: argparse.Namespace) -> list[Operation]:
     if options.source:
         module = read(options.source, dims=by_name("--dim", options.dim))
     else:
-        (m, k, n), on_npu = options.matmul, options.target != "cpu"
+        (m, k, n), on_npu = options.matmul, target.name in NPUS
         element = Element.named(options.element or ("i8" if on_npu else "f32"))
         module = gemm_module(
             TensorSpec((m, k), element), TensorSpec((k, n), element), on_npu=on_npu
         )
-    passes = standard_pipeline(options.target, options.precision, options.cpu)
+    passes = standard_pipeline(target.name, options.precision, options.cpu, options.device)
     Runner().run(module, passes.stop(before="use-tuning"))
     return tunable_ops(module)
 
 
-def _subjects(options: argparse.Namespace) -> list[Subject]:
-    device = "cpu" if options.target == "cpu" else "npu"
-    ops = _ops(options)  # It may load the file that registers schedules.
-    found = (subject for op in ops if (subject := subject_of(op, registered_declarations())))
-    if subjects := list({each.key: each for each in found if each.device == device}.values()):
+def _target(options: argparse.Namespace) -> Target:
+    target = chosen_target(options.target, options.device)
+    if not target.schedules().device:
+        raise TegulaError(f"the target '{target.name}' has no schedules to tune")
+    if target.simulated and options.device:
+        raise TegulaError(f"'{target.name}' is tuned as it is described, without --device")
+    if (choice := choice_for(target.name, options.device)) in target.descriptions:
+        notes = ["choose one that 'tegula devices' lists"]
+        raise TegulaError(
+            f"'{choice}' only describes a device, so nothing can be timed on it", notes=notes
+        )
+    return target
+
+
+def _subjects(options: argparse.Namespace, target: Target) -> list[Subject]:
+    ops, own = _ops(options, target), target.schedules()  # A file may register schedules.
+    found = filter(None, (subject_of(op, registered_declarations(), target) for op in ops))
+    if subjects := list({each.key: each for each in found if each.device == own.device}.values()):
         return subjects
-    needs = "a matmul, or a schedule that is registered with a space"
+    operators = ", ".join(dict.fromkeys(name for each in own.spaces for name in each.operators))
+    needs = f"a schedule that is registered with a space, or one of these operators: {operators}"
     raise TegulaError(
-        f"there is nothing to tune for {options.target}: that needs {needs}", options.source
+        f"there is nothing to tune for {target.name}: that needs {needs}", options.source
     )
 
 
-def _setup(options: argparse.Namespace) -> Setup:
+def _setup(options: argparse.Namespace, target: Target) -> Setup:
     names: list[str] = list(options.load)
     if options.source and options.source.endswith(".py"):
         names.append(options.source)
     cpu, may_flush = options.cpu or "host", options.precision in ROUNDED_TO
-    return Setup(options.target, cpu, options.threads, files_of(names), may_flush)
+    device = choice_for(target.name, options.device) if target.devices else None
+    return Setup(target.name, cpu, device, options.threads, files_of(names), may_flush)
 
 
 def _resumed(subject: Subject, machine: str, restart: bool) -> Results:
@@ -87,7 +106,6 @@ def _search(
     options: argparse.Namespace, subjects: list[Subject], setup: Setup, pool: JobPool
 ) -> list[tuple[Results, int]]:
     """Each subject's results, and how many of its trials are from earlier runs."""
-    machine = pool.machine if options.target == "cpu" else options.target
     searches: list[tuple[Results, int]] = []
     with progress_bar() as progress:
         start, bar = time.monotonic(), progress.add_task("", total=options.seconds)
@@ -99,7 +117,7 @@ def _search(
 
         tuner = Tuner(pool, setup, options.timeout, show)
         for position, subject in enumerate(subjects):
-            results = _resumed(subject, machine, options.restart)
+            results = _resumed(subject, pool.machine, options.restart)
             searches.append((results, len(results.trials)))
             seconds_left = options.seconds - (time.monotonic() - start)
             tuner.tune(results, seconds_left / (len(subjects) - position), options.trials)
@@ -107,14 +125,15 @@ def _search(
 
 
 def main(options: argparse.Namespace) -> int:
-    measures, threads = options.target == "cpu", checked_threads(options.threads)
+    target, threads = _target(options), checked_threads(options.threads)
     if options.plot:
         new_figure(options.plot)
-    subjects, setup = _subjects(options), _setup(options)
+    subjects, setup = _subjects(options, target), _setup(options, target)
     if not options.scheduler and (reason := cpu_named(setup.cpu).why_not_here()):
         raise TegulaError(f"code for {setup.cpu} cannot be timed here: {reason}")
+    measures, name = not target.simulated, setup.machine
     processes = options.jobs or max(available_cores() // (threads if measures else 1), 1)
-    with open_pool(options.scheduler, processes, setup.cpu, measures=measures) as pool:
+    with open_pool(options.scheduler, processes, setup.cpu, measures=measures, name=name) as pool:
         searches = _search(options, subjects, setup, pool)
     maps = [heat_map.HeatMap.of(results) for results, _ in searches]
     facts = [_facts(*search) for search in searches]
@@ -130,7 +149,7 @@ def main(options: argparse.Namespace) -> int:
 
 def _facts(results: Results, resumed: int) -> dict[str, Any]:
     subject, best = results.subject, results.trials[results.best or ()]
-    clock = "simulated_seconds" if subject.device == "npu" else "seconds"
+    clock = "simulated_seconds" if subject.is_simulated else "seconds"
     trials = [
         {"parameters": x.parameters, clock: x.seconds, "speedup": x.speedup, "problem": x.problem}
         for x in (best, *results.trials.values())

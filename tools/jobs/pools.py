@@ -1,5 +1,6 @@
 """Where jobs run: in local processes, or on a Dask cluster."""
 
+import functools
 import importlib
 from collections.abc import Callable, Generator
 from concurrent.futures import Future
@@ -18,7 +19,7 @@ _CONNECT_SECONDS = 15
 
 @dataclass(frozen=True)
 class JobPool:
-    """`machine` names the kind of CPU that its workers have."""
+    """`machine` names the kind of machine that its workers have."""
 
     submit: Callable[[Job[Any]], Future[Any]]
     size: Callable[[], int]
@@ -30,16 +31,16 @@ def own_machine(cpu: str) -> str:
 
 
 @contextmanager
-def _local_pool(count: int, cpu: str) -> Generator[JobPool]:
+def _local_pool(count: int, name: Callable[[], str]) -> Generator[JobPool]:
     processes = Processes(count)
     try:
-        yield JobPool(processes.submit, lambda: count, own_machine(cpu))
+        yield JobPool(processes.submit, lambda: count, name())
     finally:
         processes.stop()
 
 
 @contextmanager
-def _cluster_pool(address: str, cpu: str, *, measures: bool) -> Generator[JobPool]:
+def _cluster_pool(address: str, name: Callable[[], str], *, measures: bool) -> Generator[JobPool]:
     """Dask runs a job again elsewhere if its worker dies."""
     try:
         distributed: Any = importlib.import_module("distributed")
@@ -52,11 +53,13 @@ def _cluster_pool(address: str, cpu: str, *, measures: bool) -> Generator[JobPoo
     with client:
         try:
             client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
-            machines = sorted(set(client.run(own_machine, cpu).values()))
+            machines = sorted(set(client.run(name).values()))
         except (OSError, ImportError) as error:
             raise TegulaError(f"the cluster needs workers with Tegula: {error}", address) from None
         if measures and len(machines) > 1:
-            raise TegulaError(f"the workers have different CPUs: {', '.join(machines)}", address)
+            raise TegulaError(
+                f"the workers have different machines: {', '.join(machines)}", address
+            )
         executor = client.get_executor(pure=False)
         try:
             yield JobPool(
@@ -69,9 +72,18 @@ def _cluster_pool(address: str, cpu: str, *, measures: bool) -> Generator[JobPoo
 
 
 def open_pool(
-    scheduler: str | None, processes: int, cpu: str, *, measures: bool
+    scheduler: str | None,
+    processes: int,
+    cpu: str,
+    *,
+    measures: bool,
+    name: Callable[[], str] | None = None,
 ) -> AbstractContextManager[JobPool]:
-    """On this `scheduler`'s cluster, or else local. If it `measures`, its CPUs must be alike."""
+    """On this `scheduler`'s cluster, or else local. If it `measures`, its machines must be alike.
+
+    A worker tells its machine by calling `name`. By default that is the name of its CPU.
+    """
+    name = name or functools.partial(own_machine, cpu)
     if scheduler:
-        return _cluster_pool(scheduler, cpu, measures=measures)
-    return _local_pool(processes, cpu)
+        return _cluster_pool(scheduler, name, measures=measures)
+    return _local_pool(processes, name)

@@ -14,12 +14,14 @@ from xdsl.dialects.builtin import DictionaryAttr, ModuleOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
-from ....dialects.program.module import DEVICE, TARGET, target_cpu
+from ....dialects.program.module import DEVICE
 from ....support.devices.cpu import Cpu
 from ....support.errors import TegulaError
-from ....support.ir.records import get_text, to_attribute
+from ....support.ir.records import to_attribute
 from ....support.ir.watching import remark
 from ....support.storage.files import cache_directory, decode, read_bytes, write_to_cache
+from ...targets.declaration import Target
+from ...targets.destinations import destination, target_of
 from ..schedule_catalog import Choice, Declaration, declarations
 from .tunables import Point, Subject, subject_of, tunable_ops
 
@@ -49,12 +51,17 @@ class TunedCandidate:
         return dataclasses.replace(trial, parameters=dict(trial.parameters))
 
 
-def machine_name(cpu: Cpu) -> str:
+def machine_name(description: Any) -> str:
     """The name by which measured results are kept. It is the same for machines of one kind."""
-    facts = dataclasses.asdict(cpu)
-    del facts["extensions"]  # Results outlive a change in what the system permits.
+    facts = dataclasses.asdict(description)
+    facts.pop("extensions", None)  # Results outlive a change in what the system permits.
     digest = hashlib.sha256(json.dumps(facts).encode()).hexdigest()
-    return f"{''.join(filter(str.isalnum, cpu.name))}-{digest[:8]}"
+    return f"{''.join(filter(str.isalnum, description.name))}-{digest[:8]}"
+
+
+def machine_of(target: Target, module: ModuleOp) -> str:
+    """That of this back end's results, for the device that the module describes."""
+    return target.name if target.simulated else machine_name(target.schedules().machine(module))
 
 
 def tuning_directory() -> Path:
@@ -110,16 +117,14 @@ class Results:
     def best(self) -> Point | None:
         scores, defaults = self.scores, (0,) * len(self.subject.space)
         if defaults in scores:
-            noise = _NOISE if self.subject.device == "cpu" else 0  # A simulation has none.
+            noise = 0 if self.subject.is_simulated else _NOISE
             scores[defaults] = 1 + noise + 1e-9
         return max(scores, key=scores.__getitem__, default=None)
 
 
-def _give_parameters(op: Operation, cpu: Cpu, npu: str, declared: Sequence[Declaration]) -> None:
-    if (subject := subject_of(op, declared)) is None:
-        return
+def _give_parameters(op: Operation, subject: Subject, machine: str) -> None:
     try:
-        best = Results(subject, machine_name(cpu) if subject.device == "cpu" else npu).load().best
+        best = Results(subject, machine).load().best
     except TegulaError as error:
         remark(op, f"{error.place} is not used: {error.message}")
         return
@@ -135,8 +140,8 @@ def set_parameters(op: Operation, subject: Subject, parameters: dict[str, Choice
 def with_tuned_parameters(
     kernel: func.FuncOp, cpu: Cpu, declared: Sequence[Declaration]
 ) -> func.FuncOp:
-    if tuning_directory().is_dir():
-        _give_parameters(kernel := kernel.clone(), cpu, "", declared)
+    if tuning_directory().is_dir() and (subject := subject_of(kernel, declared)):
+        _give_parameters(kernel := kernel.clone(), subject, machine_name(cpu))
     return kernel
 
 
@@ -148,8 +153,10 @@ class UseTuning(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         ops = tunable_ops(op) if tuning_directory().is_dir() else []
-        declared = declarations(op)
+        declared, target = declarations(op), target_of(op)
         # Products of several shapes share one tiling, as a reload costs more than tuning gains.
         shapes = {each.operand_types for each in ops if DEVICE in each.attributes}
         for each in (x for x in ops if len(shapes) == 1 or DEVICE not in x.attributes):
-            _give_parameters(each, target_cpu(op), get_text(op, TARGET) or "", declared)
+            back_end = destination(each, target)
+            if back_end and (subject := subject_of(each, declared, target)):
+                _give_parameters(each, subject, machine_of(back_end, op))

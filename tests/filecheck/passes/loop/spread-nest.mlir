@@ -1,6 +1,6 @@
-// RUN: %refusals --check-each -p 'loop-spread{loops=i,j threads=2,4 runs=1,2 to=threads}' | filecheck %s
+// RUN: %refusals --check-each -p 'loop-spread-nest{loops=i,j threads=2,4 runs=1,2 to=threads}' | filecheck %s
 
-// fires: loop-spread
+// fires: loop-spread-nest
 // CHECK-LABEL: @copy
 // CHECK-NEXT:    tile.for %i.1 to 2 bind threads {
 // CHECK-NEXT:      tile.for %j.1 to 4 bind threads {
@@ -38,7 +38,7 @@ func.func @row_peaks(%x: memref<5x15xf32>, %y: memref<5xf32>) {
 
 // -----
 
-// declines: loop-spread
+// declines: loop-spread-nest
 func.func @row_sums(%x: memref<5x16xf32>, %y: memref<5xf32>) {
   tile.for %i to 5 {
     // expected-error @below {{cannot spread 'j': the store to %y[i] rounds, so pass reassociate=True}}
