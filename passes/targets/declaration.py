@@ -82,7 +82,7 @@ class Target:
     load: Loader | None = None
     """Takes what `compile` gave, perhaps from a file. Gives the `Device`, and the kernels on it."""
     schedules: Callable[[], Schedules] = lambda: Schedules(lambda *_, **__: None)
-    """Imports them on demand. Only `cpu` and the NPUs are asked; others use `stages`."""
+    """Imports them on demand. A back end of another package uses `stages` instead."""
     bindings: Sequence[str] = HOST_SPACES.bindings
     """What the loops of its kernels may be bound to."""
     memory_spaces: Sequence[str] = HOST_SPACES.memory_spaces

@@ -11,7 +11,13 @@ import pytest
 from harness import graph_module, run, tegula_command, tegula_opt
 
 import tegula
+from tegula.dialects.ccuo.ops import OperatorOp
+from tegula.passes.loop.tuning.store import Results, TunedCandidate, machine_name
+from tegula.passes.loop.tuning.tunables import subject_of
+from tegula.passes.targets.lookup import target_named
 from tegula.support.corrections.printer import to_text
+from tegula.support.devices.gpu import Gpu
+from tegula.support.ir.rewriting import ops_in
 from tegula.tools.tuning.search import next_point
 
 BIN = Path(sys.executable).parent
@@ -115,12 +121,30 @@ def test_a_search_resumes_and_a_compile_takes_its_best(folder):
         (["plain.mlir"], "there is nothing to tune for cpu"),
         (["--matmul", "8,8,8", "--plot", "map.gif"], "a plot is a .png"),
         (["--matmul", "8,8,8", "--cpu", "x86-64-windows"], "cannot be timed here"),
+        (["--matmul", "8,8,8", "--target", "gpu", "--device", "sm_80"], "only describes a device"),
+        (["--matmul", "8,8,8", "--target", "reference"], "has no schedules to tune"),
+        (["--matmul", "8,8,8", "--target", "gpus"], "unknown target 'gpus'"),
     ],
 )
 def test_a_search_that_cannot_work_does_not_start(arguments, message, folder):
     (folder / "plain.mlir").write_text(to_text(graph_module(lambda x: x + x, "4xf32")))
     outcome = tegula_command("tune", *arguments)
     assert outcome.status == 1 and message in outcome.err
+
+
+def test_a_gpu_uses_the_results_for_its_own_description(folder):
+    module = graph_module(lambda x: x.op("softmax", axis=1), "3x512xf32")
+    (folder / "m.mlir").write_text(to_text(module))
+    subject = subject_of(ops_in(module, OperatorOp)[0], [], target_named("gpu"))
+    results, parameters = Results(subject, machine_name(Gpu())), {"threads": 32, "lanes": 2}
+    results.record(subject.point(parameters), TunedCandidate(parameters, 1e-6, 2.0))
+    for pipeline, is_used in (
+        ("gpu{device=generic}", True),
+        ("gpu{device=sm_80}", False),
+        ("cpu", False),
+    ):
+        text = tegula_opt("m.mlir", "-p", pipeline, "--stop-before", "plan-memory").out
+        assert ("gpu.threads = 32 " in text, "tile.parameters" in text) == (is_used, is_used)
 
 
 @pytest.mark.full
