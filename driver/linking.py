@@ -3,6 +3,7 @@
 import dataclasses
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -12,6 +13,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.utils.hints import isa
 
 from ..backends.reference.programs import GraphProgram, interpreting
+from ..backends.runtime.device_executor import COPY, DeviceExecutor
 from ..backends.runtime.host import (
     BINDER,
     COPIER,
@@ -24,11 +26,11 @@ from ..backends.runtime.host import (
 from ..backends.runtime.plan import Executor, Plan, Routine, Step
 from ..backends.runtime.programs import Runnable
 from ..backends.runtime.report import Launch
-from ..backends.runtime.slots import Slot, root_slot
+from ..backends.runtime.slots import ArenaKey, Slot, root_slot
 from ..backends.runtime.streams import RECORD, WAIT, routine_of
 from ..backends.runtime.threads import CpuExecutor
 from ..dialects.program.clusters import cluster_of
-from ..dialects.program.module import DEVICE, TARGET, is_graph, target_cpu, updated_inputs
+from ..dialects.program.module import (CHOSEN_DEVICE, DEVICE, TARGET, is_graph, target_cpu, updated_inputs)
 from ..dialects.task import ops as task
 from ..dialects.task.control import IfOp, WhileOp
 from ..dialects.task.events import RecordOp, WaitOp
@@ -36,6 +38,7 @@ from ..dialects.task.exchanges import ExchangeOp, ReceiveOp, SendOp, TransferOp
 from ..dialects.task.sizes import BindSizeOp, bound_names
 from ..dialects.task.temporaries import supports_in
 from ..dialects.task.workload import INSTRUCTIONS, bytes_touched, instructions_in, operations_of
+from ..passes.reserved_names import DISPLACED, RESERVED_NAMES
 from ..passes.targets.declaration import Target
 from ..support.devices.cluster import Cluster
 from ..support.devices.cpu import Cpu
@@ -45,12 +48,13 @@ from ..support.ir.ir_types import spec_of
 from ..support.ir.locations import error_at, nodes_of, source_location
 from ..support.ir.records import get_text
 from ..support.ir.rewriting import ops_in
+from ..support.maths.stream_ordering import HOST
 from ..support.sizes import is_static
 from ..support.sizes.evaluation import last_bound
 from ..support.sizes.guards import Assumptions
 from ..support.storage.versions import SCHEMA_VERSION
 from ..support.tensors.elements import Array
-from .registry import OWN_TARGETS, added_patterns, target_named
+from .registry import added_patterns, target_named
 
 if TYPE_CHECKING:
     from ..dialects.aie.array import DeviceOp
@@ -71,7 +75,10 @@ def link(module: ModuleOp, entry: func.FuncOp, *, native: bool, threads: int = 1
     sequences = [callee for callee in launched if callee.name == _SEQUENCE]
     executors: _Executors = {}
     if native and (placed := [kernel for kernel in kernels if _back_end_of(kernel)]):
-        theirs = _linked_by(target_named(get_text(module, TARGET) or ""), placed)
+        target = target_named(get_text(module, TARGET) or "")
+        if target.load and not task.has_streams(entry):
+            return link(*_with_streams(module, entry), native=True, threads=threads)
+        theirs = _linked_by(target, placed, get_text(module, CHOSEN_DEVICE))
         executors.update(((k, s), (theirs, n)) for n, k in enumerate(placed) for s in streams[k])
         kernels = [kernel for kernel in kernels if kernel not in placed]
     used: dict[func.FuncOp, tuple[str, ...]] = {}
@@ -91,22 +98,41 @@ def link(module: ModuleOp, entry: func.FuncOp, *, native: bool, threads: int = 1
 
 
 def _back_end_of(kernel: Operation) -> str | None:
-    """The target, if that is another package's and `negotiate` has placed the kernel on it."""
+    """The name of its device, if it is placed on a target that links or compiles it."""
     device, module = get_text(kernel, DEVICE), kernel.parent_op()
-    is_theirs = module and device not in OWN_TARGETS and device == get_text(module, TARGET)
-    return device if is_theirs else None
+    target = get_text(module, TARGET) or "" if module else ""
+    is_placed = device not in RESERVED_NAMES and device == target.removeprefix(DISPLACED)
+    return device if is_placed else None
 
 
-def _linked_by(target: Target, kernels: Sequence[func.FuncOp]) -> Executor:
+def _with_streams(module: ModuleOp, entry: func.FuncOp) -> tuple[ModuleOp, func.FuncOp]:
+    """A copy of a program from before `assign-streams`, without which no device has its operands."""
+    from ..passes.task.assign_streams import assign_streams
+
+    copy = module.clone()
+    program = next(x for x in task.programs(copy) if x.sym_name == entry.sym_name)
+    assign_streams(program)
+    if not task.has_streams(program):
+        raise error_at(entry, f"the kernels of '{get_text(module, TARGET)}' are not on its stream")
+    return copy, program
+
+
+def _linked_by(target: Target, kernels: Sequence[func.FuncOp], choice: str | None) -> Executor:
     target.require_schema(SCHEMA_VERSION)
-    if not target.link:
-        raise error_at(kernels[0], f"'{target.name}' links no kernels, but this is placed on it")
     try:
-        return PythonExecutor(list(map(target.link, kernels)))
+        if target.link:
+            return PythonExecutor(list(map(target.link, kernels)))
+        if target.compile and target.load:
+            name, code = target.device_name, target.compile(kernels)
+            executor = DeviceExecutor(name, code, target.load, choice, simulated=target.simulated)
+            with suppress(TegulaError):  # The code may be meant for a file. A call says it again.
+                executor.loaded()
+            return executor
     except TegulaError:
         raise
     except Exception as error:
         raise crash(f"the back end '{target.name}'", error) from error
+    raise error_at(kernels[0], f"'{target.name}' links no kernels, but this is placed on it")
 
 
 def _native(kernels: Sequence[func.FuncOp], cpu: Cpu, threads: int) -> Executor:
@@ -150,6 +176,8 @@ class _Tables:
         self, executors: _Executors, host: str, instructions: Mapping[func.FuncOp, tuple[str, ...]]
     ) -> None:
         self._executors, self._host = executors, host
+        linked = (executor for executor, _ in executors.values())
+        self._device = next((x for x in linked if isinstance(x, DeviceExecutor)), None)
         self._slots: list[Slot] = []
         self._numbers: dict[SSAValue, int] = {}
         self._sizes: dict[str, int] = {}
@@ -177,7 +205,10 @@ class _Tables:
 
     def _add(self, buffer: SSAValue, slot: Slot) -> None:
         self._numbers[buffer] = len(self._slots)
-        self._slots.append(slot)
+        is_on_device = self._device and task.device_of(buffer) == self._device.name
+        self._slots.append(
+            dataclasses.replace(slot, device=task.device_of(buffer)) if is_on_device else slot
+        )
 
     def _size_slot(self, name: str) -> int:
         if name not in self._sizes:
@@ -205,10 +236,10 @@ class _Tables:
                 raise error_at(op, f"'{op.name}' cannot be part of a task program")
 
     def _stack(self, block: Block) -> None:
-        arenas = defaultdict[int | str, list[task.AllocOp]](list)
+        arenas = defaultdict[ArenaKey, list[task.AllocOp]](list)
         for alloc in ops_in(block, task.AllocOp):
             if alloc.stacked is not None:
-                arenas[self._slots[self._numbers[alloc.result]].where].append(alloc)
+                arenas[self._slots[self._numbers[alloc.result]].arena].append(alloc)
         for alloc, below in supports_in(block, list(arenas.values())).items() if arenas else ():
             number, above = self._numbers[alloc.result], [self._numbers[x.result] for x in below]
             self._slots[number] = dataclasses.replace(self._slots[number], above=tuple(above))
@@ -234,6 +265,9 @@ class _Tables:
             moved = 2 * spec_of(op.source).nbytes
             origin = source_location(op), (), nodes_of(op)
             launch = Launch("copy", (), self._host, 1, *origin, bytes=moved, stream=op.stream)
+            if self._device and any(self._slots[number].device != HOST for number in slots):
+                launch = dataclasses.replace(launch, device=self._device.name)
+                return Step(self._device, COPY, slots, launch, writes=1)
             return Step(COPIER, 0, slots, launch, writes=1)
         if isinstance(op, ExchangeOp | SendOp | ReceiveOp):
             slots = tuple(self._numbers[buffer] for buffer in (*op.reads, *op.writes))
@@ -264,6 +298,9 @@ class _Tables:
             op.stream,
         )
         executor, number = self._executors[callee, op.stream]
+        if self._device and (executor is self._device) != (op.stream == self._device.name):
+            placed = f"{op.callee} is a kernel of '{launch.device}'"
+            raise error_at(op, f"{placed}, so it cannot run on the stream '{op.stream}'")
         names = executor.code.exports.sizes_of(number) if isinstance(executor, CpuExecutor) else ()
         sizes = tuple(map(self._size_slot, names))
         return Step(executor, number, slots, launch, writes=len(op.writes), sizes=sizes)

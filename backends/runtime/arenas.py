@@ -1,5 +1,6 @@
 """Memory for a run's temporaries, which follows the sizes of the calls."""
 
+from abc import ABC, abstractmethod
 from collections import deque
 
 from ...support.errors import TegulaError
@@ -12,29 +13,32 @@ _SLACK = 4  # Nor is this many times the need of all recent calls kept.
 _HEADROOM = 4  # An arena that must grow takes a quarter more, since the next call may again.
 
 
-class GrowingArena:
+class GrowingArena(ABC):
     """Calls reuse it, since fresh pages would fault."""
 
     def __init__(self) -> None:
         self._needs = deque[int](maxlen=_CALLS_REMEMBERED)
         self._need = 0
-        self._allocate(0)
+        self._resize(0)
 
+    @abstractmethod
     def _allocate(self, size: int) -> None:
-        self.memory = aligned_bytes(size)
-        self.address, self._size = address_of(self.memory), size
+        """Replace its memory."""
 
-    def reserve(self, size: int) -> int:
-        """Gives its address. What it held is lost if it must grow."""
+    def _resize(self, size: int) -> None:
+        self._allocate(size)
+        self._size = size
+
+    def reserve(self, size: int) -> None:
+        """What it held is lost if it must grow."""
         self._need = size
         if size > self._size:
             headroom = size // _HEADROOM if self._size else 0
-            self._allocate(0)
+            self._resize(0)
             try:
-                self._allocate(size + headroom)
+                self._resize(size + headroom)
             except TegulaError:
-                self._allocate(size)
-        return self.address
+                self._resize(size)
 
     def trim(self) -> bool:
         """After each call. Whether it has given its memory back."""
@@ -43,6 +47,12 @@ class GrowingArena:
         needs.append(need)
         if is_spike or (self._size > _ALWAYS_KEPT and self._size > _SLACK * max(needs)):
             self._need = 0
-            self._allocate(0)
+            self._resize(0)
             return True
         return False
+
+
+class HostArena(GrowingArena):
+    def _allocate(self, size: int) -> None:
+        self.memory = aligned_bytes(size)
+        self.address = address_of(self.memory)

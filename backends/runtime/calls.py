@@ -8,11 +8,9 @@ import struct
 import threading
 from collections.abc import Callable, Sequence
 
-from ...support.devices.abi import CHECK_BITS
 from ...support.devices.cpu import host_cpu
-from ...support.errors import TegulaError, out_of_range
-from ...support.sizes import evaluated
-from ...support.sizes.text import parse_size
+from ...support.errors import TegulaError
+from .failures import failed_check, launch_error
 from .objects import Exports, linked, machine_code
 from .report import Launch
 from .stacks import STACK_BYTES, THIS_THREAD
@@ -113,14 +111,5 @@ class LinkedCode:
     def failure(
         self, kernel: int, status: int, launch: Launch | None = None, arguments: Sequence[int] = ()
     ) -> TegulaError:
-        """A kernel is shared, and its checks have the locations of the first launch to need it."""
-        check = self.exports.checks[kernel][status % (1 << CHECK_BITS) - 1]
         sizes = dict(zip(self.exports.sizes_of(kernel)[::-1], arguments[::-1], strict=False))
-        extent = evaluated(parse_size(str(check.extent)), sizes)
-        message = check.message or out_of_range(status >> CHECK_BITS, extent)
-        location = check.place or ""
-        if launch is None or any(location == x or location.endswith(repr(x)) for x in launch.nodes):
-            return TegulaError(message, check.place)
-        is_fused = len(launch.nodes) > 1
-        notes = [f"its kernel does the work of {', '.join(launch.nodes)}"] if is_fused else []
-        return TegulaError(message, launch.origin or check.place, notes)
+        return launch_error(launch, *failed_check(self.exports.checks[kernel], status, sizes))

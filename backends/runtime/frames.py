@@ -2,18 +2,21 @@
 
 from array import array as NativeArray
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import cast
 
 import numpy as np
 
+from ...support.maths.stream_ordering import HOST
 from ...support.sizes import evaluated
 from ...support.sizes.evaluation import FROM_INPUTS
 from ...support.tensors.arrays import address_of, allocated, from_bytes, poisoned, raw_bytes
-from ...support.tensors.elements import Array
-from .arenas import GrowingArena
-from .placement import ArenaKey, Placed, Placement
-from .slots import Slot, sources_of
+from ...support.tensors.elements import Array, TensorSpec
+from .arenas import GrowingArena, HostArena
+from .device_memory import Resident
+from .placement import Placed, Placement
+from .slots import ArenaKey, Slot, sources_of
 
 
 @dataclass
@@ -54,12 +57,9 @@ class _Arrays(dict[int, Array]):
         elif slot.kind == "constant":
             memory = self._constants[int(slot.where)][slot.offset :]
         else:
-            arena = self._arenas[slot.kind, slot.where]
+            arena = self._arenas[slot.arena]
             memory = arena.memory[self._addresses[number] - arena.address :]
-        spec = slot.spec
-        if not spec.is_static:
-            spec = spec.reshaped(evaluated(extent, self._sizes) for extent in spec.shape)
-        array = from_bytes(memory, spec)
+        array = from_bytes(memory, slot.spec_at(self._sizes))
         if source is None and not self._sizes:
             self.lasting[number] = array
         return array
@@ -74,21 +74,21 @@ class PlacedFrame(RunFrame):
         super().__init__(NativeArray("Q", [0] * len(slots)))
         self.slots, self._placements, self.poisons = slots, placements, False
         self.constants = [raw_bytes(np.require(x, requirements="A")) for x in constants]
-        self.arenas = defaultdict[ArenaKey, GrowingArena](GrowingArena)
+        self.arenas = defaultdict[ArenaKey, HostArena](HostArena)
         self.arrays = self._arrays = _Arrays(self)
         self._latest: dict[str, tuple[dict[str, int], Placed]] = {}
-        self._laid_out: dict[tuple[str, ArenaKey], tuple[int, Sequence[int]]] = {}
+        self._laid_out: dict[tuple[str, ArenaKey], tuple[object, Sequence[int]]] = {}
         self._inputs: list[tuple[int, int]] = []
         for number, (slot, source) in enumerate(zip(slots, sources_of(slots), strict=True)):
             if slot.kind == "constant":
                 self.addresses[number] = address_of(self.constants[int(slot.where)]) + slot.offset
-            elif slot.kind == "input" and source is None:
+            elif slot.kind == "input" and source is None and slot.device == HOST:
                 self._inputs.append((number, int(slot.where)))
 
-    def begin(self, inputs: Sequence[Array], sizes: Mapping[str, int]) -> None:
+    def begin(self, inputs: Sequence[Resident], sizes: Mapping[str, int]) -> None:
         arrays, addresses = self.arrays, self.addresses
         for number, position in self._inputs:
-            array = arrays[number] = inputs[position]
+            array = arrays[number] = cast(Array, inputs[position])
             addresses[number] = address_of(array)
         if sizes:
             self.sizes.update(sizes)
@@ -102,36 +102,63 @@ class PlacedFrame(RunFrame):
         self._place(name)
 
     def _place(self, name: str) -> None:
-        addresses, latest = self.addresses, self._latest.get(name)
+        latest = self._latest.get(name)
         placed = latest[1] if latest and latest[0] == self.sizes else self._rearranged(name)
         for number, spec in placed.fresh:
-            self.arrays[number], addresses[number] = allocated(spec)
-        for number, source, offset in placed.views:
-            addresses[number] = addresses[source] + offset
+            self._allocate(number, spec)
+        self._place_views(placed.views)
         if self.poisons:
             for number in self._placements[name].own:
                 if self.slots[number].kind in ("arena", "fresh", "stacked"):
-                    poisoned(self.arrays[number])
+                    self._poison(number)
+
+    def _allocate(self, number: int, spec: TensorSpec) -> None:
+        self.arrays[number], self.addresses[number] = allocated(spec)
+
+    def _place_views(self, views: Sequence[tuple[int, int, int]]) -> None:
+        addresses = self.addresses
+        for number, source, offset in views:
+            addresses[number] = addresses[source] + offset
+
+    def _poison(self, number: int) -> None:
+        poisoned(self.arrays[number])
+
+    def _lay_out(
+        self,
+        name: str,
+        key: ArenaKey,
+        height: int,
+        members: Sequence[tuple[int, int]],
+        offsets: Sequence[int],
+    ) -> None:
+        (arena := self.arenas[key]).reserve(height)
+        addresses, base = self.addresses, arena.address
+        if self._laid_out.pop((name, key), None) != (base, offsets):
+            for number, position in members:
+                addresses[number] = base + offsets[position]
+        self._laid_out[name, key] = base, offsets
+
+    def _all_arenas(self) -> Iterable[GrowingArena]:
+        return self.arenas.values()
 
     def _rearranged(self, name: str) -> Placed:
         """Sets what stays as it is while the sizes do."""
         placed, addresses = self._placements[name].at(self.sizes), self.addresses
         self._latest.pop(name, None)
-        for key, height, members, offsets in placed.arenas:
-            base = self.arenas[key].reserve(height)
-            if self._laid_out.pop((name, key), None) != (base, offsets):
-                for number, position in members:
-                    addresses[number] = base + offsets[position]
-            self._laid_out[name, key] = base, offsets
+        for arena in placed.arenas:
+            self._lay_out(name, *arena)
         for number, size in placed.sizes:
             addresses[number] = size
         self._latest[name] = dict(self.sizes), placed
         return placed
 
+    def output(self, number: int) -> Resident:
+        return self.arrays[number]
+
     def end(self) -> None:
         self.arrays.clear()
         if self.sizes:  # Without any, each run needs what the last one did.
             self.sizes.clear()
-            for arena in self.arenas.values():
+            for arena in self._all_arenas():
                 if arena.trim():
                     self._latest.clear()

@@ -3,8 +3,8 @@
 import graphlib
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from ...support.errors import TegulaError
 from ...support.maths.shapes import round_up
@@ -15,11 +15,9 @@ from ...support.sizes.size import size_of
 from ...support.tensors.arrays import ALIGNMENT
 from ...support.tensors.elements import TensorSpec
 from .guards import check_guards
-from .slots import Slot, sources_of
+from .slots import ArenaKey, Slot, sources_of
 
 MAX_RUN_BYTES = 1 << 40
-
-ArenaKey: TypeAlias = tuple[str, int | str]  # The `kind` and `where` of its slots.
 
 
 class Placed(NamedTuple):
@@ -35,6 +33,42 @@ class Placed(NamedTuple):
     @property
     def arena_bytes(self) -> int:
         return sum(height for _, height, _, _ in self.arenas)
+
+
+class _BufferStack:
+    """An arena's stacked buffers. Those alike in their size and in what they lie on are one layer.
+
+    `position_of` gives a size's position in a call's table.
+    """
+
+    def __init__(self, stacked: Mapping[int, Slot], position_of: Callable[[int], int]) -> None:
+        layers: dict[tuple[frozenset[int], int], int] = {}
+        layer_of: dict[int, int] = {}
+        order = graphlib.TopologicalSorter({n: slot.above for n, slot in stacked.items()})
+        for number in order.static_order():
+            below = frozenset(map(layer_of.__getitem__, stacked[number].above))
+            size = position_of(stacked[number].spec.nbytes)
+            layer_of[number] = layers.setdefault((below, size), len(layers))
+        self._layers = [(tuple(below), size) for below, size in layers]
+        self.members = list(layer_of.items())
+        self._layer_sizes = list({size for _, size in layers})
+        self._last: tuple[dict[int, int], list[int], int] = {}, [], 0
+
+    def floors(self, table: Sequence[int]) -> tuple[list[int], int]:
+        """Each layer's offset, and the height of all. Most steps of a decoder change neither."""
+        heights = {size: round_up(table[size], ALIGNMENT) for size in self._layer_sizes}
+        if (last := self._last)[0] == heights:
+            return last[1], last[2]
+        floors, tops = list[int](), list[int]()
+        for below, size in self._layers:
+            floor = 0
+            for layer in below:
+                if tops[layer] > floor:
+                    floor = tops[layer]
+            floors.append(floor)
+            tops.append(floor + heights[size])
+        self._last = heights, floors, (height := max(tops))
+        return floors, height
 
 
 class Placement:
@@ -61,10 +95,13 @@ class Placement:
             lambda: ([], set())
         )
         for number, slot in by_kind["arena"]:
-            members, ends = self._arenas[slot.kind, slot.where]
+            members, ends = self._arenas[slot.arena]
             members.append((number, self._position(slot.offset)))
             ends.add(self._position(slot.end))
-        self._stack(dict(by_kind["stacked"]))
+        stacked = defaultdict[ArenaKey, dict[int, Slot]](dict)
+        for number, slot in by_kind["stacked"]:
+            stacked[slot.arena][number] = slot
+        self._stacks = {key: _BufferStack(own, self._position) for key, own in stacked.items()}
         varying = [slots[number] for number in own if not slots[number].is_static]
         rooms = (
             slots[int(x.where)].spec.nbytes - x.end for _, x in by_kind["view"] if x.kind == "view"
@@ -81,36 +118,6 @@ class Placement:
 
     def _positions(self, sizes: Iterable[int]) -> tuple[int, ...]:
         return tuple(map(self._position, sizes))
-
-    def _stack(self, stacked: Mapping[int, Slot]) -> None:
-        """Buffers that are alike in their size and in what they lie on are placed as one."""
-        layers: dict[tuple[frozenset[int], int], int] = {}
-        layer_of: dict[int, int] = {}
-        order = graphlib.TopologicalSorter({n: slot.above for n, slot in stacked.items()})
-        for number in order.static_order():
-            below = frozenset(map(layer_of.__getitem__, stacked[number].above))
-            size = self._position(stacked[number].spec.nbytes)
-            layer_of[number] = layers.setdefault((below, size), len(layers))
-        self._layers = [(tuple(below), size) for below, size in layers]
-        self._stacked = list(layer_of.items())
-        self._layer_sizes = list({size for _, size in layers})
-        self._last_stack: tuple[dict[int, int], list[int], int] = {}, [], 0
-
-    def _floors(self, table: Sequence[int]) -> tuple[list[int], int]:
-        """Each layer's offset, and the height of all. Most steps of a decoder change neither."""
-        heights = {size: round_up(table[size], ALIGNMENT) for size in self._layer_sizes}
-        if (last := self._last_stack)[0] == heights:
-            return last[1], last[2]
-        floors, tops = list[int](), list[int]()
-        for below, size in self._layers:
-            floor = 0
-            for layer in below:
-                if tops[layer] > floor:
-                    floor = tops[layer]
-            floors.append(floor)
-            tops.append(floor + heights[size])
-        self._last_stack = heights, floors, (height := max(tops))
-        return floors, height
 
     def at(self, sizes: Mapping[str, int]) -> Placed:
         """Refuses sizes that the program cannot run."""
@@ -133,10 +140,9 @@ class Placement:
             (key, max(map(table.__getitem__, ends)), members, table)
             for key, (members, ends) in self._arenas.items()
         ]
-        if self._stacked:
-            floors, height = self._floors(table)
-            first = self._slots[self._stacked[0][0]]
-            arenas.append(((first.kind, first.where), height, self._stacked, floors))
+        for key, stack in self._stacks.items():
+            floors, height = stack.floors(table)
+            arenas.append((key, height, stack.members, floors))
         fresh = [
             (number, spec.reshaped(map(table.__getitem__, shape)) if shape else spec)
             for number, spec, shape in self._fresh
@@ -163,7 +169,7 @@ class Placement:
             raise TegulaError(f"{next(filter(None, causes))}{_at(sizes)}")
 
     def _why_impossible(self, slot: Slot, sizes: Mapping[str, int]) -> str | None:
-        spec = slot.spec.reshaped(evaluated(extent, sizes) for extent in slot.spec.shape)
+        spec = slot.spec_at(sizes)
         if min(spec.shape, default=0) < 0:
             return f"an extent cannot be negative, but {slot.spec} would be {spec}"
         if max(spec.nbytes, _span(spec.shape)) > MAX_RUN_BYTES:

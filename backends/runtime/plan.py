@@ -7,15 +7,18 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Protocol
+from typing import Protocol, cast
 
 from ...dialects.program.signature import Port, sizes_of
 from ...support.errors import TegulaError
+from ...support.maths.stream_ordering import HOST
 from ...support.sizes import evaluated, is_static, typical
 from ...support.sizes.evaluation import FROM_INPUTS
 from ...support.sizes.guards import DEFAULT_TYPICAL, Assumptions, NeedsAnotherProgram, assuming
 from ...support.tensors.arrays import address_of
 from ...support.tensors.elements import Array
+from .device_frames import DeviceFrame, LinkedDevice
+from .device_memory import DeviceArray, DeviceMemory, Resident, on_host
 from .frames import PlacedFrame, RunFrame
 from .placement import placements_of
 from .report import Launch, Timing
@@ -87,7 +90,12 @@ class Plan:
     assumptions: Assumptions = field(default_factory=Assumptions)
 
     def __post_init__(self) -> None:
-        slots, steps = self.slots, _leaves(self.routine.steps)
+        slots, steps = self.slots, list(_leaves(self.routine.steps))
+        on_device = [step for step in steps if isinstance(step.executor, LinkedDevice)]
+        self.device = cast(LinkedDevice, on_device[0].executor) if on_device else None
+        roots = (root_slot(slots, number) for step in on_device for number in step.slots)
+        self._uploaded = {int(slot.where) for slot in roots if slot.kind == "constant"}
+        self._resident = {x.where for x in slots if x.kind == "input" and x.device != HOST}
         bound = [str(slots[x.sizes[0]].where) for x in steps if x.launch.kernel == BIND_SIZE]
         self._placements = placements_of(slots, self.assumptions.guards, bound)
         inputs = {x.where: x.spec for x in reversed(slots) if x.kind == "input"}
@@ -118,6 +126,11 @@ class Plan:
     def weight_bytes(self) -> int:
         return sum(constant.nbytes for constant in self.constants)
 
+    def homes(self) -> list[DeviceMemory | None]:
+        """Where `run_resident` takes each input: in a device's memory, or else in the host's."""
+        memory = self.device and self.device.memory()
+        return [memory if n in self._resident else None for n in range(len(self._inputs))]
+
     def run(
         self, inputs: Sequence[Array], timed: bool = False, sizes: Mapping[str, int] | None = None
     ) -> tuple[list[Array], list[Timing]]:
@@ -125,14 +138,33 @@ class Plan:
 
         `sizes` are the values of the names in their shapes, if the caller has found those already.
         """
+        if not self.device:
+            return cast(tuple[list[Array], list[Timing]], self.run_resident(inputs, timed, sizes))
+        pairs = zip(inputs, self.homes(), strict=True)
+        placed = [home.holding(array) if home else array for array, home in pairs]
+        outputs, timings = self.run_resident(placed, timed, sizes)
+        return list(map(on_host, outputs)), timings
+
+    def _frame(self) -> PlacedFrame:
+        memory = self.device and self.device.memory()
+        try:
+            return self._idle.get_nowait()
+        except queue.Empty:
+            layout = self.slots, self.constants, self._placements
+        return DeviceFrame(*layout, memory, self._uploaded) if memory else PlacedFrame(*layout)
+
+    def run_resident(
+        self,
+        inputs: Sequence[Resident],
+        timed: bool = False,
+        sizes: Mapping[str, int] | None = None,
+    ) -> tuple[list[Resident], list[Timing]]:
+        """The inputs are in their `homes`, and the outputs stay where the program leaves them."""
         if sizes is None:
-            sizes = sizes_of(self._inputs, inputs) if self._has_names else {}
+            sizes = sizes_of(self._inputs, cast(Sequence[Array], inputs)) if self._has_names else {}
         if self._updated:
             inputs = _safe_to_write(inputs, self._updated)
-        try:
-            frame = self._idle.get_nowait()
-        except queue.Empty:
-            frame = PlacedFrame(self.slots, self.constants, self._placements)
+        frame = self._frame()
         frame.timed, frame.poisons = timed, self.poisons
         try:
             frame.begin(inputs, sizes)
@@ -146,7 +178,7 @@ class Plan:
             if self._updated:  # It is too late to start again.
                 raise TegulaError(unmet.message, unmet.place, unmet.notes) from None
             raise
-        outputs = list(map(frame.arrays.__getitem__, self.outputs))
+        outputs = list(map(frame.output, self.outputs))
         for timing in timings if frame.sizes else ():
             timing.launch = _launch_at(
                 timing.launch, functools.partial(evaluated, values=frame.sizes)
@@ -156,13 +188,14 @@ class Plan:
         return outputs, timings
 
 
-def _safe_to_write(inputs: Sequence[Array], updated: Collection[int]) -> list[Array]:
+def _safe_to_write(inputs: Sequence[Resident], updated: Collection[int]) -> list[Resident]:
     """With a copy for each updated input that is read-only, or shares memory with another."""
-    unsafe = {number for number in updated if not inputs[number].flags.writeable}
+    arrays = {n: x for n, x in enumerate(inputs) if not isinstance(x, DeviceArray)}
+    unsafe = {n for n in updated if n in arrays and not arrays[n].flags.writeable}
     reach, furthest = 0, -1
-    for address, number in sorted((address_of(x), n) for n, x in enumerate(inputs) if x.size):
+    for address, number in sorted((address_of(x), n) for n, x in arrays.items() if x.size):
         if address < reach:
             unsafe.update(n for n in (number, furthest) if n in updated)
-        if address + inputs[number].nbytes > reach:
-            reach, furthest = address + inputs[number].nbytes, number
-    return [array.copy() if number in unsafe else array for number, array in enumerate(inputs)]
+        if address + arrays[number].nbytes > reach:
+            reach, furthest = address + arrays[number].nbytes, number
+    return [arrays[n].copy() if n in unsafe else array for n, array in enumerate(inputs)]

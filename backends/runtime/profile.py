@@ -42,7 +42,7 @@ class Layer:
             sum(x.dram for x in parts),
             sum(x.dispatch for x in parts),
             sum(x.configure_seconds for x in timings),
-            sum(x.seconds for x in timings if not x.simulated),
+            sum(x.seconds for x in timings if not (x.simulated or x.on_device)),
             tuple(dict.fromkeys(kind for x in parts for kind in x.assumed)),
         )
 
@@ -126,7 +126,12 @@ class Profile:
 
     @property
     def host_seconds(self) -> float:
-        return sum(timing.seconds for timing in self.timings if not timing.simulated)
+        return sum(x.seconds for x in self.timings if not (x.simulated or x.on_device))
+
+    @property
+    def device_seconds(self) -> float:
+        """Of a device's kernels and copies, as it has measured them."""
+        return sum(x.seconds for x in self.timings if x.on_device and not x.simulated)
 
     @property
     def simulated_seconds(self) -> float:

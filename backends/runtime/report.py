@@ -15,7 +15,7 @@ class Launch:
     """One call of a kernel in a run.
 
     Tier 1 is NumPy, tier 2 a portable kernel with the generic schedule, and tier 3 a back end's own
-    schedule. `device` is `reference`, `cpu` or a simulated NPU. `origin` is a line or a node,
+    schedule. `device` is `reference`, `cpu` or a back end's. `origin` is a line or a node,
     and `nodes` are all those that were fused into it. `operations` are its contracts' counts, and
     `bytes` the most of its operands that it touches.
     """
@@ -48,7 +48,7 @@ class ArrayTime:
 
 @dataclass(slots=True)
 class Timing:
-    """The time of one launch: measured on the host, or else simulated.
+    """The time of one launch: measured, or else simulated.
 
     `configure_seconds` is the simulated time, besides `seconds`, to load the launch's design first.
     """
@@ -65,6 +65,8 @@ class Timing:
     """The parts of a simulated time."""
     overlap: float = 0
     """How long before the end of all earlier launches it starts, as it can on another stream."""
+    on_device: bool = False
+    """Whether it is the time of a device with memory of its own, by that device's clock."""
 
     @property
     def duration(self) -> float:

@@ -1,11 +1,14 @@
 """The buffers of a program as plain data: where each lies, and what it holds."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeAlias
 
-from ...support.sizes import Size, is_static, larger
+from ...support.maths.stream_ordering import HOST
+from ...support.sizes import Size, evaluated, is_static, larger
 from ...support.tensors.elements import I64, TensorSpec
+
+ArenaKey: TypeAlias = tuple[str, int | str, str]  # The `kind`, `where` and `device` of its slots.
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,9 @@ class Slot:
     - `stacked`: the size from data that its arena waits for, or "". It lies `above` other slots.
     - `view`: an earlier slot. A static view of a static buffer has the kind of that instead.
     - `size`: a name. This is no buffer: in place of an address, kernels get that size.
+
+    Its `device` is the host, unless it is in the memory of an `Accelerator`. A constant is the
+    host's, and is uploaded if a device uses it.
     """
 
     spec: TensorSpec
@@ -25,10 +31,19 @@ class Slot:
     where: int | str
     offset: int = 0
     above: tuple[int, ...] = ()
+    device: str = HOST
 
     @staticmethod
     def of_size(name: str) -> "Slot":
         return Slot(TensorSpec((), I64), "size", name)
+
+    def spec_at(self, sizes: Mapping[str, int]) -> TensorSpec:
+        spec = self.spec
+        return spec if spec.is_static else spec.reshaped(evaluated(x, sizes) for x in spec.shape)
+
+    @property
+    def arena(self) -> ArenaKey:
+        return self.kind, self.where, self.device
 
     @property
     def end(self) -> int:

@@ -1,11 +1,18 @@
-"""Runs steps on their streams: the host's in the calling thread, and each other in its own."""
+"""Runs steps on their streams.
+
+The host's runs in the calling thread. Each other is a queue of a device, or else has a thread.
+"""
 
 import threading
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import groupby
+from typing import Any
 
+from ...support.errors import TegulaError
 from ...support.maths.stream_ordering import HOST
+from .device_executor import DeviceExecutor
+from .device_frames import DeviceFrame
 from .frames import RunFrame
 from .plan import Routine, Step
 from .report import Timing, starts_of
@@ -23,6 +30,8 @@ RECORD, WAIT = _EventMarker(), _EventMarker()
 
 def routine_of(steps: Sequence[Step]) -> Routine:
     """Steps that are all the host's cost no thread and no event."""
+    if any(isinstance(step.executor, DeviceExecutor) for step in steps):
+        return QueuedStreams(steps)
     return (Routine if all(step.launch.stream == HOST for step in steps) else Streams)(steps)
 
 
@@ -81,6 +90,71 @@ class Streams(Routine):
                 horizon = max(horizon, now[stream])
             timings += own
         return timings
+
+
+class QueuedStreams(Streams):
+    """The calling thread enqueues the device's work in the order of the text, between its own.
+
+    It waits where the host's stream does, and once at the end for what is then still under way.
+    """
+
+    def __init__(self, steps: Sequence[Step]) -> None:
+        super().__init__(steps)
+        runs = groupby(steps, lambda step: (step.executor, step.launch.stream))
+        self._runs = [(executor, stream, list(run)) for (executor, stream), run in runs]
+        self._unawaited = _unawaited_streams(steps)
+
+    def __call__(self, frame: RunFrame) -> list[Timing]:
+        assert isinstance(frame, DeviceFrame)
+        try:
+            if frame.timed:
+                return self._profiled(frame)
+            self._enqueue(frame)
+            frame.finish(self._unawaited)
+        except BaseException as failure:
+            try:
+                frame.finish(self._queues)  # Nothing may use the call's memory afterwards.
+            except TegulaError as earlier:
+                if isinstance(failure, Exception):
+                    raise earlier from None
+            raise
+        return []
+
+    def _enqueue(self, frame: DeviceFrame) -> None:
+        """An event of the host's has happened by the time that anything waits for it."""
+        queues, events = frame.queues, dict[int, Any]()
+        for executor, stream, steps in self._runs:
+            if executor is RECORD:
+                if stream != HOST:
+                    events.update((step.kernel, queues.record(stream)) for step in steps)
+            elif executor is WAIT:
+                awaited = [events[step.kernel] for step in steps if step.kernel in events]
+                if stream == HOST and awaited:
+                    queues.synchronize(awaited)
+                for event in awaited if stream != HOST else ():
+                    queues.wait(stream, event)
+            else:
+                is_enqueued = isinstance(executor, DeviceExecutor)
+                if stream != HOST and not is_enqueued:
+                    frame.finish([stream])
+                executor.run(steps, frame)
+                if stream == HOST and is_enqueued:
+                    frame.finish([stream])
+
+
+def _unawaited_streams(steps: Sequence[Step]) -> list[str]:
+    """Those that the host must wait for at the end. Their ends imply the others'."""
+    streams, covered, awaited = list[str](), {HOST}, set[int]()
+    for step in reversed(steps):
+        stream = step.launch.stream
+        if step.executor is WAIT:
+            awaited.update([step.kernel] if stream in covered else [])
+        elif step.executor is RECORD:
+            covered.update([stream] if step.kernel in awaited else [])
+        elif stream not in covered:
+            covered.add(stream)
+            streams.append(stream)
+    return streams
 
 
 def _stage_key(number: int, step: Step) -> object:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ...support.devices.spaces import HOST_SPACES, Spaces
 from ...support.errors import TegulaError, require, unknown
+from ..reserved_names import DISPLACED
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
@@ -80,7 +81,7 @@ class Target:
     compile: Callable[[Sequence[FuncOp]], bytes] | None = None
     """In place of `link`, for a device with memory of its own: the code of a program's kernels."""
     load: Loader | None = None
-    """Takes what `compile` gave, perhaps from a file. Gives the `Device`, and the kernels on it."""
+    """Takes what `compile` gave, perhaps from a file. Gives the device, and the kernels on it."""
     schedules: Callable[[], Schedules] = lambda: Schedules(lambda *_, **__: None)
     """Imports them on demand. A back end of another package uses `stages` instead."""
     bindings: Sequence[str] = HOST_SPACES.bindings
@@ -126,6 +127,11 @@ class Target:
     @property
     def spaces(self) -> Spaces:
         return Spaces(self.bindings, self.memory_spaces)
+
+    @property
+    def device_name(self) -> str:
+        """The `tegula.device` of its kernels, which is also the name of its stream and memory."""
+        return self.name.removeprefix(DISPLACED)
 
     @property
     def takes_kernels(self) -> bool:

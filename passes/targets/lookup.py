@@ -35,6 +35,12 @@ def _own_target(name: str) -> Target | None:
     return dataclasses.replace(target, name=name) if is_installed(key) else target
 
 
+def device_with_memory(target: str | None) -> str | None:
+    """The name of that target's device, if it has memory of its own."""
+    own = target_named(target) if target and is_target(target) and target != AUTO else None
+    return own.device_name if own and own.load else None
+
+
 def target_names() -> list[str]:
     own = (DISPLACED + name if is_installed(name) else name for name in OWN_TARGETS)
     return [*own, *sorted(_offered())]

@@ -71,7 +71,7 @@ class Queues(Protocol):
         ...
 
 
-class Device(Protocol):
+class Accelerator(Protocol):
     """A device's memory and queues. Several threads may use it at once."""
 
     @property
@@ -102,5 +102,8 @@ class Device(Protocol):
         ...
 
 
-Loader: TypeAlias = Callable[[bytes], tuple[Device, Sequence[Any]]]
-"""Gives the device for some code, always as the same object, and the code's kernels in order."""
+Loader: TypeAlias = Callable[[bytes, str | None], tuple[Accelerator, Sequence[Any]]]
+"""Takes code, and the user's choice of a device, if any.
+
+Gives that device, always as the same object, and the code's kernels in order.
+"""
