@@ -30,7 +30,14 @@ from ..backends.runtime.slots import ArenaKey, Slot, root_slot
 from ..backends.runtime.streams import RECORD, WAIT, routine_of
 from ..backends.runtime.threads import CpuExecutor
 from ..dialects.program.clusters import cluster_of
-from ..dialects.program.module import (CHOSEN_DEVICE, DEVICE, TARGET, is_graph, target_cpu, updated_inputs)
+from ..dialects.program.module import (
+    CHOSEN_DEVICE,
+    DEVICE,
+    TARGET,
+    is_graph,
+    target_cpu,
+    updated_inputs,
+)
 from ..dialects.task import ops as task
 from ..dialects.task.control import IfOp, WhileOp
 from ..dialects.task.events import RecordOp, WaitOp
@@ -106,7 +113,7 @@ def _back_end_of(kernel: Operation) -> str | None:
 
 
 def _with_streams(module: ModuleOp, entry: func.FuncOp) -> tuple[ModuleOp, func.FuncOp]:
-    """A copy of a program from before `assign-streams`, without which no device has its operands."""
+    """A copy of a program from before `assign-streams`, which gives a device its operands."""
     from ..passes.task.assign_streams import assign_streams
 
     copy = module.clone()

@@ -6,7 +6,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 
 from ...dialects.program.module import target_gpu
-from ...lowering.tile_to_vector import lowered
+from ...lowering.tile_to_vector.standalone import lowered
 from ...lowering.to_opencl.module import translate
 from ...support.storage.plain_data import to_json
 

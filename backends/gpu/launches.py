@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from ...support.devices.gpu_abi import MAX_SIZE, GpuKernel
 from ...support.devices.interface import Blame
@@ -14,6 +14,8 @@ from ...support.sizes.text import parse_size
 from ..runtime.device_executor import picker
 from ..runtime.failures import failed_check
 from .devices import pyopencl
+
+_Grid: TypeAlias = tuple[int, tuple[int], tuple[int]]  # A function, its global and its local size.
 
 _as_word = struct.Struct("q").pack
 
@@ -33,10 +35,13 @@ class LoadedKernel:
         groups = [parse_size(str(launch.groups)) for launch in kernel.launches]
         self.names = [*kernel.sizes, *sorted(names_in(groups).difference(kernel.sizes))]
         self._groups = evaluator(groups)
-        self._latest: tuple[Sequence[int] | None, list[tuple[int, tuple[int], tuple[int]]]] = None, []
+        self._latest: tuple[Sequence[int] | None, list[_Grid]] = (
+            None,
+            [],
+        )
 
-    def grids(self, values: Sequence[int], blame: Blame) -> list[tuple[int, tuple[int], tuple[int]]]:
-        """At these values of the names: each function that runs, with its global and local size."""
+    def grids(self, values: Sequence[int], blame: Blame) -> list[_Grid]:
+        """At these values of the names: those of the functions that run."""
         if (latest := self._latest)[0] == values:
             return latest[1]
         counts = self._groups(dict(zip(self.names, values, strict=True)))
@@ -72,7 +77,7 @@ class KernelLaunch:
         self._memories: Sequence[OpenClMemory | None] | None = None
         self._offsets: Sequence[int | None] | None = None
         self._values: Sequence[int] | None = None
-        self._grids: list[tuple[int, tuple[int], tuple[int]]] = []
+        self._grids: list[_Grid] = []
 
     def launch(
         self, memories: Sequence[OpenClMemory], offsets: Sequence[int], sizes: Mapping[str, int]

@@ -149,7 +149,11 @@ class OpenClQueues:
         rows: int,
         strides: Sequence[int],
     ) -> None:
-        where: dict[str, Any] = {"byte_count": size, "src_offset": offsets[0], "dst_offset": offsets[1]}
+        where: dict[str, Any] = {
+            "byte_count": size,
+            "src_offset": offsets[0],
+            "dst_offset": offsets[1],
+        }
         if rows > 1:
             where = {"src_origin": offsets[:1], "dst_origin": offsets[1:], "region": (size, rows)}
             where |= {"src_pitches": strides[:1], "dst_pitches": strides[1:]}

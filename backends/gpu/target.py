@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ...passes.targets.declaration import Schedules, Target, every_type
 from ...support.devices.gpu import GPU, GPU_SPACES, NAMED_GPUS
@@ -13,11 +14,14 @@ from ..sources import GPU_SOURCES
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
+    from xdsl.dialects.func import FuncOp
 
-_STAGES = {
+    from ...support.devices.interface import Accelerator
+
+_STAGES: dict[str, list[str]] = {
+    "place": [],
     "fuse": ["fuse{skip=chains,sequels}"],
     "schedule": ["gpu-place", "gpu-schedule", "map-threads", "assign-memory-spaces"],
-    "streams": ["assign-streams"],
     "finish": ["place-barriers", "annotate-arguments"],
 }
 
@@ -48,11 +52,25 @@ def _describe(module: ModuleOp, given: str | None) -> None:
     set_record(module, GPU_DESCRIPTION, description)
 
 
+def _compile(kernels: Sequence[FuncOp]) -> bytes:
+    from .code import compile_kernels
+
+    return compile_kernels(kernels)
+
+
+def _load(code: bytes, choice: str | None) -> tuple[Accelerator, Sequence[Any]]:
+    from .executor import load
+
+    return load(code, choice)
+
+
 GPU_TARGET = Target(
     name=GPU,
     schema_version=SCHEMA_VERSION,
     operators=every_type,
     stages=_STAGES,
+    compile=_compile,
+    load=_load,
     schedules=_schedules,
     bindings=GPU_SPACES.bindings,
     memory_spaces=GPU_SPACES.memory_spaces,

@@ -89,7 +89,12 @@ class DeviceExecutor(LinkedDevice):
             raise TegulaError(f"the code for '{self.name}' has no kernel {step.launch.kernel}")
         blame = functools.partial(launch_error, step.launch)
         launch = frame.queues.launcher(step.launch.stream, kernels[step.kernel], blame)
-        own, memories, offsets, sizes = picker(step.slots), frame.memories, frame.offsets, frame.sizes
+        own, memories, offsets, sizes = (
+            picker(step.slots),
+            frame.memories,
+            frame.offsets,
+            frame.sizes,
+        )
         return lambda: launch(own(memories), own(offsets), sizes)
 
 

@@ -1,4 +1,4 @@
-"""The memory of an `Accelerator`: what is taken of it, its weights, and arrays that outlive a call."""
+"""The memory of an `Accelerator`: its accounts, its weights, and arrays that outlive a call."""
 
 from __future__ import annotations
 

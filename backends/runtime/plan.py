@@ -95,7 +95,7 @@ class Plan:
         self.device = cast(LinkedDevice, on_device[0].executor) if on_device else None
         roots = (root_slot(slots, number) for step in on_device for number in step.slots)
         self._uploaded = {int(slot.where) for slot in roots if slot.kind == "constant"}
-        self._resident = {x.where for x in slots if x.kind == "input" and x.device != HOST}
+        self._resident = {int(x.where) for x in slots if x.kind == "input" and x.device != HOST}
         bound = [str(slots[x.sizes[0]].where) for x in steps if x.launch.kernel == BIND_SIZE]
         self._placements = placements_of(slots, self.assumptions.guards, bound)
         inputs = {x.where: x.spec for x in reversed(slots) if x.kind == "input"}
@@ -126,10 +126,9 @@ class Plan:
     def weight_bytes(self) -> int:
         return sum(constant.nbytes for constant in self.constants)
 
-    def homes(self) -> list[DeviceMemory | None]:
-        """Where `run_resident` takes each input: in a device's memory, or else in the host's."""
-        memory = self.device and self.device.memory()
-        return [memory if n in self._resident else None for n in range(len(self._inputs))]
+    def homes(self) -> dict[int, DeviceMemory]:
+        """The inputs that `run_resident` takes in a device's memory, by their positions."""
+        return dict.fromkeys(self._resident, self.device.memory()) if self.device else {}
 
     def run(
         self, inputs: Sequence[Array], timed: bool = False, sizes: Mapping[str, int] | None = None
@@ -140,8 +139,8 @@ class Plan:
         """
         if not self.device:
             return cast(tuple[list[Array], list[Timing]], self.run_resident(inputs, timed, sizes))
-        pairs = zip(inputs, self.homes(), strict=True)
-        placed = [home.holding(array) if home else array for array, home in pairs]
+        homes = self.homes()
+        placed = [homes[n].holding(x) if n in homes else x for n, x in enumerate(inputs)]
         outputs, timings = self.run_resident(placed, timed, sizes)
         return list(map(on_host, outputs)), timings
 

@@ -10,7 +10,9 @@ from ...support.python.lazy import cached_property
 from ...support.sizes.guards import Guard
 from ...support.tensors.elements import Array
 from .archive import Contents
+from .device_memory import DeviceMemory, Resident, on_host
 from .guards import first_unmet
+from .plan import Plan
 from .report import Launch, Report, Timing
 
 
@@ -67,3 +69,15 @@ class Program:
     ) -> tuple[list[Array], list[Timing]]:
         """`sizes` are those of the inputs' shapes, if the caller has found them already."""
         return self.runnable.run(inputs, timed, sizes if self.report.typical else {})
+
+    def homes(self) -> Mapping[int, DeviceMemory]:
+        """The inputs that `run_resident` takes in a device's memory, by their positions."""
+        return self.runnable.homes() if isinstance(self.runnable, Plan) else {}
+
+    def run_resident(
+        self, inputs: Sequence[Resident], timed: bool
+    ) -> tuple[Sequence[Resident], list[Timing]]:
+        """For a state: the outputs stay where the program leaves them."""
+        if isinstance(self.runnable, Plan):
+            return self.runnable.run_resident(inputs, timed, None if self.report.typical else {})
+        return self.run(list(map(on_host, inputs)), timed)

@@ -16,6 +16,7 @@ from ...support.python.locks import new_lock
 from ...support.sizes import evaluated, is_static, names_in
 from ...support.tensors.arrays import ALIGNMENT, address_of
 from ...support.tensors.elements import Array, Shape, TensorSpec, is_whole_number
+from .device_memory import DeviceArray, DeviceMemory, Resident
 
 History: TypeAlias = Literal["new", "kept", "appended", "replaced"]
 """The most that any step has done to a part."""
@@ -33,22 +34,39 @@ def zeros(spec: TensorSpec) -> Array:
 
 @dataclass(frozen=True)
 class Held:
-    """An array, and the buffer that it is the start of."""
+    """An array of some `shape`, as the start of a buffer on the host or on a device."""
 
-    buffer: Array
-    array: Array
+    buffer: Resident
+    shape: Shape
     history: History = "new"
 
-    @staticmethod
-    def within(buffer: Array, shape: Shape, history: History = "new") -> Held:
-        return Held(buffer, buffer[(*map(slice, shape), ...)], history)
+    @property
+    def home(self) -> DeviceMemory | None:
+        return self.buffer.home if isinstance(self.buffer, DeviceArray) else None
 
-    def moved(self, shape: Shape) -> Held:
-        """In a new buffer of that shape."""
-        buffer = zeros(TensorSpec.of(self.buffer).reshaped(shape))
-        moved = Held.within(buffer, self.array.shape, self.history)
-        moved.array[...] = self.array
-        return moved
+    @property
+    def array(self) -> Array:
+        """A view if it is on the host, and otherwise a copy."""
+        if isinstance(self.buffer, DeviceArray):
+            return _fitted(self.buffer, self.shape).downloaded()
+        return self.buffer[(*map(slice, self.shape), ...)]
+
+    def moved(self, room: Shape, home: DeviceMemory | None) -> Held:
+        """In a new buffer of that shape, on that device or else on the host."""
+        if home is None:
+            array = self.array
+            moved = Held(zeros(TensorSpec.of(array).reshaped(room)), self.shape, self.history)
+            moved.array[...] = array
+            return moved
+        if isinstance(self.buffer, DeviceArray) and self.home is home:
+            buffer = _fitted(self.buffer, self.shape).resized(room)
+        else:
+            buffer = _fitted(home.holding(self.array), room)
+        return Held(buffer, self.shape, self.history)
+
+
+def _fitted(array: DeviceArray, shape: Shape) -> DeviceArray:
+    return array if array.shape == shape else array.resized(shape)
 
 
 @dataclass(frozen=True)
@@ -68,7 +86,7 @@ class StatePart:
         room = shape
         if self.axis is not None and self.capacity:
             room = with_axis(shape, self.axis, self.capacity)
-        return Held.within(zeros(self.spec.reshaped(room)), shape)
+        return Held(zeros(self.spec.reshaped(room)), shape)
 
     def empty_shape(self) -> Shape:
         """Every size that varies is 0."""
@@ -112,11 +130,14 @@ class Store:
         """While the buffers of these parts may be overwritten, the store holds copies."""
         spares, self._spares, held = self._spares, {}, list(self.held)
         for number in numbers:
-            array, spare = held[number].array, spares.get(number)
+            if (own := held[number]).home:
+                held[number] = own.moved(own.shape, own.home)
+                continue
+            array, spare = own.array, spares.get(number)
             if spare is None or spare.shape != array.shape:
                 spare = spares[number] = zeros(TensorSpec.of(array))
             spare[...] = array
-            held[number] = Held(spare, spare, held[number].history)
+            held[number] = Held(spare, spare.shape, own.history)
         self.held = held
         yield
         self._spares = spares
@@ -146,7 +167,7 @@ class State:
     @property
     def length(self) -> int:
         """That of the first array that grows."""
-        return next((held.array.shape[part.axis or 0] for part, held in self._growing()), 0)
+        return next((held.shape[part.axis or 0] for part, held in self._growing()), 0)
 
     @property
     def capacity(self) -> int:
@@ -161,8 +182,12 @@ class State:
     def copy(self) -> State:
         """A state that goes on from here by itself."""
         with self._lock:
-            held = self._store.held
-            return State(self._kind, [x.array for x in held], [x.history for x in held])
+            copy = State(self._kind, [None] * len(self._parts))
+            copy._store.held = [
+                x.moved(x.buffer.shape, x.home) if x.home else part.copy_of(x.array, x.history)
+                for part, x in self._pairs()
+            ]
+            return copy
 
     __copy__ = copy
 
@@ -190,8 +215,8 @@ class State:
             def rewound(part: StatePart, held: Held) -> Held:
                 if part.axis is None or held.history == "kept":
                     return held
-                shape = with_axis(held.array.shape, part.axis, int(length))
-                return Held.within(held.buffer, shape, held.history)
+                shape = with_axis(held.shape, part.axis, int(length))
+                return Held(held.buffer, shape, held.history)
 
             self._store.held = [rewound(part, held) for part, held in self._pairs()]
 
@@ -202,7 +227,7 @@ class State:
                 continue
             if part.axis is None or held.history == "replaced":
                 cause = f"each step overwrites {part.name!r}"
-            elif (own := held.array.shape[part.axis]) != length:
+            elif (own := held.shape[part.axis]) != length:
                 cause = f"{part.name!r} has {own} positions, and not {length}"
             else:
                 continue

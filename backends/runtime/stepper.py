@@ -1,6 +1,7 @@
 """Puts a call's inputs and a state's arrays together for a program, and takes them apart."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -13,6 +14,7 @@ from ...support.maths.shapes import with_axis
 from ...support.sizes import Size, evaluated
 from ...support.sizes.text import parse_size
 from ...support.tensors.elements import Array, Shape, TensorSpec
+from .device_memory import DeviceArray, DeviceMemory, Resident, on_host
 from .programs import Program
 from .report import Timing
 from .state import Held, State, StateKind, StatePart
@@ -46,6 +48,7 @@ class Stepper:
         self._numbers = {port.name: number for number, port in enumerate(self._held)}
         gathered = [*(port.name for port in (*self._given, *self._held)), layout.length]
         self._order = [gathered.index(port.name) for port in inputs]
+        self._positions = [[x.name for x in inputs].index(port.name) for port in self._held]
         names = [port.name for port in outputs]
         self._kept = [names.index(pair.output) for pair in layout.pairs]
         self._returned = [number for number in range(len(names)) if number not in self._kept]
@@ -83,21 +86,30 @@ class Stepper:
             def run(program: Program) -> Outcome:
                 access = self._access(program, dims)
                 shapes = self._grown_shapes(access.appends, held, dims)
-                ready = self._with_room(access.appends, held, shapes)
+                ready = self._with_room(access.appends, held, shapes, self._homes(program))
                 with store.protecting([self._numbers[name] for name in access.overwrites]):
                     gathered = self._inputs(arrays, [x.buffer for x in ready], access, dims)
-                    results, timings = program.run(gathered, timed)
+                    results, timings = program.run_resident(gathered, timed)
                     store.held = self._next(ready, results, access, shapes, called)
-                return [results[number] for number in self._returned], timings
+                return [on_host(results[number]) for number in self._returned], timings
 
             return dispatch(dims, run)
 
     def _access(self, program: Program, dims: Mapping[str, int]) -> StateAccess:
         return program.access
 
+    def _homes(self, program: Program) -> list[DeviceMemory | None]:
+        """Where the program takes each part."""
+        homes = program.homes()
+        return [homes.get(position) for position in self._positions]
+
     def _inputs(
-        self, given: list[Array], buffers: list[Array], access: StateAccess, dims: Mapping[str, int]
-    ) -> list[Array]:
+        self,
+        given: list[Array],
+        buffers: list[Resident],
+        access: StateAccess,
+        dims: Mapping[str, int],
+    ) -> list[Resident]:
         gathered, lengths = [*given, *buffers], map(parse_size, access.lengths)
         empty = [np.empty((evaluated(length, dims), 0), np.int8) for length in lengths]
         return [*(gathered[number] for number in self._order), *empty]
@@ -110,13 +122,13 @@ class Stepper:
 
     def _suited(self, number: int, held: Held, called: Mapping[str, int]) -> Held:
         """An array without elements takes its shape from the call."""
-        shape = held.array.shape
-        if held.array.size or (wanted := self._wanted(number, shape, called)) == shape:
+        shape = held.shape
+        if math.prod(shape) or (wanted := self._wanted(number, shape, called)) == shape:
             return held
         return self._parts[number].zeros(wanted)
 
     def _with_sizes_of(self, held: Sequence[Held], called: Mapping[str, int]) -> dict[str, int]:
-        dims, shapes = dict(called), [each.array.shape for each in held]
+        dims, shapes = dict(called), [each.shape for each in held]
         for port, shape in zip(self._held, shapes, strict=True):
             try:
                 bind_shape(port, shape, dims)
@@ -133,13 +145,13 @@ class Stepper:
         lengths = {x: evaluated(parse_size(x), dims) for x in {each.length for each in appends}}
         shapes: dict[int, Shape] = {}
         for append in appends:
-            shape = held[number := self._numbers[append.input]].array.shape
+            shape = held[number := self._numbers[append.input]].shape
             shapes[number] = with_axis(shape, append.axis, lengths[append.length])
             self._require_room(self._parts[number], shape, shapes[number])
         for name in self._layout.total if appends else ():
             if dims[name] not in lengths.values():
                 first, port = appends[0], next(x for x in self._given if name in x.shape)
-                old = held[self._numbers[first.input]].array.shape[first.axis]
+                old = held[self._numbers[first.input]].shape[first.axis]
                 why = f"the state holds {old} positions, and this step adds"
                 has = f"input {port.name!r} has {dims[name]} along {name!r}"
                 new = lengths[first.length]
@@ -155,10 +167,14 @@ class Stepper:
             raise TegulaError(message, None, notes)
 
     def _with_room(
-        self, appends: Sequence[Append], held: Sequence[Held], shapes: Mapping[int, Shape]
+        self,
+        appends: Sequence[Append],
+        held: Sequence[Held],
+        shapes: Mapping[int, Shape],
+        homes: Sequence[DeviceMemory | None],
     ) -> list[Held]:
         """Buffers that are filled to the same length need the same room, and the others none."""
-        rooms, wanted = dict[str, int](), [each.array.shape for each in held]
+        rooms, wanted = dict[str, int](), [each.shape for each in held]
         for append in appends:
             number = self._numbers[append.input]
             room, needed = held[number].buffer.shape[append.axis], shapes[number][append.axis]
@@ -168,13 +184,15 @@ class Stepper:
         for append in appends:
             number = self._numbers[append.input]
             wanted[number] = with_axis(wanted[number], append.axis, rooms[append.length])
-        pairs = zip(held, wanted, strict=True)
-        return [own if own.buffer.shape == shape else own.moved(shape) for own, shape in pairs]
+        return [
+            own if own.buffer.shape == room and own.home is home else own.moved(room, home)
+            for own, room, home in zip(held, wanted, homes, strict=True)
+        ]
 
     def _next(
         self,
         held: Sequence[Held],
-        results: Sequence[Array],
+        results: Sequence[Resident],
         access: StateAccess,
         shapes: Mapping[int, Shape],
         called: Mapping[str, int],
@@ -185,7 +203,7 @@ class Stepper:
             result = results[self._kept[number]]
             if number in shapes:
                 history = "replaced" if own.history == "replaced" else "appended"
-                following.append(Held.within(result, shapes[number], history))
+                following.append(Held(result, shapes[number], history))
             elif self._parts[number].name in access.keeps:
                 is_new = own.history == "new"
                 following.append(dataclasses.replace(own, history="kept") if is_new else own)
@@ -193,14 +211,16 @@ class Stepper:
                 following.append(self._replaced(number, own, result, called))
         return following
 
-    def _replaced(self, number: int, held: Held, result: Array, called: Mapping[str, int]) -> Held:
+    def _replaced(
+        self, number: int, held: Held, result: Resident, called: Mapping[str, int]
+    ) -> Held:
         part = self._parts[number]
         if result.shape == (wanted := self._wanted(number, result.shape, called)):
-            self._require_room(part, held.array.shape, wanted)
-            return Held(result, result, "replaced")
-        if not result.size:  # A placeholder, from a branch that does not compute it.
+            self._require_room(part, held.shape, wanted)
+            return Held(result, result.shape, "replaced")
+        if not math.prod(result.shape):  # A placeholder, from a branch that does not compute it.
             return held
-        spec = TensorSpec.of(result)
+        spec = result.spec if isinstance(result, DeviceArray) else TensorSpec.of(result)
         message = f"the state's {part.name!r} would become {spec}, not {spec.reshaped(wanted)}"
         raise TegulaError(message)
 
@@ -232,14 +252,18 @@ class StepperAtCapacity(Stepper):
         )
 
     def _inputs(
-        self, given: list[Array], buffers: list[Array], access: StateAccess, dims: Mapping[str, int]
-    ) -> list[Array]:
+        self,
+        given: list[Array],
+        buffers: list[Resident],
+        access: StateAccess,
+        dims: Mapping[str, int],
+    ) -> list[Resident]:
         layout, given = self._layout, list(given)
         limits = dict.fromkeys((*layout.past, *layout.total), layout.capacity)
         for port in layout.growing:
             array = given[number := self._given.index(port)]
             room = port.given({**dims, **limits}).spec.shape
-            given[number] = Held(array, array).moved(room).buffer
+            given[number] = on_host(Held(array, array.shape).moved(room, None).buffer)
         length = np.array(dims[layout.past[0]], np.int64)
         return super()._inputs(given, [*buffers, length], access, dims)
 

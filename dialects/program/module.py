@@ -40,6 +40,7 @@ NAME = "tegula.name"
 # Of a result: the position of the argument in whose memory it is returned.
 UPDATES = "tegula.updates"
 # Of an operator, and then of its kernel: where it runs, if not on the host.
+# Of a program's argument: the device in whose memory it is.
 DEVICE = "tegula.device"
 
 

@@ -55,7 +55,7 @@ from ...support.maths.stream_ordering import HOST, ByteRange
 from ...support.sizes import exact_quotient, lower_bound, upper_bound
 from ...support.tensors.elements import Array, TensorSpec
 from ..ccuo.constants import ConstantBase, constant_attribute
-from ..program.module import functions, updated_inputs
+from ..program.module import DEVICE, functions, updated_inputs
 from ..tile.levels import is_written
 from ..vector.arguments import declared_spec, given_arguments
 
@@ -199,8 +199,12 @@ def extent_of(buffer: SSAValue) -> ByteRange[SSAValue]:
 
 def device_of(buffer: SSAValue) -> str:
     """The device whose memory a buffer is in."""
-    owner = root_of(buffer).owner
-    return owner.device if isinstance(owner, AllocOp) else HOST
+    root = root_of(buffer)
+    if isinstance(root, BlockArgument) and isinstance(owner := root.block.parent_op(), func.FuncOp):
+        marks = owner.arg_attrs.data[root.index : root.index + 1] if owner.arg_attrs else ()
+        device = marks[0].data.get(DEVICE) if marks else None
+        return device.data if isinstance(device, StringAttr) else HOST
+    return root.owner.device if isinstance(root.owner, AllocOp) else HOST
 
 
 def is_whole(buffer: SSAValue) -> bool:

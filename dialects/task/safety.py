@@ -18,6 +18,7 @@ from ...support.ir.locations import error_at, source_location
 from ...support.ir.rewriting import ops_in
 from ...support.maths.stream_ordering import HOST, ByteRange, Moment, first_race, moments_of
 from ..program.module import UPDATES, functions, updated_inputs
+from ..program.state_attributes import fed_inputs
 from ..tile.levels import first_lowered_op
 from .aliasing import why_not_in_place
 from .control import IfOp, WhileOp
@@ -64,12 +65,18 @@ def _verify_updates(function: func.FuncOp) -> None:
 
 
 def _verify_devices(function: func.FuncOp) -> None:
-    """Only a copy or a whole exchange reaches another device's memory. All have the constants."""
+    """Only a copy or a whole exchange reaches another device's memory. All have the constants.
+
+    A result that feeds the next call may stay where it is.
+    """
+    fed = fed_inputs(function)
     for op in function.walk():
         if isinstance(op, LaunchOp | TransferOp | BindSizeOp | IfOp | WhileOp | func.ReturnOp):
             here = op.stream if isinstance(op, LaunchOp | TransferOp) else HOST
             here = device_behind(here) if isinstance(op, TransferOp) else here
             for position, buffer in enumerate(op.operands):
+                if isinstance(op, func.ReturnOp) and position in fed:
+                    continue
                 if device_of(buffer) != here and not isinstance(root_of(buffer).owner, ConstantOp):
                     there = f"its operand {position} is in the memory of '{device_of(buffer)}'"
                     raise error_at(op, f"{_name(op)} is on '{here}', but {there}")

@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation
 from xdsl.passes import ModulePass
 
-from ...dialects.program.module import DEVICE
+from ...dialects.program.module import DEVICE, TARGET
 from ...dialects.task.events import RecordOp, WaitOp
 from ...dialects.task.ops import AllocOp, LaunchOp, has_streams, programs
 from ...dialects.task.order import tasks_of
@@ -18,8 +18,10 @@ from ...support.ir.rewriting import ops_in, used_by
 from ...support.ir.watching import each_rewrite
 from ...support.maths.stream_ordering import HOST, OrderedTask
 from ...support.sizes import typical
+from ..targets.lookup import device_with_memory
 from .list_scheduling import dependences_of, fewest_waits, list_schedule
-from .transfers import add_transfers
+from .residence import keep_on_device
+from .transfers import add_transfers, assign_homes
 
 _NPU = "npu"  # The device of a runtime sequence that names none.
 _DISPATCH_BYTES = 1 << 20  # The host moves about as much in the 0.1 ms that a dispatch takes.
@@ -107,6 +109,11 @@ def assign_streams(function: func.FuncOp) -> None:
         launch.stream = device
     for alloc in ops_in(function, AllocOp):
         alloc.offset = None  # It was chosen for another order.
+    module = function.parent_op()
+    if device := device_with_memory(module and get_text(module, TARGET)):
+        keep_on_device(function, device)
+    else:
+        assign_homes(function)
     add_transfers(function)
     _schedule(function.body.block)
 

@@ -15,7 +15,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from ...dialects.program.module import DEVICE, symbol_names
+from ...dialects.program.module import DEVICE, TARGET, symbol_names
 from ...dialects.task.aliasing import only_copies, why_not_in_place
 from ...dialects.task.ops import (
     AllocOp,
@@ -31,8 +31,10 @@ from ...dialects.task.ops import (
     root_of,
 )
 from ...support.ir.ir_types import spec_of
+from ...support.ir.records import get_text
 from ...support.ir.rewriting import fresh_name, ops_in
 from ...support.ir.watching import each_rewrite, explain
+from ..targets.lookup import device_with_memory
 from .interference import Handover, Interference
 
 
@@ -41,6 +43,7 @@ class _Kernels:
 
     def __init__(self, module: ModuleOp) -> None:
         self._names = symbol_names(module)
+        self._device = device_with_memory(get_text(module, TARGET))
         self.obstacle = functools.cache(self._obstacle)
         self.shortened = functools.cache(self._shortened)
 
@@ -49,6 +52,16 @@ class _Kernels:
         """The nests that would have nothing to do."""
         block = kernel.regions[0].block
         return [x for x in block.ops if only_copies(x, block.args[source], block.args[destination])]
+
+    def only_writes(self, kernel: Operation, source: int, destination: int, device: str) -> bool:
+        """Whether it is on a device with memory of its own, and would no longer read its source.
+
+        The proof for other kernels rests on an order of loads and stores that a device's threads
+        need not keep.
+        """
+        idle = self.carrying(kernel, source, destination) if device == self._device else ()
+        reads = (use.operation for use in kernel.regions[0].block.args[source].uses)
+        return bool(idle) and all(any(x.is_ancestor(read) for x in idle) for read in reads)
 
     def _obstacle(self, kernel: Operation, source: int, destination: int) -> str | None:
         idle = self.carrying(kernel, source, destination)
@@ -107,7 +120,10 @@ class _Coalescing:
             return "the one buffer is still needed when the other is written"
         meetings = [each for each in self._handovers[dropped] if kept in _buffers_of(each)]
         for launch, source, destination in meetings:
-            if DEVICE in launch.attributes or DEVICE in launch.resolve().attributes:
+            device = get_text(launch, DEVICE) or get_text(launch.resolve(), DEVICE)
+            if device and not self._kernels.only_writes(
+                launch.resolve(), source, destination, device
+            ):
                 return f"{launch.callee} runs on a device"
             if obstacle := self._kernels.obstacle(launch.resolve(), source, destination):
                 return f"{launch.callee} cannot run in place: {obstacle}"

@@ -26,23 +26,27 @@ from ...support.ir.ir_types import spec_of
 from ...support.maths.stream_ordering import HOST, ByteRange
 
 
-def _homes(op: Operation) -> list[str]:
+def needed_on(op: Operation) -> list[str]:
     """The device that needs each operand."""
     if isinstance(op, ExchangeOp):
         return op.names * (len(op.operands) // len(op.names))
     return [op.stream if isinstance(op, LaunchOp) else HOST] * len(op.operands)
 
 
-def add_transfers(function: func.FuncOp) -> None:
-    """Each launch must be on its device's stream already."""
+def assign_homes(function: func.FuncOp) -> None:
+    """For simulated devices, whose copies and loops are the host's work."""
     users = defaultdict[SSAValue, set[str]](set)
     for op in function.walk():
         if not isinstance(op, ViewOp):
-            for buffer, device in zip(op.operands, _homes(op), strict=True):
+            for buffer, device in zip(op.operands, needed_on(op), strict=True):
                 users[root_of(buffer)].add(device)
     for root, devices in users.items():
         if isinstance(root.owner, AllocOp):
             root.owner.device = devices.pop() if len(devices) == 1 else HOST
+
+
+def add_transfers(function: func.FuncOp) -> None:
+    """Each launch must be on its device's stream already, and each buffer in its home."""
     _Mirrors(function.body.block).run()
 
 
@@ -75,27 +79,27 @@ class _Mirrors:
     def _redirect(self, task: LaunchOp | ExchangeOp) -> dict[ByteRange[SSAValue], SSAValue]:
         """Returns the mirrors that it writes."""
         made: dict[ByteRange[SSAValue], SSAValue] = {}
-        for position, device in enumerate(_homes(task)):
+        for position, device in enumerate(needed_on(task)):
             buffer, is_written = task.operands[position], position >= len(task.reads)
             if device in (HOST, device_of(buffer)) or isinstance(root_of(buffer).owner, ConstantOp):
                 continue
             task.operands[position] = mirror = self._mirror(buffer, task, device, is_written)
             if is_written:
                 made[extent_of(buffer)] = mirror
-                _insert(CopyOp(mirror, buffer, f"{device}.out"), task, InsertPoint.after(task))
+                insert_for(task, CopyOp(mirror, buffer, f"{device}.out"), InsertPoint.after(task))
         return made
 
     def _mirror(self, buffer: SSAValue, task: Operation, device: str, is_written: bool) -> SSAValue:
         extent, spec, point = extent_of(buffer), spec_of(buffer), InsertPoint.before(task)
         valid, key = self._valid[extent.memory], (extent, device)
         if key not in valid:
-            _insert(alloc := AllocOp(spec), task, point)
+            insert_for(task, alloc := AllocOp(spec), point)
             alloc.device, valid[key] = device, alloc.result
             if not is_written or self._may_hold_values(extent):  # A kernel need not write all.
-                _insert(CopyOp(buffer, alloc.result, f"{device}.in"), task, point)
+                insert_for(task, CopyOp(buffer, alloc.result, f"{device}.in"), point)
         if valid[key].type == buffer.type:
             return valid[key]
-        _insert(view := ViewOp(valid[key], spec), task, point)
+        insert_for(task, view := ViewOp(valid[key], spec), point)
         return view.result
 
     def _may_hold_values(self, extent: ByteRange[SSAValue]) -> bool:
@@ -104,6 +108,7 @@ class _Mirrors:
         return not is_new or any(map(extent.overlaps, self._written[extent.memory]))
 
 
-def _insert(op: Operation, origin: Operation, point: InsertPoint) -> None:
+def insert_for(origin: Operation, op: Operation, point: InsertPoint) -> None:
+    """With the location of `origin`."""
     op.location = origin.location
     Rewriter.insert_op(op, point)
