@@ -8,7 +8,7 @@ import queue
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from xdsl.dialects import func
@@ -18,9 +18,11 @@ from xdsl.ir import Operation
 from ..backends.cpu.native import emitted, object_code
 from ..backends.runtime.threads import CpuExecutor
 from ..dialects.program.module import CPU as CPU_RECORD
+from ..dialects.program.module import DEVICE
 from ..dialects.task import ops as task
 from ..dialects.tile.instructions.selection import reported_names, uses_in
 from ..dialects.tile.interpreter import interpret
+from ..dialects.tile.levels import is_mapped
 from ..dialects.tile.loops import ForOp
 from ..dialects.tile.spaces import declared_in, used_in
 from ..dialects.vector.arguments import given_arguments
@@ -37,15 +39,17 @@ from ..passes.loop.marking import drop_unsafe_marks
 from ..passes.loop.primitive import Primitive, answers_to, kernels_called
 from ..passes.loop.recipes import apply_first, recipes_for
 from ..passes.loop.tuning.store import with_tuned_parameters
+from ..passes.targets.declaration import Target
 from ..passes.targets.installed_spaces import checked_spaces
+from ..passes.targets.set_target import chosen_target
 from ..passes.targets.standing import uncertified
 from ..passes.task.hoist_scratch import hoist_scratch
 from ..support.devices.cpu import checked_threads, cpu_named
-from ..support.errors import TegulaError, require
+from ..support.errors import TegulaError, require, unknown
 from ..support.ir.assumptions import assumptions_of, set_assumptions
 from ..support.ir.highlighting import html_of
 from ..support.ir.locations import error_at, source_location
-from ..support.ir.records import set_record
+from ..support.ir.records import get_text, set_record
 from ..support.ir.size_attributes import size_names
 from ..support.ir.watching import Remark
 from ..support.python.arguments import checks_arguments
@@ -54,6 +58,8 @@ from ..support.sizes.guards import Assumptions
 from ..support.tensors.arrays import address_of, poisoned
 from ..support.tensors.arrays import empty as aligned_empty
 from ..support.tensors.elements import Array, TensorSpec
+from .device_kernels import module_for, on_device, prepare_for
+from .emitting import HOST_FORMS, target_emitting
 from .kernel_calls import Invoke, callable_kernel
 from .pipelines import PipelineLike, pipeline
 from .registered_schedules import RECIPES, registered_declarations
@@ -64,14 +70,38 @@ from .text import read_module
 _log = logging.getLogger("tegula")
 
 
+def _runner() -> Runner:
+    return Runner(on_remark=lambda remark: _log.warning("%s: %s", remark.place, remark.message))
+
+
 def _lowered(function: func.FuncOp, cpu: str, passes: PipelineLike) -> func.FuncOp:
     hoist_scratch(lowered := function.clone(), [])
     set_record(module := ModuleOp([lowered]), CPU_RECORD, cpu_named(cpu))
-    runner = Runner(on_remark=lambda remark: _log.warning("%s: %s", remark.place, remark.message))
-    runner.run(module, pipeline(passes))
+    _runner().run(module, pipeline(passes))
     (result,) = kernels_called(module, function.sym_name.data)
     result.detach()
     return result
+
+
+def _device_target(function: func.FuncOp, name: str | None, device: str | None) -> Target | None:
+    """None for the host. By default, a kernel that was lowered for a device stays with that."""
+    name = name or (get_text(function, DEVICE) if is_mapped(function) else None) or "cpu"
+    target = chosen_target(name, device)
+    if target.name != "cpu":
+        return target
+    if is_mapped(function):
+        raise error_at(function, "this kernel is lowered for a GPU, so it is not for 'cpu'")
+    return None
+
+
+def _on_target(
+    function: func.FuncOp, target: Target, device: str | None, passes: PipelineLike | None = None
+) -> func.FuncOp:
+    """In a module that describes the device. By default it has been through `tile-to-vector`."""
+    module = module_for(function, target, device, runner := _runner())
+    prepare_for(module, target, runner)
+    runner.run(module, pipeline(own_name(TILE_TO_VECTOR) if passes is None else passes))
+    return kernels_called(module, function.sym_name.data)[0]
 
 
 def _to_compile(function: func.FuncOp, cpu: str) -> func.FuncOp:
@@ -148,8 +178,20 @@ class Kernel(schedule.Kernel):
         return self.compile()
 
     @checks_arguments
-    def compile(self, *, cpu: str = "host", threads: int | None = None) -> Callable[..., Any]:
-        """A function that is called as the kernel is. By default it has a thread for each core."""
+    def compile(
+        self,
+        *,
+        cpu: str = "host",
+        threads: int | None = None,
+        target: str | None = None,
+        device: str | None = None,
+    ) -> Callable[..., Any]:
+        """A function that is called as the kernel is. By default it has a thread for each core.
+
+        With a `target` such as `gpu` it runs on that one's `device`.
+        """
+        if chosen := _device_target(self.function, target, device):
+            return on_device(_on_target(self.function, chosen, device), chosen, device)
         return _native(self.function, cpu, checked_threads(threads))
 
     def interpret(self, *arrays: Any, out: Any = None, **named: Any) -> Any:
@@ -157,15 +199,38 @@ class Kernel(schedule.Kernel):
         return _interpreted(self.function)(*arrays, out=out, **named)
 
     @checks_arguments
-    def lower(self, passes: "PipelineLike | None" = None, *, cpu: str = "host") -> Self:
-        """As vector IR, to print or to call. By default the passes are `tile-to-vector`."""
-        chosen = own_name(TILE_TO_VECTOR) if passes is None else passes
-        function = _lowered(self.function, cpu, chosen)
+    def lower(
+        self,
+        passes: "PipelineLike | None" = None,
+        *,
+        cpu: str = "host",
+        target: str | None = None,
+        device: str | None = None,
+    ) -> Self:
+        """As vector IR, to print or to call. By default the passes are `tile-to-vector`.
+
+        Those that a `target` needs come first.
+        """
+        passes = own_name(TILE_TO_VECTOR) if passes is None else passes
+        if chosen := _device_target(self.function, target, device):
+            (function := _on_target(self.function, chosen, device, passes)).detach()
+        else:
+            function = _lowered(self.function, cpu, passes)
         return dataclasses.replace(self, function=function, _history=())
 
     @checks_arguments
-    def emit(self, form: str, *, cpu: str = "host") -> str | bytes:
-        """The kernel as `llvm` IR or `asm`, which are text, or as an `object` file."""
+    def emit(
+        self, form: str, *, cpu: str = "host", target: str | None = None, device: str | None = None
+    ) -> str | bytes:
+        """The kernel as `llvm` IR, `asm`, `opencl` or `cuda`, which are text, or as an `object` file.
+
+        Only another package's form of code needs its `target`.
+        """
+        if form not in HOST_FORMS:
+            chosen = target_emitting(form, target)
+            return chosen.emit[form]([_on_target(self.function, chosen, device)])
+        if chosen := _device_target(self.function, target, device):
+            raise unknown(f"form of code for '{chosen.name}'", form, chosen.emit)
         code = emitted([_to_compile(self.function, cpu)], cpu_named(cpu), form)
         return code if form == "object" else code.decode()
 
@@ -181,8 +246,23 @@ class Kernel(schedule.Kernel):
         return list(dict.fromkeys(Remark(message, source_location(op)) for op, message in found))
 
     @checks_arguments
-    def auto_schedule(self, *, cpu: str = "host", reassociate: bool = False) -> Self:
+    def auto_schedule(
+        self,
+        *,
+        cpu: str = "host",
+        reassociate: bool = False,
+        target: str | None = None,
+        device: str | None = None,
+    ) -> Self:
         """With the schedule that is registered for it, or else the one that a model's would get."""
+        if not (chosen := _device_target(self.function, target, device)):
+            return self._scheduled_for_cpu(cpu, reassociate)
+        if not chosen.auto_schedule:
+            raise TegulaError(f"the target '{chosen.name}' schedules no kernel by itself")
+        module = module_for(self.function, chosen, device, _runner())
+        return cast(Self, chosen.auto_schedule(self, module, reassociate=reassociate))
+
+    def _scheduled_for_cpu(self, cpu: str, reassociate: bool) -> Self:
         target = cpu_named(cpu)
         function = with_tuned_parameters(self.function, target, registered_declarations())
         tuned = dataclasses.replace(self, function=function)

@@ -181,6 +181,13 @@ def reference_conversion() -> Pipeline:
     return Pipeline(tuple(steps))
 
 
+def stage_of(target: Target, stage: str) -> Pipeline:
+    """The passes that a target has put there."""
+    texts = (target.stages or {}).get(stage, ())
+    texts = [text.replace("$narrows", "false") for text in texts]
+    return Pipeline(tuple(each for text in texts for each in _target_step(target, text)))
+
+
 def _target_step(target: Target, text: str) -> Iterator[ModulePass]:
     """A name means Tegula's pass, unless an installed back end has put it into a stage."""
     stages = (target.stages or {}) if is_installed(target.name) else {}

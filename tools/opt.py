@@ -48,7 +48,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--allow-unregistered-dialect", action="store_true", help="read unknown ops' generic form")
     add("--print-op-generic", "--mlir-print-op-generic", action="store_true", help="generic form")
     add("--print-debuginfo", "--mlir-print-debuginfo", action="store_true", help="print locations")
-    forms = "mlir", "dot", "svg", "llvm", "asm", "object"
+    forms = "mlir", "dot", "svg", "llvm", "asm", "object", "opencl", "cuda"
     add("--emit", choices=forms, default="mlir", help="IR, its graph, or its kernels' code")
     add("--weights", type=Path, metavar="DIR", help="where to store the weights of the output")
     add_input_option(add, "an input for --check-each to use, besides its seeded ones")

@@ -3,6 +3,7 @@
 from xdsl.dialects import func
 from xdsl.ir import Operation
 
+from ...dialects.tile.levels import is_mapped
 from ...dialects.vector.arguments import given_arguments
 from ...dialects.vector.gpu import GpuLaunchOp
 from ...dialects.vector.values import value_type
@@ -32,7 +33,8 @@ def require_translatable(kernel: func.FuncOp) -> None:
         is_access = op.name.startswith("vector.") and any(map(is_buffer, op.operands))
         is_pure = op.name.startswith(_WITHOUT_EFFECT) and not is_access
         if not (is_pure or isinstance(op, GpuLaunchOp | func.ReturnOp)):
-            raise error_at(op, f"'{op.name}' must be inside a 'gpu.launch'")
+            notes = [] if is_mapped(kernel) else ["'map-threads' has not mapped this kernel"]
+            raise error_at(op, f"'{op.name}' must be inside a 'gpu.launch'", notes)
     for op in kernel.body.walk():
         if (narrow := narrow_floats_in(op)) and not _only_moves_or_converts(op):
             problem = f"'{op.name}' on {min(map(str, narrow))} is not supported in a kernel"

@@ -13,6 +13,7 @@ from xdsl.passes import ModulePass
 from ...dialects.task import ops as task
 from ...dialects.tile.levels import is_mapped
 from ...dialects.vector.arguments import ALIGNED, NOALIAS, annotate, given_arguments
+from ...support.ir.ir_types import is_buffer
 from ...support.ir.records import to_attribute
 from ...support.sizes.size import polynomial_of
 from ...support.tensors.arrays import ALIGNMENT
@@ -26,10 +27,12 @@ def _alignment(buffer: SSAValue) -> int:
     return math.gcd(ALIGNMENT, *polynomial_of(start).terms.values())
 
 
-def annotate_arguments(kernel: func.FuncOp, launches: Sequence[task.LaunchOp]) -> None:
+def _annotate(kernel: func.FuncOp, launches: Sequence[task.LaunchOp]) -> None:
     """With what holds in all these launches. With none, each buffer is an allocation of its own."""
     aliased = {at for launch in launches for pair in launch.overlapping() for at in pair}
     for at, argument in enumerate(given_arguments(kernel)):
+        if not is_buffer(argument):
+            continue
         alignment = math.gcd(ALIGNMENT, *(_alignment(launch.operands[at]) for launch in launches))
         noalias = None if at in aliased else UnitAttr()
         annotate(kernel, argument, {ALIGNED: to_attribute(alignment), NOALIAS: noalias})
@@ -45,6 +48,6 @@ class AnnotateArguments(ModulePass):
     name = "annotate-arguments"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for kernel, launches in task.launches_by_callee(op).items():
-            if isinstance(kernel, func.FuncOp) and is_mapped(kernel):
-                annotate_arguments(kernel, launches)
+        launches = task.launches_by_callee(op)
+        for kernel in filter(is_mapped, task.kernels(op)):
+            _annotate(kernel, launches.get(kernel, []))

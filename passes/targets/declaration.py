@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from .search_space import SearchSpace
 
 Operators: TypeAlias = "Mapping[str, Collection[str]] | Callable[[type[Contract]], Collection[str]]"
+Emit: TypeAlias = "Callable[[Sequence[FuncOp]], str]"
 
 _STAGES: Mapping[str, Sequence[str]] = {
     "partition": (),
@@ -82,6 +83,10 @@ class Target:
     """In place of `link`, for a device with memory of its own: the code of a program's kernels."""
     load: Loader | None = None
     """Takes what `compile` gave, perhaps from a file. Gives the device, and the kernels on it."""
+    emit: Mapping[str, Emit] = field(default_factory=dict[str, "Emit"])
+    """By the name of a language: gives the source code of kernels that are placed on it."""
+    auto_schedule: Callable[..., Kernel] | None = None
+    """For `Kernel.auto_schedule`. Takes a kernel, a module with its device, and `reassociate`."""
     schedules: Callable[[], Schedules] = lambda: Schedules(lambda *_, **__: None)
     """Imports them on demand. A back end of another package uses `stages` instead."""
     bindings: Sequence[str] = HOST_SPACES.bindings

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ...dialects.program.module import TARGET, target_cpu
+from ...dialects.program.module import TARGET
 from ...driver.context import new_context
 from ...driver.opened import verify_for_any_sizes, with_dims
 from ...driver.pipelines import Pipeline, pipeline, put_on_cluster, target_of
@@ -50,13 +50,10 @@ def _emitted(module: ModuleOp, options: argparse.Namespace, destination: Path | 
         return write_text(module, destination, options.weights, **form).encode()
     if is_invalid:
         verify(module)
-    if options.emit in ("llvm", "asm", "object"):
-        from ...backends.cpu.native import emitted
-        from ...dialects.task.ops import kernels
+    if options.emit not in ("dot", "svg"):
+        from ...driver.emitting import code_of
 
-        if not kernels(module):
-            raise TegulaError("there are no kernels here to emit; try -p cpu")
-        return emitted(kernels(module), target_cpu(module), options.emit)
+        return code_of(module, options.emit)
     from ..reports.graph_view import to_dot, to_svg
 
     return (to_dot(module) if options.emit == "dot" else to_svg(module)).encode()
