@@ -222,7 +222,7 @@ class Kernel(schedule.Kernel):
     def emit(
         self, form: str, *, cpu: str = "host", target: str | None = None, device: str | None = None
     ) -> str | bytes:
-        """The kernel as `llvm` IR, `asm`, `opencl` or `cuda`, which are text, or as an `object` file.
+        """The kernel as text, which is `llvm`, `asm`, `opencl` or `cuda`, or as an `object` file.
 
         Only another package's form of code needs its `target`.
         """

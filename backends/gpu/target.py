@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
     from xdsl.dialects.func import FuncOp
 
+    from ...passes.loop.schedule import Kernel
     from ...support.devices.interface import Accelerator
 
 _STAGES: dict[str, list[str]] = {
@@ -58,6 +60,18 @@ def _compile(kernels: Sequence[FuncOp]) -> bytes:
     return compile_kernels(kernels)
 
 
+def _source(kernels: Sequence[FuncOp], *, as_cuda: bool = False) -> str:
+    from .code import source_of
+
+    return source_of(kernels, as_cuda=as_cuda)
+
+
+def _auto_schedule(kernel: Kernel, module: ModuleOp, *, reassociate: bool) -> Kernel:
+    from ...passes.gpu.schedule import auto_schedule
+
+    return auto_schedule(kernel, module, reassociate=reassociate)
+
+
 def _load(code: bytes, choice: str | None) -> tuple[Accelerator, Sequence[Any]]:
     from .executor import load
 
@@ -71,6 +85,8 @@ GPU_TARGET = Target(
     stages=_STAGES,
     compile=_compile,
     load=_load,
+    emit={"opencl": _source, "cuda": partial(_source, as_cuda=True)},
+    auto_schedule=_auto_schedule,
     schedules=_schedules,
     bindings=GPU_SPACES.bindings,
     memory_spaces=GPU_SPACES.memory_spaces,

@@ -1,5 +1,6 @@
 """Chooses a schedule for each kernel that is placed on the GPU."""
 
+import logging
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -9,12 +10,16 @@ from xdsl.passes import ModulePass
 from ...dialects.program.module import target_gpu
 from ...dialects.tile.levels import PROVED
 from ...support.devices.gpu import GPU, Gpu
+from ...support.ir.records import get_record
 from ...support.ir.watching import each_rewrite
 from ..loop.schedule import Kernel, install, unscheduled_kernels
 from ..loop.schedule_cache import cached_schedule
+from ..targets.gate import DEVICE_GATE, Uncertified
 from ..targets.lookup import target_named
 from .generic import GpuGeneric
 from .phases import gpu_kernels
+
+_log = logging.getLogger("tegula")
 
 
 def scheduled_for_gpu(kernel: Kernel, gpu: Gpu, *, reassociate: bool) -> tuple[Kernel, int]:
@@ -22,6 +27,14 @@ def scheduled_for_gpu(kernel: Kernel, gpu: Gpu, *, reassociate: bool) -> tuple[K
     own = target_named(GPU).schedules().apply(kernel, gpu) if reassociate else None
     generic = GpuGeneric(gpu, reassociate)
     return (own or kernel).apply(generic), 3 if own else 2
+
+
+def auto_schedule(kernel: Kernel, module: ModuleOp, *, reassociate: bool) -> Kernel:
+    """For a kernel by itself, which names no operator, so any gap in the certificate counts."""
+    if reassociate and (refused := get_record(module, DEVICE_GATE, Uncertified)):
+        _log.warning("the schedules of '%s' are not used: %s", refused.target, refused.reason)
+        return kernel.apply(GpuGeneric(target_gpu(module), reassociate))
+    return scheduled_for_gpu(kernel, target_gpu(module), reassociate=reassociate)[0]
 
 
 @dataclass(frozen=True)
