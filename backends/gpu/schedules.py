@@ -7,12 +7,13 @@ from ...passes.loop.schedule import Kernel
 from ...passes.targets.declaration import Schedules
 from ...passes.targets.search_space import SearchSpace
 from ...support.devices.gpu import GPU, Gpu
-from . import attention, attention_blocking, gemm, gemv, rows
+from . import attention, attention_blocking, gemm, gemv, rows, windows
 
 # The first that takes a kernel has it. The generic schedule finishes the nests that it leaves.
 _SCHEDULES: tuple[Callable[[Kernel, Gpu], Kernel | None], ...] = (
     attention.schedule_attention,
     gemm.schedule_gemm,
+    windows.schedule_windows,
     rows.schedule_rows,
 )
 SPACES: tuple[SearchSpace, ...] = (*attention_blocking.SPACES, gemv.SPACE, gemm.SPACE, rows.SPACE)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _STAGES: dict[str, list[str]] = {
     "place": [],
-    "fuse": ["fuse{skip=chains,sequels}"],
+    "fuse": ["fuse{skip=chains,sequels mask-pads=true}"],
     "schedule": ["gpu-place", "gpu-schedule", "map-threads", "assign-memory-spaces"],
     "finish": ["place-barriers", "annotate-arguments"],
 }

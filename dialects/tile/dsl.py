@@ -354,6 +354,13 @@ class Buffer:
     def __getitem__(self, subscript: Subscript) -> Scalar:
         return Scalar(emit(LoadOp(self.value, as_index(subscript))).result, self.spec.element)
 
+    def masked_load(self, subscript: Subscript, mask: Scalar) -> Scalar:
+        """0 where the comparison `mask` fails. The index need not be in range there."""
+        if mask.element != BOOL:
+            raise TegulaError(f"a mask must be a comparison, not a value of {mask.element}")
+        load = LoadOp(self.value, as_index(subscript)).masked(mask.value)
+        return Scalar(emit(load).result, self.spec.element)
+
     def __setitem__(self, subscript: Subscript, value: Scalar | float) -> None:
         self.update(subscript, None, value)
 

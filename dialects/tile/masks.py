@@ -14,10 +14,10 @@ def effective_conditions(access: AccessOp) -> list[Affine]:
 
     A load that is in range needs no mask, but has no effect unless its value is stored.
     """
-    own = _implied(access.mask)
+    own = implied_by(access.mask)
     if isinstance(access, StoreOp):
         return own
-    first, *others = [_implied(store.mask) for store in _stores_fed_by(access)] or [[]]
+    first, *others = [implied_by(store.mask) for store in _stores_fed_by(access)] or [[]]
     return own + [each for each in first if all(each in other for other in others)]
 
 
@@ -34,10 +34,11 @@ def _stores_fed_by(load: Operation) -> list[StoreOp]:
     return [op for op in reached if isinstance(op, StoreOp)]
 
 
-def _implied(mask: SSAValue | None) -> list[Affine]:
+def implied_by(mask: SSAValue | None) -> list[Affine]:
+    """Expressions that are negative where the mask is true."""
     match op := mask and mask.owner:
         case arith.AndIOp():
-            return [*_implied(op.lhs), *_implied(op.rhs)]
+            return [*implied_by(op.lhs), *implied_by(op.rhs)]
         case arith.CmpiOp():
             left, right = _expression(op.lhs), _expression(op.rhs)
             if left is None or right is None:

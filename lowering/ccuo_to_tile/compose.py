@@ -2,7 +2,8 @@
 
 Pointwise operators and views are functions from an index to a value. Those before a nest's anchor
 are inlined into its loads, and those after it into its final store. If a pad is among those, the
-store goes to its interior, and further loops fill its border. A nest without an anchor gets a loop
+store goes to its interior, and further loops fill its border. A masked pad is inlined as a view is,
+and its operand is in memory. A nest without an anchor gets a loop
 over its result. Nests hand their results on in buffers of the kernel's own, and all but the main
 one put their operator's name before those of their loops and buffers.
 """
@@ -18,7 +19,7 @@ from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.program.module import DEVICE
 from ...dialects.tile import dsl
 from ...passes.graph.grouping import anchors_of
-from ...passes.graph.nests import Nest, Nesting, frame_of
+from ...passes.graph.nests import Nest, Nesting, frame_of, masked_pad
 from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import blaming, error_at
 from ...support.maths.affine import Affine
@@ -87,7 +88,7 @@ def compose(
 
 
 def _is_anchor(op: Operation) -> bool:
-    return isinstance(op, OperatorOp) and issubclass(op.CONTRACT, Anchor)
+    return isinstance(op, OperatorOp) and issubclass(op.CONTRACT, Anchor) and not masked_pad(op)
 
 
 def _nests(
@@ -118,7 +119,7 @@ def _trace(
     for result in (result for op in ops for result in op.results):
         stored.pop(result, None)
     composition, streamed = _Composition(ops, stored, outputs), None
-    if isinstance(contract, Anchor):
+    if isinstance(contract, Anchor) and _is_anchor(anchor):
         streamed = _epilogue(anchor, ops) if contract.fusion != Fusion.REVISITING else None
         sinks: Sequence[Sink] = [_Result(composition, result) for result in anchor.results]
         if not streamed:
@@ -176,6 +177,8 @@ class _Composition:
         with dsl.origin(op.location):
             if op.CONTRACT.fusion != Fusion.POINTWISE:
                 index = tuple(map(self._short, index, spec_of(value).shape))
+            if pad := masked_pad(op):
+                return pad.masked_element(self._inputs[op.operands[0]], index)
             return _inlinable(op).element_at(self.sources(op), index)
 
     def _short(self, index: Affine, extent: int) -> Affine:

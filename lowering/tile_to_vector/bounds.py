@@ -7,6 +7,7 @@ from xdsl.dialects import func
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from ...dialects.tile.loops import loops_around
+from ...dialects.tile.masks import implied_by
 from ...dialects.tile.memory import AccessOp
 from ...dialects.tile.ops import CheckOp
 from ...passes.vector.builder import OpBuilder
@@ -25,6 +26,7 @@ def unchecked_indices(access: AccessOp) -> list[tuple[Affine, int]]:
     facts: list[Affine] = []
     if unchecked:
         facts = [condition for loop in loops_around(access) for condition in loop.conditions]
+        facts += implied_by(access.mask)
         unchecked = [(x, extent) for x, extent in unchecked if not stays_within(x, extent, facts)]
     unchecked += [(Affine(), divisor) for divisor in _doubtful_divisors(access, facts)]
     check = access.prev_op

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
@@ -16,6 +16,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from ...dialects.ccuo.contract import Fusion
 from ...dialects.ccuo.operators.borders import Pad
 from ...dialects.ccuo.operators.linear import Matmul
+from ...dialects.ccuo.operators.patches import SlidingWindows
 from ...dialects.ccuo.operators.shape import Concat
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import DIVISIBLE, FusionOp, IfOp, WhileOp
@@ -25,7 +26,16 @@ from ...support.ir.watching import each_rewrite, explain
 from ..loop.schedule_catalog import PARAMETERS, scheduled_by_users
 from .editing import graph_before
 from .grouping import dissolve, fusion_of, operands_first, sort_topologically
-from .nests import MAX_NEST_OPS, Nest, Nesting, fusion_class, reduces_windows
+from .nests import (
+    MASKED,
+    MAX_NEST_OPS,
+    VIEWS,
+    Nest,
+    Nesting,
+    frame_of,
+    fusion_class,
+    reduces_windows,
+)
 from .rules import Switched
 
 _MOST_STAGES = 8
@@ -39,6 +49,17 @@ def _class_on_host(op: Operation) -> Fusion | None:
 
 def _is_matmul(op: Operation) -> bool:
     return isinstance(op, OperatorOp) and op.CONTRACT is Matmul
+
+
+def _is_read_in_windows(op: Operation) -> bool:
+    """Whether all its users take windows of it, directly or through other views."""
+    users = [use.operation for use in op.results[0].uses]
+    return bool(users) and all(
+        isinstance(user, OperatorOp)
+        and _class_on_host(user) in VIEWS
+        and (user.CONTRACT is SlidingWindows or _is_read_in_windows(user))
+        for user in users
+    )
 
 
 def _divide(fusion: FusionOp) -> None:
@@ -172,10 +193,12 @@ class FuseOperators(Switched):
 
     The rules are `epilogues` and `prologues`, which join an anchor's stores and loads; `pads`, by
     which a store goes to the interior of a pad; `chains`, by which nests go before their users; and
-    `sequels`, by which they follow a contraction.
+    `sequels`, by which they follow a contraction. With `mask_pads`, the padding of a convolution or
+    a pooling is never stored: each load of a window has a mask.
     """
 
     name = "fuse"
+    mask_pads: bool = False
 
     @classmethod
     def rule_names(cls) -> list[str]:
@@ -194,6 +217,9 @@ class FuseOperators(Switched):
         for op in list(block.ops):
             if isinstance(op, OperatorOp) and op.CONTRACT is Concat and _class_on_host(op):
                 _split(op)
+            is_frame = self.mask_pads and _class_on_host(op) and frame_of(op)
+            if is_frame and Pad.name not in apart and _is_read_in_windows(op):
+                op.attributes[MASKED] = UnitAttr()
         inlining = {rule: rule not in self.skip for rule in ("epilogues", "prologues")}
         pads = "pads" not in self.skip and Pad.name not in apart
         nesting = Nesting(list(block.ops), _class_on_host, (), pads=pads, **inlining)

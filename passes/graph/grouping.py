@@ -13,7 +13,7 @@ from ...dialects.ccuo.region_ops import FusionOp, YieldOp
 from ...support.ir.rewriting import move, used_by
 from ...support.maths.walks import post_order
 from .editing import outlined
-from .nests import frame_of
+from .nests import frame_of, masked_pad
 
 
 def operands_first(results: Sequence[SSAValue], members: Container[Operation]) -> list[Operation]:
@@ -31,6 +31,7 @@ def anchors_of(ops: Sequence[Operation]) -> list[OperatorOp]:
     A pad with a constant counts only if it is alone.
     """
     anchors = [op for op in ops if isinstance(op, OperatorOp) and issubclass(op.CONTRACT, Anchor)]
+    anchors = [op for op in anchors if not masked_pad(op)]
     anchors = [op for op in anchors if not frame_of(op)] or anchors
     heavy = [op for op in anchors if op.CONTRACT.fusion == Fusion.CONTRACTION]
     return heavy if len(heavy) == 1 else anchors

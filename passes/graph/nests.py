@@ -30,6 +30,8 @@ from ...support.sizes import Size, exact_quotient, typical
 MAX_NEST_OPS = 64  # Operators; bounds a kernel's size and the depth of its tracing.
 _MOST_READS = 16  # Different indices at which a nest may compute one value.
 
+MASKED = "fuse.masked"  # Of a pad: its users read its operand under a mask, as if it were a view.
+
 VIEWS = Fusion.VIEW, Fusion.RELAYOUT
 _INLINED = Fusion.POINTWISE, *VIEWS
 
@@ -42,7 +44,14 @@ Path = tuple[Operation, ...]
 
 def fusion_class(op: Operation) -> Fusion | None:
     kind = op.CONTRACT.fusion if isinstance(op, OperatorOp) else None
-    return None if kind == Fusion.COMPOSITE else kind
+    return Fusion.VIEW if masked_pad(op) else None if kind == Fusion.COMPOSITE else kind
+
+
+def masked_pad(op: Operation) -> Pad | None:
+    """The contract of a pad that is part of its users' loads."""
+    if MASKED not in op.attributes or not isinstance(op, OperatorOp):
+        return None
+    return op.contract if isinstance(op.contract, Pad) and op.contract.is_frame else None
 
 
 def frame_of(op: Operation) -> Pad | None:
@@ -245,7 +254,8 @@ class Nesting:
             if (last := waiting.pop()).results[0] in self._escaping:
                 return True
             for user in _users(last):
-                if (kind := self._classes.get(user)) in (None, Fusion.CONTRACTION):
+                kind = self._classes.get(user)
+                if kind in (None, Fusion.CONTRACTION) or masked_pad(user):
                     return True
                 if kind in VIEWS:
                     waiting.append(user)
@@ -274,6 +284,8 @@ class Nesting:
         self._holders[op] = {*takers, nest} if nest or not kind else set(takers)
 
     def _takes(self, nest: Nest, op: Operation) -> bool:
+        if any(map(masked_pad, _users(op) & nest.ops)):
+            return False  # Only a load can have a mask.
         if isinstance(op, ConstantOp):
             return spec_of(op.result).count == 1
         if len(nest.own) + len(nest.inlined) >= MAX_NEST_OPS or not self._prologues:

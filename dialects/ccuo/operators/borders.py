@@ -1,5 +1,6 @@
 """The operator that adds a border to a tensor, or takes one away."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, cast
 
@@ -13,7 +14,7 @@ from ....support.sizes import (
     smaller,
 )
 from ....support.tensors.elements import STORABLE, Array, Element, Shape, TensorSpec, convert
-from ...tile.dsl import Index, Scalar, constant, grid, loop, points, prefixed
+from ...tile.dsl import Buffer, Index, Scalar, constant, grid, loop, points, prefixed
 from ..contract import (
     Anchor,
     Arrays,
@@ -150,6 +151,21 @@ class Pad(DataMovement, Anchor):
     def interior(self, index: Index) -> Index:
         """Where a frame has the element of x at `index`."""
         return shifted(index, self.before)
+
+    def masked_element(self, x: Buffer, index: Index) -> Scalar:
+        """An element of a frame, by a load that has a mask."""
+        inner, tests = shifted(index, [-before for before in self.before]), list[Scalar]()
+        for position, extent, before, after in zip(
+            inner, x.shape, self.before, self.after, strict=True
+        ):
+            tests += [Scalar.of_index(position) >= 0] if before else []
+            tests += [Scalar.of_index(position - extent) < 0] if after else []
+        if not tests:
+            return x[inner]
+        inside = functools.reduce(Scalar.__and__, tests)
+        value = x.masked_load(inner, inside)
+        is_zero = not any(convert(np.array(float(self.value)), x.spec.element).tobytes())
+        return value if is_zero else inside.select(value, self.fill(x.spec))
 
     def border(self, x: TensorSpec) -> Iterator[Index]:
         """Loops over the other elements of a frame."""
