@@ -24,14 +24,17 @@ if TYPE_CHECKING:
     from .passes.targets.declaration import Target
     from .passes.task.arena_packing import pack_buffers
     from .support.devices.listing import DeviceInfo
+    from .support.devices.interface import Accelerator, Queues
     from .support.errors import DesignFault, TegulaError
 
 __all__ = [
+    "Accelerator",
     "DesignFault",
     "DeviceInfo",
     "Model",
     "Pipeline",
     "Precision",
+    "Queues",
     "State",
     "Target",
     "TegulaError",
@@ -52,6 +55,7 @@ __getattr__ = lazy_attributes(
     {
         ".": ["backend", "kernel", "passes", "pytorch"],
         ".passes.targets.declaration": ["Target"],
+        ".support.devices.interface": ["Accelerator", "Queues"],
         ".backends.runtime.model": ["Model"],
         ".backends.runtime.state": ["State"],
         ".dialects.ccuo": ["contracts"],

@@ -65,15 +65,14 @@ def minilm():
 
 @pytest.fixture
 def offer(tmp_path, monkeypatch):
-    """Installs the example back end under a name, with edits. Certificates then count."""
+    """Installs an example back end under a name, with edits. Certificates then count."""
     monkeypatch.delenv("TEGULA_UNCERTIFIED")
     monkeypatch.setenv("TEGULA_CACHE", str(tmp_path / "cache"))
 
-    def install(name, *edits):
-        text = (
-            Path(__file__).parents[1] / "examples/blas_back_end/tegula_blas/__init__.py"
-        ).read_text()
-        for old, new in [('name="blas"', f'name="{name}"'), *edits]:
+    def install(name, *edits, example="blas"):
+        (path,) = Path(__file__).parents[1].glob(f"examples/*/tegula_{example}/__init__.py")
+        text = path.read_text()
+        for old, new in [(f'name="{example}"', f'name="{name}"'), *edits]:
             assert old in text
             text = text.replace(old, new)
         module = f"{name}_{tmp_path.name}"
