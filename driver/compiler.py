@@ -14,6 +14,7 @@ from ..backends.runtime.bucket_padding import Padding
 from ..backends.runtime.dispatch import Dispatcher
 from ..backends.runtime.guards import GuardText
 from ..backends.runtime.model import Model
+from ..backends.runtime.plan import Plan
 from ..backends.runtime.programs import Program
 from ..backends.runtime.report import Accuracy, Report
 from ..dialects import task
@@ -178,6 +179,7 @@ def finished(
     inputs, outputs = ports(inputs_of(entry)), ports(outputs_of(entry))
     assumptions = assumptions_of(module)
     bound = [op.size_name.data for op in entry.walk() if isinstance(op, _BINDINGS)]
+    device = runnable.device if isinstance(runnable, Plan) else None
     report = Report(
         target,
         precision,
@@ -190,6 +192,7 @@ def finished(
         {name: assumptions.typical_of(name) for name in (*dimension_names(inputs), *bound)},
         tuple(map(GuardText.of, assumptions.guards)),
         precisions=tuple(layers),
+        device=device.device_name if device else None,
     )
     contents = functools.partial(contents_of, graph, module, runnable, inputs, outputs, report)
     return Program(runnable, outputs, report, contents, state_access(module))

@@ -3,11 +3,11 @@
 import dataclasses
 from pathlib import Path
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 
 from ..backends.runtime.archive import GRAPH, LOWERED, Archive, Contents
 from ..backends.runtime.programs import Program
-from ..dialects.program.module import CPU, target_cpu
+from ..dialects.program.module import CHOSEN_DEVICE, CPU, GPU_DESCRIPTION, target_cpu
 from ..support.errors import TegulaError
 from ..support.ir.weights import Weight
 from ..support.storage.files import decode
@@ -44,10 +44,14 @@ def _with_weights(archive: Archive, contents: Contents, member: str) -> ModuleOp
     return _parsed(archive, contents, member)
 
 
-def relinked(archive: Archive, contents: Contents, threads: int) -> Program:
+def relinked(
+    archive: Archive, contents: Contents, threads: int, choice: str | None = None
+) -> Program:
     """No pass runs."""
     attempt, bucket = Attempt(contents.bucket.dims), contents.bucket
     module = _with_weights(archive, contents, LOWERED)
+    module.attributes.pop(CHOSEN_DEVICE, None)
+    module.attributes.update({CHOSEN_DEVICE: StringAttr(choice)} if choice else {})
     if bucket.target != "reference" and (reason := (cpu := target_cpu(module)).why_not_here()):
         raise TegulaError(f"code for {cpu} cannot run here: {reason}")
     program = finished(
@@ -56,12 +60,15 @@ def relinked(archive: Archive, contents: Contents, threads: int) -> Program:
     return dataclasses.replace(program, contents=lambda: contents)
 
 
-def recompiled(archive: Archive, contents: Contents, target: str, threads: int) -> Program:
+def recompiled(
+    archive: Archive, contents: Contents, target: str, threads: int, choice: str | None = None
+) -> Program:
     """For this machine. The graph's precision has been lowered already."""
     attempt, bucket = Attempt(contents.bucket.dims), contents.bucket
     module = _with_weights(archive, contents, GRAPH)
-    module.attributes.pop(CPU, None)
-    passes = standard_pipeline(target, "keep", for_linking=True)
+    for key in (CPU, GPU_DESCRIPTION, CHOSEN_DEVICE):
+        module.attributes.pop(key, None)
+    passes = standard_pipeline(target, "keep", device=choice, for_linking=True)
     return compiled(
         module,
         passes,

@@ -6,6 +6,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ..backends.runtime.archive import (
+    DEVICE_CODE,
     GRAPH,
     LOWERED,
     TABLES,
@@ -15,14 +16,16 @@ from ..backends.runtime.archive import (
     code_members,
 )
 from ..backends.runtime.container import as_member
+from ..backends.runtime.device_executor import DeviceExecutor
 from ..backends.runtime.plan import Plan
 from ..backends.runtime.programs import Runnable
 from ..backends.runtime.report import Report
-from ..backends.runtime.tables import tables_of
+from ..backends.runtime.tables import StoredDevice, tables_of
 from ..dialects.ccuo.constants import ConstantBase, WeightAttr
 from ..dialects.program.signature import Port
 from ..dialects.program.state_attributes import state_access
 from ..dialects.program.unpacking import PACKED_FROM, Unpacking
+from ..passes.targets.lookup import is_installed
 from ..support.ir.ir_types import spec_of
 from ..support.ir.records import get_record
 from ..support.ir.rewriting import ops_in
@@ -67,7 +70,11 @@ def contents_of(
         return digest
 
     if isinstance(runnable, Plan):
-        tables, code = tables_of(runnable, stored)
+        device = None
+        if isinstance(executor := runnable.device, DeviceExecutor):
+            device = StoredDevice(executor.name, not is_installed(report.target))
+            members |= {DEVICE_CODE: executor.code}
+        tables, code = tables_of(runnable, stored, device)
         members |= {TABLES: to_json(anonymizer.record(tables))}
         members |= code_members(code) if code else {}
     packings, packed = _Packings(lowered), list[Packed]()

@@ -140,7 +140,8 @@ def _add_inspect(parser: ArgumentParser) -> None:
     _add_trust_option(parser.add_argument)
     add = parser.add_mutually_exclusive_group().add_argument
     add("--details", action="store_true", help="list each weight, buffer and task")
-    add("--emit", choices=["graph", "lowered"], help="print this form of each bucket's IR instead")
+    help = "print this form of each bucket's IR instead, or its GPU's source"
+    add("--emit", choices=["graph", "lowered", "opencl"], help=help)
 
 
 def _add_gemm(parser: ArgumentParser) -> None:

@@ -23,7 +23,7 @@ _LACK_OF_MEMORY = (
 
 class OpenClAccelerator:
     def __init__(self, device: OpenClDevice) -> None:
-        self._device, self.name = device, device.name
+        self._device, self.name = device, device.listed.identity
         self.memory_bytes: int = device.handle.global_mem_size
         self.max_allocation_bytes: int = device.handle.max_mem_alloc_size
         self._queue = pyopencl().CommandQueue(device.context)
@@ -57,6 +57,7 @@ def program_in(code: bytes) -> GpuProgram:
 def load(code: bytes, choice: str | None) -> tuple[Accelerator, Sequence[Any]]:
     """`code` is a `GpuProgram` as JSON."""
     program, device = program_in(code), chosen_device(choice)
+    device.require(program)
     built = device.build(program.source)
     with _LOCK:
         accelerator = _accelerator(device)

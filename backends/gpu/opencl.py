@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from ...support.devices.gpu import GPU, NAMED_GPUS, ROUNDED_DIVIDE_SQRT
+from ...support.devices.gpu_abi import GpuProgram
 from ...support.devices.listing import choice_for, chosen_number
 from ...support.errors import TegulaError
 from ...support.python.forking import hold_across_forks
@@ -60,6 +61,20 @@ class OpenClDevice:
         if os.getpid() != self._process:
             problem = "OpenCL cannot be used after a fork of a process that has used it"
             raise TegulaError(problem, notes=["start processes with multiprocessing's 'spawn'"])
+
+    def require(self, program: GpuProgram) -> None:
+        """Refuse a program that needs more than this device has."""
+        limits = self.listed.limits
+        lacks = [f"the feature {x}" for x in program.features if not self.description.offers(x)]
+        for unit, most, needed in (
+            ("threads", limits["threads"], program.threads),
+            ("bytes of local memory", limits["local_bytes"], program.local_bytes),
+        ):
+            if needed > most:
+                lacks.append(f"{needed} {unit} in a work-group, where it has {most}")
+        if lacks:
+            problem = f"the kernels need what {self.listed.identity} lacks"
+            raise TegulaError(f"{problem}: {'; '.join(lacks)}")
 
     def build(self, source: str) -> Any:
         """A built `pyopencl.Program`, from the cache if this driver has built this text before."""

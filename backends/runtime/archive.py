@@ -19,6 +19,7 @@ from ...support.storage.signing import KeyFile, Signer
 from ...support.storage.versions import (
     CODE_VERSION,
     FORMAT_VERSION,
+    HOST_FORMAT_VERSION,
     SCHEMA_VERSION,
     STATIC_FORMAT_VERSION,
     version,
@@ -34,6 +35,7 @@ from .tables import Tables
 
 # A bucket's members. A program that is still a graph has only the two forms of IR.
 GRAPH, LOWERED, TABLES, RUNTIME = "graph.mlir", "lowered.mlir", "tables.json", "runtime.o"
+DEVICE_CODE = "device.bin"
 _WEIGHTS, _KERNELS, _FALLBACK = "weights/", "kernels", "fallback"
 
 
@@ -124,10 +126,14 @@ def write_archive(
     buckets = [program.bucket for program in programs]
     versions = version(), SCHEMA_VERSION, CODE_VERSION
     manifest = Manifest(*versions, inputs, outputs, padding, state, buckets)
-    is_general = any(bucket.typical for bucket in buckets)
-    write_container(
-        path, FORMAT_VERSION if is_general else STATIC_FORMAT_VERSION, manifest, members, sign
-    )
+    write_container(path, max(map(_format_for, programs)), manifest, members, sign)
+
+
+def _format_for(program: Contents) -> int:
+    """The oldest that can hold it, so that as many releases as possible read the file."""
+    if DEVICE_CODE in program.members:
+        return FORMAT_VERSION
+    return HOST_FORMAT_VERSION if program.bucket.typical else STATIC_FORMAT_VERSION
 
 
 def _folder(bucket: int) -> str:
@@ -216,6 +222,8 @@ class Archive:
                 raise TegulaError(f"the weight {min(missing)} is unknown")
             if tables.exports:
                 stored_code(program, tables.exports, tables.fallback)
+            if tables.device and DEVICE_CODE not in program.members:
+                raise TegulaError(f"the code for '{tables.device.name}' is missing")
             inputs = self.manifest.inputs_of(program.bucket)
             constants = [program.weights[digest] for digest in tables.constants]
             check_tables(tables, inputs, program.bucket.outputs, constants)

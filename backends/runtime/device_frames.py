@@ -18,6 +18,10 @@ from .slots import ArenaKey, Slot, sources_of
 class LinkedDevice(ABC):
     """The executor of the steps that touch a device's memory, as a plan sees it."""
 
+    @property
+    @abstractmethod
+    def device_name(self) -> str | None: ...
+
     @abstractmethod
     def memory(self) -> DeviceMemory:
         """Raises an error if this process cannot use the device."""

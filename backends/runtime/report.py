@@ -130,6 +130,8 @@ class Report:
     """For those of its `dims` that were not asked for."""
     precisions: Sequence[LayerPrecision] = ()
     """What a lower precision gave each layer, and why."""
+    device: str | None = None
+    """The name of the device that has its kernels. None if it has none, or no such is here."""
 
     @property
     def kernels(self) -> int:

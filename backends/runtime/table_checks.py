@@ -9,8 +9,9 @@ from ...support.maths import stream_ordering
 from ...support.maths.shapes import MAX_RANK
 from ...support.sizes import Size, at_most, exact_quotient, is_static, lower_bound, upper_bound
 from ...support.tensors.elements import I64, Array, TensorSpec
+from .device_executor import COPY
 from .plan import BIND_SIZE
-from .slots import Slot, root_slot
+from .slots import Slot, root_slot, sources_of
 from .tables import Tables, Task, flattened, streams_of
 
 _ADDRESSABLE = 1 << 47  # Bytes of a 64-bit process.
@@ -28,9 +29,12 @@ def check_tables(
     """
     slots = tables.slots
     _check_slots(slots, inputs, constants)
+    _check_devices(tables)
     for _, task in flattened(tables.tasks):
         if not _is_sound(task, tables):
             raise TegulaError(f"the task {_name(task)} names what does not exist")
+        if not _has_its_memory(task, tables):
+            raise TegulaError(f"the task {_name(task)} uses memory that it cannot reach")
     exist = all(0 <= number < len(slots) for number in tables.outputs)
     made = [
         slots[n].spec for n in tables.outputs if exist and root_slot(slots, n).kind in _RETURNED
@@ -76,9 +80,34 @@ def _check_slots(slots: Sequence[Slot], inputs: Sequence[Port], constants: Seque
         raise TegulaError("a buffer is stacked on itself") from None
 
 
+def _check_devices(tables: Tables) -> None:
+    """A buffer is in the host's memory or in the device's, together with all its views."""
+    host, slots = stream_ordering.HOST, tables.slots
+    if (tables.device is not None) != any(x.on_device for _, x in flattened(tables.tasks)):
+        raise TegulaError("the tasks do not fit the device")
+    known = (host, tables.device.name) if tables.device else (host,)
+    for number, (slot, source) in enumerate(zip(slots, sources_of(slots), strict=True)):
+        possible = (host,) if slot.kind in ("constant", "size") else known
+        if slot.device not in possible or (
+            source is not None and slots[source].device != slot.device
+        ):
+            raise TegulaError(f"buffer {number} cannot be in the memory of '{slot.device}'")
+
+
+def _has_its_memory(task: Task, tables: Tables) -> bool:
+    """The device has the constants too. Only its copies reach across."""
+    roots = [root_slot(tables.slots, number) for number in task.slots]
+    is_there = [slot.device != stream_ordering.HOST for slot in roots]
+    if not task.on_device:
+        return not any(is_there)
+    if task.kind == "copy":
+        return any(is_there)
+    return all(x or slot.kind == "constant" for x, slot in zip(is_there, roots, strict=True))
+
+
 def _is_beside(slots: Sequence[Slot], number: int, slot: Slot) -> bool:
     exists = is_static(number) and 0 <= number < len(slots)
-    return exists and (slots[number].kind, slots[number].where) == (slot.kind, slot.where)
+    return exists and slots[number].arena == slot.arena
 
 
 def _check_writes(tables: Tables) -> None:
@@ -141,6 +170,10 @@ def _is_sound(task: Task, tables: Tables) -> bool:
         return False
     specs = [tables.slots[number].spec for number in task.slots]
     names = [tables.slots[number].where for number in task.sizes]
+    if task.on_device and (task.kind not in ("launch", "copy") or names):
+        return False
+    if task.kind == "launch" and task.on_device:
+        return task.kernel >= 0
     if task.kind == "launch":
         exports = tables.exports
         if exports and 0 <= task.kernel < exports.kernel_count:
@@ -151,7 +184,8 @@ def _is_sound(task: Task, tables: Tables) -> bool:
     if task.kind == "bind":
         return specs == [TensorSpec((), I64)] and len(names) == 1
     if task.kind == "copy":
-        return len(specs) == 2 and specs[0] == specs[1] and (task.kernel, task.writes) == (0, 1)
+        is_plain = (task.kernel, task.writes) == (COPY if task.on_device else 0, 1)
+        return len(specs) == 2 and specs[0] == specs[1] and is_plain
     if task.kind in ("record", "wait"):
         return not specs
     return [spec.count for spec in specs] == [1] and task.launch.stream == stream_ordering.HOST

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from ...support.maths import stream_ordering
 from ...support.sizes.guards import Assumptions
 from ...support.tensors.elements import Array
+from .device_executor import COPY, DeviceExecutor
 from .host import BINDER, COPIER, Branch, Loop
 from .objects import Exports, ObjectCode
 from .plan import Executor, Plan, Step
@@ -24,6 +25,7 @@ class Task:
     """`slots` are a kernel's arguments, a copy's source and destination, or a condition.
 
     It may write the last `writes` of them. The `kernel` of a record or a wait is its event.
+    A launch or a copy that is `on_device` is enqueued on the device of the tables.
     """
 
     kind: Literal["launch", "copy", "record", "wait", "bind", "if", "while"]
@@ -33,11 +35,21 @@ class Task:
     launch: Launch
     bodies: Sequence[Sequence["Task"]]
     sizes: tuple[int, ...] = ()
+    on_device: bool = False
+
+
+@dataclass(frozen=True)
+class StoredDevice:
+    """A device with memory of its own. `name` is that of its memory and of its main stream."""
+
+    name: str
+    is_built_in: bool
+    """Whether its back end is Tegula's, which an installed one of the same name must not get."""
 
 
 @dataclass(frozen=True)
 class Tables:
-    """`constants` are weights' digests. With `exports`, all kernels are in that object code."""
+    """`constants` are weights' digests. With `exports`, the host's kernels are in object code."""
 
     slots: Sequence[Slot]
     constants: Sequence[str]
@@ -45,9 +57,10 @@ class Tables:
     outputs: Sequence[int]
     exports: Exports | None
     runs_alone: bool
-    """Whether these and the object code are enough, as they are unless a launch is simulated."""
+    """Whether these and the stored code are enough, as they are unless a launch is simulated."""
     fallback: Exports | None = None
     """Of further object code, for a process that cannot use the CPU's extensions."""
+    device: StoredDevice | None = None
 
 
 def flattened(tasks: Sequence[Task], depth: int = 0) -> Iterator[tuple[int, Task]]:
@@ -68,7 +81,9 @@ def _running_in(code: ObjectCode, kernel: int, launch: Launch) -> Launch:
     return replace(launch, instructions=names[kernel]) if kernel < len(names) else launch
 
 
-def tables_of(plan: Plan, digest_of: Callable[[Array], str]) -> tuple[Tables, ObjectCode | None]:
+def tables_of(
+    plan: Plan, digest_of: Callable[[Array], str], device: StoredDevice | None = None
+) -> tuple[Tables, ObjectCode | None]:
     launchers: set[Executor] = set()
     kinds: dict[Executor, Any] = {executor: kind for kind, executor in _BUILT_IN.items()}
 
@@ -78,6 +93,8 @@ def tables_of(plan: Plan, digest_of: Callable[[Array], str]) -> tuple[Tables, Ob
                 kind, routines = "if", [then, otherwise]
             case Loop(body):
                 kind, routines = "while", [body]
+            case DeviceExecutor():
+                kind, routines = "copy" if step.kernel == COPY else "launch", []
             case executor if executor in kinds:
                 kind, routines = kinds[executor], []
             case executor:
@@ -87,25 +104,33 @@ def tables_of(plan: Plan, digest_of: Callable[[Array], str]) -> tuple[Tables, Ob
         launch = step.launch
         if isinstance(step.executor, CpuExecutor):
             launch = _running_in(step.executor.code, step.kernel, launch)
-        return Task(kind, step.kernel, step.slots, step.writes, launch, bodies, step.sizes)
+        on_device = isinstance(step.executor, DeviceExecutor)
+        return Task(
+            kind, step.kernel, step.slots, step.writes, launch, bodies, step.sizes, on_device
+        )
 
     tasks, constants = list(map(task_of, plan.routine.steps)), list(map(digest_of, plan.constants))
     code = [each.code for each in launchers if isinstance(each, CpuExecutor)]
     runs_alone = len(code) == len(launchers)
     own = code[0] if code and runs_alone else None
     exports, fallback = own and own.exports, own and own.fallback and own.fallback().exports
-    return Tables(plan.slots, constants, tasks, plan.outputs, exports, runs_alone, fallback), own
+    code_facts = exports, runs_alone, fallback, device
+    return Tables(plan.slots, constants, tasks, plan.outputs, *code_facts), own
 
 
 def plan_of(
-    tables: Tables, constants: Sequence[Array], native: Executor | None, assumptions: Assumptions
+    tables: Tables,
+    constants: Sequence[Array],
+    native: Executor | None,
+    assumptions: Assumptions,
+    device: DeviceExecutor | None = None,
 ) -> Plan:
     def step_of(task: Task) -> Step:
         bodies = [list(map(step_of, body)) for body in task.bodies]
         if task.kind in ("if", "while"):
             executor = (Branch if task.kind == "if" else Loop)(*map(routine_of, bodies))
         else:
-            executor = _BUILT_IN.get(task.kind, native)
+            executor = device if task.on_device else _BUILT_IN.get(task.kind, native)
         assert executor
         launch = task.launch
         if isinstance(executor, CpuExecutor):

@@ -48,3 +48,13 @@ class GpuProgram:
     kernels: Sequence[GpuKernel]
     features: Sequence[str] = ()
     """Those of a `Gpu` that the text relies on."""
+
+    @property
+    def threads(self) -> int:
+        """Of its largest work-group."""
+        return max((x.threads for kernel in self.kernels for x in kernel.launches), default=0)
+
+    @property
+    def local_bytes(self) -> int:
+        """The most that a work-group has."""
+        return max((x.local_bytes for kernel in self.kernels for x in kernel.launches), default=0)

@@ -3,15 +3,18 @@
 SCHEMA_VERSION = 1
 """Of the operators. Raised when a field is removed or changes its meaning, not for a new one."""
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 """Of a `.tgm` file's manifest and weights. Raised when an older release would misread them."""
 
+HOST_FORMAT_VERSION = 2
+"""That of a file without code for a device's own memory, which came with version 3."""
+
 STATIC_FORMAT_VERSION = 1
-"""That of a file without symbolic sizes, which came with version 2."""
+"""That of a file without symbolic sizes either, which came with version 2."""
 
 CODE_VERSION = 1
 """Of a `.tgm` file's tables, object code and lowered IR. Raised with any change to their meaning or
-to `abi.py`. A file with another number is compiled again from its graph."""
+to `abi.py` or `gpu_abi.py`. A file with another number is compiled again from its graph."""
 
 
 def version() -> str:

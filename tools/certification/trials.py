@@ -149,7 +149,8 @@ def _run(program: Program, programs: Sequence[Specimen]) -> Arrays | str:
     try:
         return program.run([np.array(x, order="C") for each in programs for x in each.inputs])[0]
     except Exception as error:
-        return (error if isinstance(error, TegulaError) else crash("it", error)).message
+        failure = error if isinstance(error, TegulaError) else crash("it", error)
+        return ": ".join([failure.message, *failure.notes[:1]])
 
 
 def _unlike(unfused: Program, program: Specimen, results: Arrays) -> str | None:

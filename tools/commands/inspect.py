@@ -9,12 +9,17 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from ...backends.runtime.archive import GRAPH, LOWERED, Archive, Contents, is_weight
+from ...backends.gpu.executor import program_in
+from ...backends.runtime.archive import DEVICE_CODE, GRAPH, LOWERED, Archive, Contents, is_weight
 from ...backends.runtime.bucket_padding import fixed_sizes
-from ...backends.runtime.slots import arena_sizes
-from ...backends.runtime.tables import Tables, Task, flattened, streams_of
+from ...backends.runtime.slots import Slot, arena_sizes
+from ...backends.runtime.tables import StoredDevice, Tables, Task, flattened, streams_of
 from ...dialects.program.signature import Port, listed
 from ...dialects.program.state import StateAccess, StateLayout
+from ...support.devices.gpu import GPU
+from ...support.devices.gpu_abi import GpuProgram
+from ...support.errors import TegulaError
+from ...support.maths.stream_ordering import HOST
 from ...support.sizes import is_static
 from ...support.storage.files import decode
 from ...support.storage.plain_data import to_plain
@@ -28,6 +33,11 @@ from ..results import finish, print_ir
 def main(options: argparse.Namespace) -> int:
     archive = Archive(options.file, trusted_key=options.trusted_key)
     file = archive.file
+    if options.emit == "opencl":
+        own = [_gpu_program(archive, each, archive.tables(each)) for each in archive.programs]
+        if not any(own):
+            raise TegulaError("this holds no OpenCL C that this release can read", file.name)
+        return print_ir(options, "// -----\n".join(each.source for each in own if each))
     if options.emit:
         member = GRAPH if options.emit == "graph" else LOWERED
         texts = (decode(each.members[member].tobytes(), file.name) for each in archive.programs)
@@ -40,7 +50,8 @@ def main(options: argparse.Namespace) -> int:
     facts = to_plain(file.manifest) | {"file": file.name, "bytes": file.size, "buckets": buckets}
     rows = list(_rows(archive))
     for number, (contents, tables) in enumerate(programs):
-        lines = [*_summary(contents, tables, archive.manifest.given()), _loading(archive, tables)]
+        lines = list(_summary(contents, tables, archive.manifest.given()))
+        lines += [*_device_code(archive, contents, tables), _loading(archive, tables)]
         rows += zip([f"bucket {number}", *[""] * len(lines)], lines, strict=False)
     details = [_members(archive, weights=options.details)]
     for number, (_, tables) in enumerate(programs) if options.details else ():
@@ -120,6 +131,24 @@ def _summary(contents: Contents, tables: Tables | None, given: Sequence[Port]) -
         yield f"the same again, without extensions: {fallback.cpu.features}"
 
 
+def _gpu_program(archive: Archive, contents: Contents, tables: Tables | None) -> GpuProgram | None:
+    if not tables or tables.device != StoredDevice(GPU, is_built_in=True):
+        return None
+    with archive.file.reading(DEVICE_CODE):
+        return program_in(contents.members[DEVICE_CODE].tobytes())
+
+
+def _device_code(archive: Archive, contents: Contents, tables: Tables | None) -> Iterator[str]:
+    if program := _gpu_program(archive, contents, tables):
+        source = f"{size(len(program.source))} of OpenCL C"
+        yield f"{len(program.kernels)} kernels for {GPU}, in {source}"
+        limits = f"{program.threads} threads and {size(program.local_bytes)} of local memory"
+        features = "".join(f", and {feature}" for feature in program.features)
+        yield f"they need work-groups of {limits}{features}"
+    elif tables and tables.device:
+        yield f"{size(contents.members[DEVICE_CODE].nbytes)} of code for {tables.device.name}"
+
+
 def _loading(archive: Archive, tables: Tables | None) -> str:
     if archive.manifest.code_version != CODE_VERSION:
         return "is compiled again here: this release cannot use its code"
@@ -128,7 +157,11 @@ def _loading(archive: Archive, tables: Tables | None) -> str:
     reason = tables.exports and tables.exports.cpu.why_not_here()
     if reason and tables.fallback and not tables.fallback.cpu.why_not_here():
         return f"loads from its tables, with its slower kernels: {reason}"
-    return f"is compiled again here: {reason}" if reason else "loads from its tables"
+    if reason:
+        return f"is compiled again here: {reason}"
+    return (
+        f"loads from its tables{', on a device that can run its kernels' if tables.device else ''}"
+    )
 
 
 def _table(title: str | None, headings: str, rows: Iterator[tuple[object, ...]]) -> Table:
@@ -148,11 +181,21 @@ def _members(archive: Archive, *, weights: bool) -> Table:
 
 def _buffers(bucket: int, tables: Tables) -> Table:
     rows = (
-        (n, slot.spec, slot.kind, where, f"above {list(slot.above)}" if slot.above else slot.offset)
+        (
+            n,
+            slot.spec,
+            _kind(slot),
+            where,
+            f"above {list(slot.above)}" if slot.above else slot.offset,
+        )
         for n, slot in enumerate(tables.slots)
         for where in [tables.constants[int(slot.where)] if slot.kind == "constant" else slot.where]
     )
     return _table(f"The memory of bucket {bucket}", "buffer type kind in at", rows)
+
+
+def _kind(slot: Slot) -> str:
+    return slot.kind if slot.device == HOST else f"{slot.kind} on {slot.device}"
 
 
 def _tasks(bucket: int, tables: Tables) -> Table:

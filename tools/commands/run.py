@@ -180,7 +180,7 @@ def _run_saved(options: argparse.Namespace) -> int:
             inputs, state=layout and model.state(), seed=options.seed
         )
 
-    program = restored(archive, contents, threads)
+    program = restored(archive, contents, threads, options.device)
     seconds, inputs = time.perf_counter() - start, given
     if missing:
         try:

@@ -10,6 +10,8 @@ from rich.console import Group, RenderableType
 from ...backends.runtime.profile import Profile
 from ...backends.runtime.report import Report, Timing
 from ...dialects.program.signature import Port, listed
+from ...driver.registry import target_named
+from ...passes.targets.choice import devices_of
 from ...support.units import duration, size
 from ..arrays import describe
 from .accuracy import accuracy_rows, layer_rows
@@ -38,6 +40,7 @@ class RunReport:
             "kernels": self.report.kernels,
             "launches": list(map(_launch_facts, profile.timings)),
             "host_seconds": profile.host_seconds,
+            "device_seconds": profile.device_seconds,
             "simulated_seconds": profile.simulated_seconds,
             "simulated_configure_seconds": profile.simulated_configure_seconds,
             "outputs": describe(profile.outputs),
@@ -69,6 +72,9 @@ class RunReport:
         when = f"as each launch's median of {self.runs} runs" if self.runs else "in a first run"
         on_host = "host", f"{duration(profile.host_seconds)} measured, {when}"
         rows += cluster_rows(profile) or [on_host]
+        if report.device and profile.device_seconds:
+            measured = f"{duration(profile.device_seconds)} measured in kernels and copies"
+            rows.append(("device", f"{measured}, on {report.device}{_caveat(report)}"))
         rows += array_rows(report.target, profile)
         rows += [("output", f"{name}: {spec}") for name, spec in describe(profile.outputs).items()]
         return rows + layer_rows(report.precisions) + accuracy_rows(report.accuracy)
@@ -81,6 +87,17 @@ class RunReport:
         if cluster_facts(profile):
             return Group(own, cluster_table(profile, all_links=self.is_detailed))
         return own
+
+
+def _caveat(report: Report) -> str:
+    """So that the time is not taken for a GPU's."""
+    target = target_named(report.target)
+    kinds = (
+        {x.kind for x in devices_of(target) if x.identity == report.device}
+        if target.devices
+        else set[str]()
+    )
+    return ", which is a CPU" if "cpu" in kinds else ", a simulator" if "simulator" in kinds else ""
 
 
 def _launch_facts(timing: Timing) -> dict[str, Any]:
