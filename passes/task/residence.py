@@ -5,6 +5,7 @@ does the return of a state, which the next call takes wherever it is.
 """
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import StringAttr
@@ -67,6 +68,21 @@ def _copy_outputs_once(program: func.FuncOp, device: str) -> None:
             end.operands[number] = _copy_before(end, output)
 
 
+def _copy_inputs_once(program: func.FuncOp, device: str) -> None:
+    """Each block would have mirrors of its own, and each copy would upload its source again."""
+    needs, written = _needs_with_callers(program), set(map(root_of, writes_of(program)))
+    copies = (x for x in ops_in(program, CopyOp) if needs[root_of(x.destination)] == {device})
+    readers = defaultdict[SSAValue, list[Operation]](list)
+    for task in (*_launches_in(program, device), *copies):
+        for root in set(map(root_of, task.operands)):
+            readers[root].append(task)
+    body = program.body.block
+    for arg in (arg for arg in program.args if HOST in needs[arg] and arg not in written):
+        is_mirrored = all(isinstance(x, LaunchOp) and x.parent is body for x in readers[arg])
+        if len(readers[arg]) > 1 and not is_mirrored:
+            _redirect(readers[arg], arg, _copy_before(body.first_op or program, arg))
+
+
 def _copy_around(loop: WhileOp, program: func.FuncOp, device: str) -> None:
     """What the host needs only outside a loop, or nobody writes there, moves once."""
     everywhere, written = _needs_with_callers(program), set(map(root_of, writes_of(loop)))
@@ -74,14 +90,18 @@ def _copy_around(loop: WhileOp, program: func.FuncOp, device: str) -> None:
         is_shared = inside != {device} and root in written
         is_outer = not loop.is_ancestor(root.owner)
         if device in inside and everywhere[root] != {device} and is_outer and not is_shared:
-            _redirect(loop, root, own := _copy_before(loop, root), device)
+            tasks = *_launches_in(loop, device), *ops_in(loop, CopyOp)
+            _redirect(tasks, root, own := _copy_before(loop, root))
             if root in written:
                 insert_for(loop, CopyOp(own, root), InsertPoint.after(loop))
 
 
-def _redirect(loop: WhileOp, root: SSAValue, own: SSAValue, device: str) -> None:
-    launches = (launch for launch in ops_in(loop, LaunchOp) if launch.stream == device)
-    for task in (*launches, *ops_in(loop, CopyOp)):
+def _launches_in(scope: Operation, device: str) -> list[LaunchOp]:
+    return [launch for launch in ops_in(scope, LaunchOp) if launch.stream == device]
+
+
+def _redirect(tasks: Iterable[Operation], root: SSAValue, own: SSAValue) -> None:
+    for task in tasks:
         for position, buffer in enumerate(list(task.operands)):
             if buffer is root:
                 task.operands[position] = own
@@ -119,6 +139,7 @@ def _stream_for(copy: CopyOp, device: str) -> str:
 def keep_on_device(program: func.FuncOp, device: str) -> None:
     """Give each buffer its home, and each copy its stream. The launches must be on theirs."""
     _copy_outputs_once(program, device)
+    _copy_inputs_once(program, device)
     for loop in ops_in(program, WhileOp):
         _copy_around(loop, program, device)
     homes = _homes(program, device)
