@@ -45,7 +45,7 @@ _PRECEDENCES = {
 
 
 class Code(NamedTuple):
-    """An expression with no side effect, of `float`, `double` or one of `INTEGER_TYPES`."""
+    """An expression with no side effect, and its type in C."""
 
     text: str
     type: str
@@ -60,7 +60,12 @@ class Code(NamedTuple):
 
     @property
     def is_float(self) -> bool:
-        return self.type not in INTEGER_TYPES
+        return self.type in ("float", "double")
+
+    @property
+    def promoted(self) -> str:
+        """The type in which an operator takes it."""
+        return self.type if self.is_float or self.type in INTEGER_TYPES else "int"
 
     @property
     def is_plain(self) -> bool:
@@ -82,9 +87,9 @@ def stored_type(element: Element) -> str:
 
 
 def variable(text: str, type: str) -> Code:
-    """Any value of a type, which may be one that C promotes to `int`."""
+    """Any value of that type."""
     if bits := {"bool": 1, "uchar": 8, "ushort": 16}.get(type):
-        return Code(text, "int", KnownInteger.of_width(bits, is_signed=False))
+        return Code(text, type, KnownInteger.of_width(bits, is_signed=False))
     return Code(text, type, INTEGER_TYPES.get(type, _NO_INTEGER))
 
 
@@ -118,7 +123,7 @@ def composed(
 ) -> Code:
     """An integer that can have only one value is folded to that."""
     if known is not None and known.constant is not None:
-        return integer(known.low, type)
+        return integer(known.low, type if type in INTEGER_TYPES else None)
     known = known or INTEGER_TYPES.get(type, _NO_INTEGER)
     return Code(text, type, known, precedence, any(x.reads for x in operands))
 
@@ -162,3 +167,8 @@ def cast(x: Code, type: str) -> Code:
         return x
     known = x.known.wrapped_into(INTEGER_TYPES[type]) if type in INTEGER_TYPES else None
     return prefix(f"({type})", x, type, known)
+
+
+def operand_of(type: str, x: Code) -> Code:
+    """Like `cast`, for an operator, which promotes what is narrower than `int`."""
+    return x if x.promoted == type else cast(x, type)

@@ -23,7 +23,7 @@ from .integers import unsigned
 
 _ORDERED = {"eq": "==", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _OPPOSITES = {"eq": "ne", "ne": "eq", "lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
-HALF_BITS = KnownInteger.of_width(16, is_signed=False)
+_HALF_BITS = KnownInteger.of_width(16, is_signed=False)
 
 
 def literal(number: float, element: Element) -> Code:
@@ -60,7 +60,7 @@ def from_half(bits: Code) -> Code:
 
 
 def to_half(x: Code) -> Code:
-    return call("float_to_half", x, type="int", known=HALF_BITS)
+    return call("float_to_half", x, type="ushort", known=_HALF_BITS)
 
 
 def compare(predicate: str, a: Code, b: Code) -> Code:

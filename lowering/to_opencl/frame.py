@@ -102,9 +102,9 @@ class FunctionWriter:
     def constant(self, x: Code, label: str | None = None, *, is_truth: bool = False) -> Code:
         """A new variable with this value, of the narrowest type that holds it."""
         type = x.type if x.is_float else narrowest(x.known) or x.type
+        type = "bool" if is_truth and x.known == TRUTH else type
         name = self.identifiers.fresh(label)
-        declared = "bool" if is_truth and x.known == TRUTH else type
-        self.line(f"const {declared} {name} = {x};")
+        self.line(f"const {type} {name} = {x};")
         return Code(name, type, x.known)
 
     def lanes(self, value: SSAValue) -> Lanes:

@@ -21,6 +21,7 @@ from .expressions import (
     integer,
     narrowest,
     negation,
+    operand_of,
     prefix,
 )
 
@@ -41,7 +42,7 @@ def _width(type: str) -> int:
 def _cut(x: Code, type: str, whole: KnownInteger) -> Code:
     if type in INTEGER_TYPES:
         return cast(x, type)
-    return prefix(f"({type})", x, "int", x.known.wrapped_into(whole))
+    return prefix(f"({type})", x, type, x.known.wrapped_into(whole))
 
 
 def unsigned(bits: int, x: Code) -> Code:
@@ -65,8 +66,8 @@ def signed(bits: int, x: Code) -> Code:
 
 def _in_type(type: str, a: Code, b: Code) -> tuple[Code, Code]:
     """With the fewest casts that make an operator compute in that type."""
-    a, b = (cast(x, type) if _RANKS[x.type] > _RANKS[type] else x for x in (a, b))
-    if type in (a.type, b.type):
+    a, b = (cast(x, type) if _RANKS[x.promoted] > _RANKS[type] else x for x in (a, b))
+    if type in (a.promoted, b.promoted):
         return a, b
     return (a, cast(b, type)) if b.known.constant is not None else (cast(a, type), b)
 
@@ -183,7 +184,7 @@ def shift_left(bits: int, a: Code, by: Code) -> Code:
         return a
     exact = a.known.times(factor := _powers_of_two(by.known))
     type = _type_for(bits, exact, factor) if a.known.low >= 0 else _wrapping_type(bits)
-    return infix(cast(a, type), "<<", by, type, exact.wrapped_into(INTEGER_TYPES[type]))
+    return infix(operand_of(type, a), "<<", by, type, exact.wrapped_into(INTEGER_TYPES[type]))
 
 
 def shift_right(extend: Callable[[int, Code], Code], bits: int, a: Code, by: Code) -> Code:
@@ -191,10 +192,10 @@ def shift_right(extend: Callable[[int, Code], Code], bits: int, a: Code, by: Cod
     if by.known.constant == 0:
         return a
     known = a.known.quotient(_powers_of_two(by.known))
-    type = narrowest(a.known) or a.type
+    type = narrowest(a.known) or a.promoted
     if by.known.high >= _width(type):
         type = "long" if a.known.low < 0 else "ulong"
-    return infix(cast(a, type), ">>", by, type, known)
+    return infix(operand_of(type, a), ">>", by, type, known)
 
 
 def _extreme(name: str, extend: Callable[[int, Code], Code], bits: int, a: Code, b: Code) -> Code:
