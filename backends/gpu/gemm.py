@@ -10,14 +10,15 @@
 
 A factor is computed as its slab is loaded, so a view of an image's windows makes this an implicit
 GEMM. Tails are zeros in the slabs. If there are too few blocks for the device, K is split: into
-slices among a work-group's threads, or into parts among work-groups. Sums are added in a fixed order.
+slices among a work-group's threads, or into parts among work-groups. No sum needs an atomic.
 
-If M varies by call, the kernel may have one version for few blocks and one for many.
+If the result's size varies by call, the kernel may have two versions, for small and large ones.
 """
 
 import math
 
 from ...dialects.tile.loops import loops_around
+from ...passes.loop.joining import joined
 from ...passes.loop.matmul_nest import MatmulNest, matmul_nest
 from ...passes.loop.schedule import Kernel
 from ...passes.loop.schedule_catalog import PARAMETERS
@@ -29,7 +30,10 @@ from ...support.ir.records import get_record
 from ...support.ir.watching import remark
 from ...support.sizes import is_static, typical
 from .gemm_steps import GemmSteps, is_transposed
-from .gemm_tiling import GemmProblem, GemmTiling, derived
+from .gemm_tiling import GemmProblem, GemmTiling, derived, other_regime
+from .gemv_tiling import FEW_ROWS
+
+_USUAL_ROWS = 128
 
 SPACE = SearchSpace(
     "gemm",
@@ -51,7 +55,7 @@ def schedule_gemm(kernel: Kernel, gpu: Gpu) -> Kernel | None:
         return None
     asked = get_record(kernel.function, PARAMETERS, GemmTiling)
     try:
-        return _tiled(kernel, nest, derived(asked or GemmTiling(), problem_of(nest), gpu))
+        return _in_versions(kernel, nest, asked or GemmTiling(), gpu)
     except TegulaError as refusal:  # What is fused around it may be beyond the analysis.
         if asked:
             raise
@@ -59,15 +63,40 @@ def schedule_gemm(kernel: Kernel, gpu: Gpu) -> Kernel | None:
         return None
 
 
-def problem_of(nest: MatmulNest) -> GemmProblem:
+def _extents(nest: MatmulNest) -> dict[str, int]:
+    """Of the result."""
     m, n = (nest.n, nest.m) if is_transposed(nest) else (nest.m, nest.n)
-    sizes = math.prod(nest.batch.values()), m, n, nest.k
+    return {"m": m, "n": n, "batch": math.prod(nest.batch.values())}
+
+
+def problem_of(nest: MatmulNest) -> GemmProblem:
+    """Calls with few rows go to the GEMV, even if they are the typical ones."""
+    extents = _extents(nest)
+    sizes = {name: max(typical(extent), 1) for name, extent in extents.items()}
+    if not is_static(extents["m"]) and sizes["m"] <= FEW_ROWS:
+        sizes["m"] = _USUAL_ROWS
     is_perfect = all(loop.only_loop for loop in loops_around(nest.update)[: len(nest.batch)])
     return GemmProblem(
-        *(max(typical(size), 1) for size in sizes),
+        **sizes,
+        k=max(typical(nest.k), 1),
         element_bytes=spec_of(nest.update.buffer).element.size,
-        may_use_scratch=is_static(*sizes[:-1]) and is_perfect,
+        may_use_scratch=is_static(*extents.values()) and is_perfect,
     )
+
+
+def _in_versions(kernel: Kernel, nest: MatmulNest, asked: GemmTiling, gpu: Gpu) -> Kernel:
+    problem = problem_of(nest)
+    tiling = derived(asked, problem, gpu)
+    usual = _tiled(kernel, nest, tiling)
+    varying = {name: extent for name, extent in _extents(nest).items() if not is_static(extent)}
+    if not varying or not (other := other_regime(tiling, problem, next(iter(varying)), gpu)):
+        return usual
+    # The other extents that vary count as if they scaled the first.
+    size = math.prod(varying.values())
+    limit = other.limit * math.prod(getattr(problem, name) for name in list(varying)[1:])
+    excess = size - limit if other.is_below else limit - size
+    into = "small" if other.is_below else "large"
+    return joined(excess, _tiled(kernel, nest, other.tiling), usual, into=into)
 
 
 def _tiled(kernel: Kernel, nest: MatmulNest, tiling: GemmTiling) -> Kernel:

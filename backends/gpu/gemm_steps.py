@@ -13,7 +13,7 @@ from ...passes.loop.relabeling import with_labels
 from ...passes.loop.schedule import Kernel
 from ...passes.loop.slicing import statements
 from ...support.devices.gpu import THREAD, WORKGROUP
-from ...support.ir.ir_types import element_of, spec_of
+from ...support.ir.ir_types import spec_of
 from ...support.ir.labels import label_of
 from ...support.ir.records import to_attribute
 from ...support.ir.rewriting import ops_in
@@ -66,12 +66,13 @@ def _loops_at(op: Operation) -> dict[str, ForOp]:
 
 
 class GemmSteps:
-    """Each step leaves its result in `kernel`. Its loop `j` is the one along the result's memory."""
+    """Each step leaves its result in `kernel`. Its loop `j` runs along the result's memory."""
 
     def __init__(self, kernel: Kernel, nest: MatmulNest, tiling: GemmTiling, threads: int) -> None:
         self.kernel, self._nest, self._tiling, self._threads = kernel, nest, tiling, threads
         self._batch = [f"batch{axis}" for axis in range(len(nest.batch))]
         self._slices = ["slice"] * (tiling.slices > 1)
+        self._vector = VECTOR_BYTES // spec_of(nest.update.buffer).element.size
         self._parts = ["part"] * (tiling.parts > 1)
 
     def _stores_to(self, buffer: str) -> list[StoreOp]:
@@ -150,49 +151,45 @@ class GemmSteps:
         self._relabel("total", {"i.1": "sum.i", "j.1": "sum.j"})
         self.kernel = self.kernel.bind("sum.i", THREAD).bind("sum.j", THREAD).unroll("k.sum")
 
-    def stage_operands(
-        self, *, narrow: bool = False, depth_last: bool = False, padding: int | None = None
-    ) -> None:
+    def stage_operands(self, *, as_stored: bool = False) -> None:
         """Copy each slab through registers into `A` and `B`. The product loses its conditions.
 
-        A factor is widened on its way to local memory, unless it is to stay `narrow`. The axes are
-        `[k.1, i.1]`, or with `depth_last` the other way round. By default a row has `padding` if
-        the copy transposes.
+        Their axes are `[k.1, i.1]` and `[k.1, j.1]`, and their type is that of the sums. Factors
+        that are kept `as_stored` are neither widened nor transposed.
         """
-        (product,) = (x.value.owner for x in ops_in(self.kernel.loops("k.1")[0], StoreOp))
-        assert isinstance(product, Operation)
-        wide = element_of(product.results[0].type)
         into, nest = {loop: name for name, loop in _OWN_LOOPS.items()}, [*self._slices, "i.1"][0]
         self.kernel = self.kernel.pack_factors(into, before=nest, narrow=True)
-        if any(x.conditions for name in _OWN_LOOPS.values() for x in self.kernel.loops(name)[:1]):
-            self.kernel = self.kernel.round_up(*_OWN_LOOPS.values())
+        if any(self.kernel.loops(name)[0].conditions for name in into):
+            self.kernel = self.kernel.round_up(*into)
+        wide = spec_of(self._nest.update.buffer).element
         for buffer in A, B:
-            element = spec_of(self.kernel.buffers(buffer)[0]).element
-            kept = element if narrow else wide
-            self._stage(buffer, depth_last, padding, VECTOR_BYTES // kept.size)
-            if element.bits < kept.bits:
-                self.kernel = self.kernel.widen(buffer, kept.name)
+            self._stage(buffer, as_stored)
+            if not as_stored and spec_of(self.kernel.buffers(buffer)[0]).element.bits < wide.bits:
+                self.kernel = self.kernel.widen(buffer, wide.name)
 
-    def _stage(self, buffer: str, depth_last: bool, padding: int | None, vector: int) -> None:
+    def _stage(self, buffer: str, as_stored: bool) -> None:
         own, *depth = (f"{buffer}.{name}" for name in (_OWN_LOOPS[buffer], "k.1", *self._slices))
         store = self._stores_to(buffer)[-1]
         loops = _loops_at(store)
         read = _main_read(ops_in(loops_around(store)[-1], LoadOp), loops[own], loops[depth[-1]])
-        along_depth = not read or _distance(read, loops[depth[-1]]) < _distance(read, loops[own])
-        along = [loops[name] for name in (depth if along_depth else [own])]
-        each = math.prod(loops[name].trips for name in (own, *depth)) // self._threads
-        width = _widest(read, along, each) if read else 1
-        transposes = along_depth != depth_last
-
-        axes = [own, *depth] if depth_last else [*depth, own]
-        self._lay_out(buffer, axes, vector * transposes if padding is None else padding)
-        order = [own, *depth] if along_depth else [*depth, own]
-        if read and transposes:  # A subgroup then stores into all banks.
-            run = max(_TRANSPOSED_BYTES // spec_of(read.buffer).element.size, width)
-            outer, inner = self._in_runs(depth if along_depth else [own], run)
-            order = [*outer, *([own] if along_depth else depth), *inner]
-        options = {"threads": self._threads, "width": width}
-        self.kernel = self.kernel.cooperate(*order, **options, through=_NEXT[buffer])
+        order, width = [*depth, own], 1
+        if read is None:
+            self._lay_out(buffer, order)
+        else:
+            along_depth = _distance(read, loops[depth[-1]]) < _distance(read, loops[own])
+            each = math.prod(loops[name].trips for name in order) // self._threads
+            width = _widest(read, [loops[x] for x in (depth if along_depth else [own])], each)
+            if along_depth and not as_stored:  # Padding and short runs reach all banks.
+                self._lay_out(buffer, order, self._vector)
+                run = _TRANSPOSED_BYTES // spec_of(read.buffer).element.size
+                outer, inner = self._in_runs(depth, run)
+                order = [*outer, own, *inner]
+            else:
+                order = [own, *depth] if along_depth else order
+                self._lay_out(buffer, order)
+        self.kernel = self.kernel.cooperate(
+            *order, threads=self._threads, width=width, through=_NEXT[buffer]
+        )
 
     def _in_runs(self, names: Sequence[str], run: int) -> tuple[list[str], list[str]]:
         """Of loops that are taken as one: those over the runs, and those within one."""
@@ -206,14 +203,13 @@ class GemmSteps:
         return outer, inner
 
     def multiply_in_registers(self) -> None:
-        """Each thread adds outer products to its tile, whose vectors interleave with the others'."""
+        """Each thread adds outer products to its tile, whose vectors lie among the others'."""
         tiling, kernel = self._tiling, self.kernel
-        vector = VECTOR_BYTES // spec_of(self._nest.update.buffer).element.size
         for loop, block, own in (
             ("i.1", tiling.rows, tiling.thread_rows),
             ("j.1", tiling.columns, tiling.thread_columns),
         ):
-            kernel = kernel.tile({loop: (block // own, min(own, vector))})
+            kernel = kernel.tile({loop: (block // own, min(own, self._vector))})
         threads, tile = [*self._slices, "i.1.1", "j.1.1"], ["i.1.0", "i.1.2", "j.1.0", "j.1.2"]
         kernel = kernel.reorder(*threads, "k.1", *tile)
         for name in threads:

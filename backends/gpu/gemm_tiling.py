@@ -1,9 +1,11 @@
 """How a matmul is cut up for a GPU's work-groups, threads and local memory, as plain maths."""
 
 import functools
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import product
+from dataclasses import dataclass, replace
+from itertools import product, takewhile
+from typing import NamedTuple
 
 from ...support.devices.gpu import Gpu
 from ...support.errors import TegulaError
@@ -14,7 +16,8 @@ VECTOR_BYTES = 16  # The widest load of one thread.
 _MOST_THREADS = 256  # More would leave each thread too few registers.
 _MOST_SUM_BYTES = 512  # Of one thread: half of its registers.
 _MOST_STAGED = 64  # Elements of a slab that pass through one thread's registers.
-_ALIGNMENT = 16  # Of each buffer in local memory, in bytes.
+_EXTENTS = [16 << doublings for doublings in range(11)]  # That calls may have, if it varies.
+_LEAST_GAIN = 1.5  # At some extent, for which a second version is worth its compile time.
 
 # A compute unit, as NVIDIA's have been since 2016. Others differ by small factors.
 _LANES, _SCHEDULERS, _REGISTERS, _LOCAL_BYTES, _MOST_GROUPS = 32, 4, 1 << 16, 192 << 10, 16
@@ -188,3 +191,30 @@ def derived(asked: GemmTiling, problem: GemmProblem, gpu: Gpu) -> GemmTiling:
         raise TegulaError(f"a GEMM cannot be tiled with {given or 'any sizes'}: {reason}")
     usual = [x for x in possible if gpu.subgroup_threads <= x.threads <= _MOST_THREADS]
     return min(usual or possible, key=lambda tiling: cycles(tiling, problem, gpu))
+
+
+class Regime(NamedTuple):
+    """A tiling for the calls in which an extent is at most `limit`, or else at least that."""
+
+    tiling: GemmTiling
+    limit: int
+    is_below: bool
+
+
+def other_regime(usual: GemmTiling, problem: GemmProblem, extent: str, gpu: Gpu) -> Regime | None:
+    """The tiling that gains most over the usual one, where the `extent` is far from typical."""
+
+    def gain(tiling: GemmTiling, size: int) -> float:
+        resized = replace(problem, **{extent: size})
+        return cycles(usual, resized, gpu) / cycles(tiling, resized, gpu)
+
+    typical, regimes = getattr(problem, extent), dict[Regime, float]()
+    for probe in _EXTENTS[1::2]:
+        tiling = derived(GemmTiling(), replace(problem, **{extent: probe}), gpu)
+        is_below = probe < typical
+        beyond = (x for x in _EXTENTS if x != typical and (x < typical) == is_below)
+        gains = {size: gain(tiling, size) for size in sorted(beyond, reverse=not is_below)}
+        sizes = list(takewhile(lambda size, gains=gains: gains[size] > 1, gains))
+        if sizes and max(gains[size] for size in sizes) >= _LEAST_GAIN:
+            regimes[Regime(tiling, sizes[-1], is_below)] = math.prod(gains[x] for x in sizes)
+    return max(regimes, key=regimes.__getitem__, default=None)

@@ -45,7 +45,7 @@ _LEVELS = "thread", "round", "lane"
 class Cooperate(Primitive):
     """Share among `threads` the perfect nests of these `loops`, each of which fills one buffer.
 
-    The iterations are counted in the order of `loops`, and dealt out in turn, in vectors of `width`.
+    The iterations are counted in the order of `loops`, and dealt out in vectors of `width`.
     The new loops are `BUFFER.thread`, which is bound `to`, `BUFFER.round` and `BUFFER.lane`. With
     `through`, each thread first collects its values in its part of a buffer of that name, so that
     `pipeline` can put other work between the loads and the stores.

@@ -42,8 +42,8 @@ class PackFactors(Primitive):
     """Compute the two factors of a sum of products into buffers, with zeros in the tails.
 
     The first factor may vary in the first of the two `loops`, and the other in the second. They
-    are computed `before` a perfect nest of those, which then runs whole, so a sum of -0.0 may become 0.0. With
-    `narrow`, a buffer holds its factor as it is before a final extension.
+    are computed `before` a perfect nest of those, which then runs whole, so a sum of -0.0 may
+    become 0.0. With `narrow`, a buffer holds its factor as it is before a final extension.
 
         for i, j, k where ...                     for a.i, a.k: a[i, k] = 0
           t[i, j] += f(x[i, k]) * y[k, j]   ->    for a.i, a.k where ...: a[i, k] = f(x[i, k])
