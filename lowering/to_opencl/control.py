@@ -93,6 +93,9 @@ def _if(writer: FunctionWriter, branch: scf.IfOp) -> None:
         if region.blocks and (variables or header != "else" or len(region.block.ops) > 1):
             with writer.braces(header):
                 _assign(writer, variables, writer.run(region.block))
+                # After the last barrier of a branch, PoCL 3.1 has all threads branch as the first.
+                if any(op.name == "gpu.barrier" for op in region.walk()):
+                    _barrier(writer, branch)
     writer.values.update(zip(branch.results, variables, strict=True))
 
 

@@ -106,6 +106,7 @@ def _launch_of_grid(outermost: ForOp, *, must_run: bool) -> ForOp:
     for loop in grid:
         for condition in (x for x in loop.conditions if not x.terms):  # Only sizes decide it.
             groups *= smaller(larger(-condition.constant, 0), 1)
+        loop.conditions = [x for x in loop.conditions if x.terms]
     may_be_empty = must_run and lower_bound(groups) < 1
     # Conditions may divide by an extent that is 0, or read data, so they get loops of their own.
     loops = [("group", larger(groups, 1) if may_be_empty else groups)]
