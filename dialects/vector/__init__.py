@@ -1,4 +1,4 @@
-"""Vector IR: MLIR's `scf`, `arith`, `math`, `memref`, `vector` and `cf`, as of MLIR 19.
+"""Vector IR: MLIR's `scf`, `arith`, `math`, `memref`, `vector`, `cf` and `gpu`, as of MLIR 19.
 
 xDSL has most of these ops. Here are those that it lacks, and subclasses of those that it gets
 wrong, so that a pattern which matches xDSL's class matches ours. The public names are those that a
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
         TruncIOp,
         UIToFPOp,
     )
+    from .gpu import GpuBarrierOp, GpuLaunchOp, GpuTerminatorOp
     from .lanes import (
         ConstantMaskOp,
         ExtractStridedSliceOp,
@@ -47,6 +48,9 @@ __all__ = [
     "FPToSIOp",
     "FPToUIOp",
     "GatherOp",
+    "GpuBarrierOp",
+    "GpuLaunchOp",
+    "GpuTerminatorOp",
     "IndexCastOp",
     "InsertStridedSliceOp",
     "PrefetchOp",
@@ -67,6 +71,7 @@ __getattr__ = lazy_attributes(
     __name__,
     {
         ".arithmetic": ["CmpfOp", "CmpiOp", "IndexCastOp", "RemfOp", "SelectOp", *_CASTS],
+        ".gpu": ["GpuBarrierOp", "GpuLaunchOp", "GpuTerminatorOp"],
         ".lanes": [
             *("ConstantMaskOp", "ExtractStridedSliceOp", "GatherOp", "InsertStridedSliceOp"),
             *("ReductionOp", "ScatterOp", "SplatOp", "StepOp"),

@@ -108,6 +108,16 @@ func.func @vectors(%a: memref<64xf32>, %i: index, %x: vector<4xf32>, %y: vector<
   return
 }
 
+func.func private @on_a_gpu() attributes {tile.mapped} {
+  %c1 = arith.constant 1 : index
+  %c64 = arith.constant 64 : index
+  gpu.launch blocks(%group, %0, %1) in (%2 = %c64, %3 = %c1, %4 = %c1) threads(%thread, %5, %6) in (%7 = %c64, %8 = %c1, %9 = %c1) workgroup(%row : memref<64xf32, #gpu.address_space<workgroup>>) {
+    gpu.barrier
+    gpu.terminator
+  }
+  return
+}
+
 aie.device(npu2) @design {
   %shim = aie.tile(0, 0)
   %core = aie.logical_tile<CoreTile>(0, ?)

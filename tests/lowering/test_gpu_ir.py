@@ -1,26 +1,31 @@
 """GPU IR means what the mapped kernel that it came from means. None of this needs OpenCL."""
 
 import itertools
+import random
 
 import numpy as np
 import pytest
+import random_kernels
 from harness import graph_module, parse, passes_of, run, tegula_opt
 from mlir import mlir_opt, needs_mlir
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.rewriter import Rewriter
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.rewriter import InsertPoint, Rewriter
 
 import tegula
 from tegula.dialects.ccuo.contract import Draw
+from tegula.dialects.tile import BufferOp, ForOp
 from tegula.dialects.tile.interpreter import interpret
+from tegula.dialects.tile.levels import MAPPED
 from tegula.dialects.vector.gpu import GpuLaunchOp
 from tegula.dialects.vector.specializing import specialize_arguments
 from tegula.driver.checking.comparison import compare
 from tegula.lowering.tile_to_vector import PIPELINE, STEPS
 from tegula.lowering.tile_to_vector.standalone import lowered
+from tegula.passes.loop import nest
 from tegula.passes.vector import compiled_kernels
 from tegula.support.corrections.printer import to_text
 from tegula.support.devices.gpu import Gpu
-from tegula.support.ir.rewriting import ops_in
+from tegula.support.ir.rewriting import move, ops_in
 from tegula.support.tensors.elements import BF16, BOOL, F8E4M3FN, F16, F32, F64, I4, I8, U8
 
 FULL = pytest.mark.full
@@ -333,6 +338,28 @@ def test_a_thread_that_goes_on_after_a_failed_check_stays_in_bounds(case):
         Rewriter.erase_op(assertion)  # As on a GPU, which only records it.
     others = [0, 1, 3]
     assert np.array_equal(results(kernel, [at, x, y])[2][others], expected[others])
+
+
+def on_one_thread(scheduled):
+    """With its vector loops, masks and buffers as the host's schedule has them."""
+    kernel, (grid, phase) = scheduled.function.clone(), nest([("group", 1), ("thread", 1)])
+    for loop in ops_in(kernel, ForOp):
+        loop.binding = loop.instruction = None
+    for buffer in ops_in(kernel, BufferOp):
+        buffer.level = None
+    grid.binding, phase.binding, kernel.attributes[MAPPED] = "workgroup", "thread", UnitAttr()
+    move(list(kernel.body.ops)[:-1], InsertPoint.at_end(phase.block))
+    Rewriter.insert_op(grid, InsertPoint.at_start(kernel.body.block))
+    return ModuleOp([kernel])
+
+
+@pytest.mark.parametrize("seeds", [range(3), pytest.param(range(3, 24), marks=FULL)], ids=str)
+def test_random_scheduled_kernels(seeds):
+    for seed in seeds:
+        made = random_kernels.case(random.Random(seed))
+        made.plain.interpret(*(expected := random_kernels.inputs()))
+        actual = results(gpu_ir(on_one_thread(made.scheduled)), random_kernels.inputs())
+        assert all(map(np.array_equal, actual, expected)), made
 
 
 def samples_of(name, element):
