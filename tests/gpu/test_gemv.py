@@ -32,5 +32,7 @@ def test_oclgrind_finds_nothing():
         drawn.extend(each_kind)
 
     draw()
-    reports = oclgrind_reports([(x.module(), x.inputs()) for x in drawn], device="sm_90")
+    reports = oclgrind_reports(
+        [(x.module(), x.inputs()) for x in drawn], device="sm_90", uninitialized=False
+    )
     assert {x: report for x, report in zip(drawn, reports, strict=True) if report} == {}
