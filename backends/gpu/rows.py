@@ -3,6 +3,7 @@
 A work-group takes a row. Each thread reads its part once, in vectors, and keeps it in registers.
 """
 
+import math
 from dataclasses import dataclass
 
 from ...dialects.tile.copies import perfect_nest
@@ -36,6 +37,7 @@ class RowParameters:
 
     threads: int = 0
     lanes: int = 0
+    """The most elements that a thread reads at once."""
 
 
 SPACE = SearchSpace(
@@ -63,9 +65,7 @@ class _ByRows(Primitive):
         (outermost,) = (op for op in kernel.function.body.ops if isinstance(op, ForOp))
         band = perfect_nest(outermost)
         shares = list(shares_in(band[-1].block.ops, self.gpu, reassociate=True))
-        most = min(lanes_for(share.loops[-1]) for share in shares)
-        if (lanes := self.asked.lanes or most) < 1 or most % lanes:
-            raise TegulaError(f"these rows can be read in vectors of {most}, but not of {lanes}")
+        lanes = math.gcd(self.asked.lanes, min(lanes_for(share.loops[-1]) for share in shares))
         rows, vectors = typical(iterations_of(band)), ceil_div(shares[0].items, lanes)
         threads = self.asked.threads or threads_for_rows(rows, vectors, self.gpu)
         if not 0 < threads <= self.gpu.max_threads:
