@@ -1,5 +1,6 @@
 """Random `task` programs over three devices, and random ways to interleave their streams."""
 
+import re
 from itertools import count
 
 from tegula.backends.runtime.host import Branch, Loop
@@ -146,3 +147,13 @@ def interleaved(steps, frame, rng):
         held_up = set() if progress is not False else held_up | {stream}
         if progress:
             yield True
+
+
+def program_with_a_gpu(rng, tasks):
+    """Each kernel has a twin on the GPU. The row that it updates may be a state."""
+    text = random_program(rng, tasks, ("host", "gpu", "gpu", "gpu")[rng.randint(0, 1) :])
+    text = re.sub(r'launch @(\w+)(.*) {tegula.device = "gpu"}', r"launch @gpu_\1\2", text)
+    text = re.sub(r"launch @(?=test|count)", lambda x: x[0] + rng.choice(["", "gpu_"]), text)
+    text = text.replace("updates = 1", "updates = 1" + rng.choice(["", ", tegula.feeds = 1"]))
+    twins = re.sub(r"@(\w+\(.*\)) {", r'@gpu_\1 attributes {tegula.device = "gpu"} {', KERNELS)
+    return f'module attributes {{tegula.target = "gpu"}} {{ {twins} {text} }}'

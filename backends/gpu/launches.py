@@ -1,7 +1,7 @@
 """Launches of OpenCL kernels, at the least cost to the host: only what has changed is set again."""
 
 import struct
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -57,7 +57,7 @@ class LoadedKernel:
 class KernelLaunch:
     """One launch of a program. It has functions of its own, which keep their arguments.
 
-    Its `status` is a buffer and an offset. `enqueued` is told of each event.
+    Its `status` is a buffer and an offset. Its events join `timed`, if that is given.
     """
 
     def __init__(
@@ -66,11 +66,11 @@ class KernelLaunch:
         queue: Any,
         status: tuple[Any, int],
         blame: Blame,
-        enqueued: Callable[[Any], None] | None,
+        timed: list[Any] | None,
     ) -> None:
         cl = pyopencl()
         self._loaded, self._queue, self._status = loaded, queue, status
-        self._blame, self._enqueued = blame, enqueued
+        self._blame, self._timed = blame, timed
         self._enqueue, self._driver_error = cl.enqueue_nd_range_kernel, cl.Error
         self._functions: list[Any] = []
         self._values_in = picker(loaded.names)
@@ -89,8 +89,8 @@ class KernelLaunch:
                 self._set_sizes(values, 2 * len(memories))
             for number, threads, group in self._grids:
                 event = self._enqueue(self._queue, self._functions[number], threads, group)
-                if self._enqueued:
-                    self._enqueued(event)
+                if self._timed is not None:
+                    self._timed.append(event)
         except self._driver_error as error:
             raise self._blame(f"the driver cannot launch this kernel: {error}", None) from None
 

@@ -82,7 +82,6 @@ class OpenClQueues:
         self._copies: list[_Copy] = []
         self._staging, self._staged_bytes = np.empty(0, np.uint8), 0
         self._pages: dict[str, list[_StatusPage]] = {}
-        self._unread = set[str]()  # The streams that have run a check since their last event.
 
     def _queue(self, stream: str) -> Any:
         if stream not in self._queues:
@@ -162,21 +161,11 @@ class OpenClQueues:
 
     @_reporting
     def launcher(self, stream: str, kernel: LoadedKernel, blame: Blame) -> Launcher:
-        pages, timed, unread = self._pages.setdefault(stream, []), self._timed, self._unread
+        pages = self._pages.setdefault(stream, [])
         if not pages or len(pages[-1].launches) == _PAGE_WORDS:
             pages.append(_StatusPage(self._queue(_MAPPING)))
         status = pages[-1].buffer, len(pages[-1].launches) * _WORD.itemsize
-
-        def enqueued(event: Any) -> None:
-            if kernel.kernel.checks:
-                unread.add(stream)
-            if timed is not None:
-                timed.append(event)
-
-        is_followed = kernel.kernel.checks or timed is not None
-        own = KernelLaunch(
-            kernel, self._queue(stream), status, blame, enqueued if is_followed else None
-        )
+        own = KernelLaunch(kernel, self._queue(stream), status, blame, self._timed)
         if kernel.kernel.checks:
             pages[-1].launches.append(own)
         return own.launch
@@ -184,9 +173,8 @@ class OpenClQueues:
     @_reporting
     def record(self, stream: str) -> Any:
         queue = self._queue(stream)
-        if stream in self._unread:
-            self._unread.remove(stream)
-            for page in self._pages[stream]:
+        for page in self._pages.get(stream, ()):
+            if page.launches:
                 read = self._cl.enqueue_copy(queue, page.words, page.buffer, is_blocking=False)
                 self._copies.append(_Copy(read))
         event = self._cl.enqueue_marker(queue)
@@ -202,11 +190,10 @@ class OpenClQueues:
         self._cl.wait_for_events(events)
         self._deliver()
         for stream, pages in self._pages.items():
-            if any(page.words.any() for page in pages):
-                self._unread.add(stream)
+            if any(page.launches and page.words.any() for page in pages):
                 self.record(stream).wait()  # What was seen may be of a read that is under way.
                 page = next(page for page in pages if page.words.any())
-                first = np.flatnonzero(page.words)[0]
+                first = int(np.flatnonzero(page.words)[0])
                 raise page.launches[first].failure(int(page.words[first]))
 
     @_reporting

@@ -1,11 +1,11 @@
 """Enqueues the steps that touch the memory of an `Accelerator`: its kernels, and copies."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from operator import itemgetter
-from typing import Any
+from typing import Any, TypeAlias
 
-from ...support.devices.interface import Loader
+from ...support.devices.interface import Launcher, Loader
 from ...support.errors import TegulaError, crash
 from ...support.maths.stream_ordering import HOST
 from ...support.python.locks import new_lock
@@ -19,6 +19,8 @@ from .plan import Step
 from .report import Timing
 
 COPY = -1  # The `kernel` of a copy to, from or within the device.
+
+_Command: TypeAlias = tuple[Launcher, Sequence[Any], Sequence[int]]
 
 
 class DeviceExecutor(LinkedDevice):
@@ -68,58 +70,72 @@ class DeviceExecutor(LinkedDevice):
         """Only a timed run waits, after each step."""
         assert isinstance(frame, DeviceFrame)
         if (key := (id(steps), frame.timed)) not in frame.prepared:
-            frame.prepared[key] = [self._prepared(step, frame) for step in steps]
+            frame.prepared[key] = _Commands(steps, [self._launcher(x, frame) for x in steps])
+        commands: list[_Command] = frame.prepared[key].bound_to(frame.layout)
         if frame.timed:
-            pairs = zip(steps, frame.prepared[key], strict=True)
-            return [self._timed(step, enqueue, frame) for step, enqueue in pairs]
-        for enqueue in frame.prepared[key]:
-            enqueue()
+            return [self._timed(*pair, frame) for pair in zip(steps, commands, strict=True)]
+        sizes = frame.sizes
+        for enqueue, memories, offsets in commands:
+            enqueue(memories, offsets, sizes)
         return []
 
-    def _timed(self, step: Step, enqueue: Callable[[], None], frame: DeviceFrame) -> Timing:
-        enqueue()
+    def _timed(self, step: Step, command: _Command, frame: DeviceFrame) -> Timing:
+        enqueue, memories, offsets = command
+        enqueue(memories, offsets, frame.sizes)
         frame.finish([step.launch.stream])
         return Timing(step.launch, frame.queues.elapsed(), self._simulated, on_device=True)
 
-    def _prepared(self, step: Step, frame: DeviceFrame) -> Callable[[], None]:
-        """It does not refer to the frame: in a cycle, the arenas would outlive their model."""
+    def _launcher(self, step: Step, frame: DeviceFrame) -> Launcher:
         if step.kernel == COPY:
-            return _prepared_copy(step, frame)
+            return _copier(step, frame)
         if step.kernel >= len(kernels := self.loaded()[1]):
             raise TegulaError(f"the code for '{self.name}' has no kernel {step.launch.kernel}")
         blame = functools.partial(launch_error, step.launch)
-        launch = frame.queues.launcher(step.launch.stream, kernels[step.kernel], blame)
-        own, memories, offsets, sizes = (
-            picker(step.slots),
-            frame.memories,
-            frame.offsets,
-            frame.sizes,
-        )
-        return lambda: launch(own(memories), own(offsets), sizes)
+        return frame.queues.launcher(step.launch.stream, kernels[step.kernel], blame)
+
+
+class _Commands:
+    """Some steps in one frame. Their buffers are looked up again only once a buffer has moved."""
+
+    def __init__(self, steps: Sequence[Step], launchers: Sequence[Launcher]) -> None:
+        self._steps = [(x, picker(step.slots)) for x, step in zip(launchers, steps, strict=True)]
+        self._layout: object = None
+        self._commands: list[_Command] = []
+
+    def bound_to(self, layout: tuple[Sequence[Any], Sequence[int]]) -> list[_Command]:
+        if layout is not self._layout:
+            memories, offsets = layout
+            self._commands = [(x, own(memories), own(offsets)) for x, own in self._steps]
+            self._layout = layout
+        return self._commands
 
 
 def picker(keys: Sequence[Any]) -> Callable[[Any], tuple[Any, ...]]:
     """`itemgetter`, which gives a tuple only for two keys or more."""
-    return itemgetter(*keys) if len(keys) > 1 else lambda items: tuple([items[x] for x in keys])
+    if len(keys) == 1:
+        (key,) = keys
+        return lambda items: (items[key],)
+    return itemgetter(*keys) if keys else lambda _: ()
 
 
-def _prepared_copy(step: Step, frame: DeviceFrame) -> Callable[[], None]:
-    (source, destination), stream, own = step.slots, step.launch.stream, picker(step.slots)
-    queues, arrays, sizes = frame.queues, frame.arrays, frame.sizes
-    memories, offsets = frame.memories, frame.offsets
-    is_outward, size = frame.slots[destination].device == HOST, frame.slots[source].spec.nbytes
+def _copier(step: Step, frame: DeviceFrame) -> Launcher:
+    """It does not refer to the frame: in a cycle, the arenas would outlive their model."""
+    (source, destination), stream = step.slots, step.launch.stream
+    queues, arrays, size = frame.queues, frame.arrays, frame.slots[source].spec.nbytes
 
-    def copy_out() -> None:
+    def copy_out(memories: Sequence[Any], offsets: Sequence[int], _: Mapping[str, int]) -> None:
         if (array := arrays[destination]).size:
-            queues.copy_out(stream, memories[source], offsets[source], raw_bytes(array))
+            queues.copy_out(stream, memories[0], offsets[0], raw_bytes(array))
 
-    def copy_in() -> None:
+    def copy_in(memories: Sequence[Any], offsets: Sequence[int], _: Mapping[str, int]) -> None:
         if (array := arrays[source]).size:
-            queues.copy_in(stream, raw_bytes(array), memories[destination], offsets[destination])
+            queues.copy_in(stream, raw_bytes(array), memories[1], offsets[1])
 
-    def copy_within() -> None:
-        is_idle = memories[source] is memories[destination] and len({*own(offsets)}) == 1
+    def copy(memories: Sequence[Any], offsets: Sequence[int], sizes: Mapping[str, int]) -> None:
+        is_idle = memories[0] is memories[1] and offsets[0] == offsets[1]
         if not is_idle and (count := evaluated(size, sizes)):
-            queues.copy(stream, own(memories), own(offsets), count, 1, (count, count))
+            queues.copy(stream, memories, offsets, count, 1, (count, count))
 
-    return copy_out if is_outward else copy_in if memories[source] is None else copy_within
+    if frame.slots[destination].device == HOST:
+        return copy_out
+    return copy_in if frame.memories[source] is None else copy

@@ -1,7 +1,8 @@
 """The memory and the queues of one run that uses an `Accelerator`."""
 
+import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from ...support.devices.interface import Queues
@@ -54,7 +55,9 @@ class DeviceFrame(PlacedFrame):
         super().__init__(slots, constants, placements)
         self.memories: list[Any] = [None] * len(slots)
         self.offsets = [0] * len(slots)
-        self.prepared: dict[tuple[int, bool], Sequence[Callable[[], None]]] = {}
+        self.layout = self.memories[:], self.offsets[:]
+        """A copy of both, which is the same object for as long as no buffer moves."""
+        self.prepared: dict[tuple[int, bool], Any] = {}
         """What the executor keeps for some steps, timed or not."""
         self._memory, self._sources = memory, sources_of(slots)
         self._queues: dict[bool, Queues] = {}
@@ -89,6 +92,12 @@ class DeviceFrame(PlacedFrame):
             assert isinstance(array, DeviceArray)
             self._hold(number, array)
         super().begin(inputs, sizes)
+
+    def _place(self, name: str) -> None:
+        super()._place(name)
+        memories, offsets = self.layout
+        if offsets != self.offsets or not all(map(operator.is_, memories, self.memories)):
+            self.layout = self.memories[:], self.offsets[:]
 
     def _hold(self, number: int, array: DeviceArray) -> None:
         self._held[number], self.memories[number] = array, array.allocation.memory

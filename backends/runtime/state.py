@@ -12,6 +12,7 @@ import numpy as np
 
 from ...support.errors import TegulaError
 from ...support.maths.shapes import with_axis
+from ...support.python.lazy import cached_property
 from ...support.python.locks import new_lock
 from ...support.sizes import evaluated, is_static, names_in
 from ...support.tensors.arrays import ALIGNMENT, address_of
@@ -77,7 +78,7 @@ class StatePart:
     spec: TensorSpec
     axis: int | None
 
-    @property
+    @cached_property
     def capacity(self) -> int | None:
         extent = None if self.axis is None else self.spec.shape[self.axis]
         return extent if extent is not None and is_static(extent) else None

@@ -1,6 +1,7 @@
 """The GPU's executor on a real driver: waits, failures, sizes, threads and states."""
 
 import pickle
+import random
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,11 +10,16 @@ import onnxruntime
 import pyopencl as cl
 import pytest
 from decoders import PAIRS, VOCABULARY, decoder, step_inputs
-from harness import model_of, run
+from harness import model_of, parse, run
+from random_programs import program_with_a_gpu
 
 import tegula
 from tegula.backends.gpu import queues
+from tegula.backends.gpu.executor import OpenClAccelerator
+from tegula.backends.gpu.opencl import chosen_device
 from tegula.backends.gpu.queues import OpenClQueues
+from tegula.dialects.program.module import entry_point
+from tegula.driver.linking import link
 
 pytestmark = pytest.mark.full
 
@@ -96,8 +102,6 @@ def test_a_profile_has_the_times_of_the_drivers_events(lookups):
 
 
 def test_a_copy_in_sees_an_earlier_copy_out_to_the_same_bytes():
-    from tegula.backends.gpu.executor import OpenClAccelerator, chosen_device
-
     device = OpenClAccelerator(chosen_device())
     own, memory = device.queues(False), device.allocate(64)
     given, between, result = np.arange(8, dtype=np.uint8), *np.zeros((2, 8), np.uint8)
@@ -109,6 +113,19 @@ def test_a_copy_in_sees_an_earlier_copy_out_to_the_same_bytes():
     own.copy_out("in", memory, 0, result)
     own.synchronize([own.record("in")])
     assert result.tolist() == [4, 5, 6, 7] * 2
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_random_program_of_the_host_and_the_gpu(seed):
+    module = parse(program_with_a_gpu(random.Random(seed), 9))
+
+    def results(native):
+        (plan := link(module, entry_point(module), native=native)).poisons = True
+        return [plan.run(list(np.int32([[1, 4, -2, n], [3, 0, 8, 6]])))[0] for n in (9, -5)]
+
+    expected = results(native=False)
+    tegula.apply(module, tegula.pipeline("gpu").start(after="gpu-place").insert("set-target{target=gpu}", before="gpu-schedule"))  # fmt: skip
+    np.testing.assert_array_equal(results(native=True), expected)
 
 
 CONTROL = """(float[n] x, float limit) => (float[?] y, float[n] z)

@@ -7,7 +7,7 @@ import pytest
 from harness import assert_round_trips, parse
 from hypothesis import given
 from hypothesis import strategies as st
-from random_programs import interleaved, random_program
+from random_programs import interleaved, program_with_a_gpu, random_program
 from xdsl.rewriter import InsertPoint, Rewriter
 
 import tegula
@@ -35,9 +35,9 @@ def results(plan):
     return np.array(plan.run([np.array(x, np.int32) for x in ([1, 4, -2, 9], [3, 0, 8, 6])])[0])
 
 
-def check_a_random_plan(seed, tasks, interleavings):
+def check_a_random_plan(seed, tasks, interleavings, write=random_program):
     rng = random.Random(seed)
-    module = parse(random_program(rng, tasks))
+    module = parse(write(rng, tasks))
     expected = results(linked(module))
     tegula.apply(module, PASSES)
     plan = linked(module)
@@ -58,6 +58,12 @@ def check_a_random_plan(seed, tasks, interleavings):
 @pytest.mark.parametrize("seed", range(6))
 def test_a_random_plan_gives_one_result_and_needs_every_event(seed):
     assert ops_in(check_a_random_plan(seed, 6, 4), WaitOp)
+
+
+@pytest.mark.parametrize("seeds", [range(2), pytest.param(range(2, 6), marks=pytest.mark.full)])
+def test_so_does_one_for_a_device_with_memory_of_its_own(seeds):
+    for seed in seeds:
+        assert_round_trips(check_a_random_plan(seed, 7, 2, program_with_a_gpu))
 
 
 @pytest.mark.full
