@@ -48,7 +48,7 @@ def _launch(op: GpuLaunchOp, machine: Machine) -> Action:
             count = min(at_once, groups - first)
             values[block.args[GROUP_ID]] = ids = Batch((threads,)).axis(first, first + count)
             local = {x: DenseBuffer.private(x, Batch((count, 1))) for x in op.workgroup_buffers}
-            machine.buffers.update(local)
+            machine.buffers.update(local.items())
             races.start(ids, [buffer.storage for buffer in local.values()])
             body(Batch((count, threads), races=races))
 
@@ -68,7 +68,7 @@ def _barrier(op: Operation, machine: Machine) -> Action:
             count = arrived.sum(-2, keepdims=True)[some != every][0]
             threads = f"{count} of a work-group's {batch.shape[-1]} threads"
             raise error_at(op, f"only {threads} reach this barrier")
-        batch.races.pass_barrier(every)
+        batch.races.pass_barrier(np.asarray(every))
 
     return wait
 
