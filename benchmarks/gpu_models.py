@@ -35,6 +35,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 import tegula
 from tegula.dialects.task.ops import kernels
+from tegula.dialects.task.workload import OPERATIONS
 from tegula.driver.emitting import code_of
 from tegula.driver.pipelines import standard_pipeline
 from tegula.support.corrections.printer import to_text
@@ -106,8 +107,10 @@ def check(case: Case, device: str | None) -> tuple[bool, list[str]]:
     programs: list[tuple[str, str]] = []
 
     def keep_code(module: ModuleOp) -> None:
-        gpu_ir = to_text(ModuleOp([kernel.clone() for kernel in kernels(module)]))
-        programs.append((gpu_ir, code_of(module, "cuda").decode()))
+        copies = [kernel.clone() for kernel in kernels(module)]
+        for copy in copies:  # This count may be a size, which is an attribute of Tegula's.
+            copy.attributes.pop(OPERATIONS, None)
+        programs.append((to_text(ModuleOp(copies)), code_of(module, "cuda").decode()))
 
     passes, start = [standard_pipeline("gpu", device=device), keep_code], time.perf_counter()
     model = tegula.compile(case.path, passes=passes, **case.options)
