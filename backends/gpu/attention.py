@@ -165,7 +165,7 @@ class _Version:
         self._read_ahead("pv.key", "pv.channel")
         self._read_ahead("qk.key.part1", "qk.channel")
         run = run_for(heads.width, across, heads.element_bytes)
-        self._spread({"qk.key.part1": threads // across, "qk.channel": across}, run)
+        self._spread({"qk.key.part1": threads // across, "qk.channel": across}, run, vector=True)
         self._spread({"softmax.key": min(keys, threads)})
         self._spread_rows("pv.key", "pv.channel", keys, heads.value_width)
         self._spread({"sums.channel": min(heads.value_width, threads)})

@@ -60,7 +60,7 @@ class SpreadNest(Primitive):
     Each loop `i` becomes `i.0` over the rounds, `i.1` over the threads, and with `runs` `i.2` over
     the neighbours that one thread takes. The threads' loops are bound `to` a binding and go around
     the perfect nest, in the order of `loops`. The others are unrolled, or with `vector` the last
-    run is a vector. This is a blocked layout in Triton.
+    run is a vector where it can be. This is a blocked layout in Triton.
 
         for i to 8: for j to 64           for i.1 to 4 bind thread: for j.1 to 16 bind thread
           y[i, j] = ...             ->      for i.0 to 2: for j.0 to 4
@@ -105,7 +105,8 @@ class SpreadNest(Primitive):
         threads, indices = dict(zip(deals, grid, strict=True)), dict[SSAValue, Affine]()
         for loop, deal in deals.items():
             indices[loop.index], innermost = _split(loop, deal, variable(threads[loop].index))
-            if vector and deal.run > 1 and loop is list(deals)[-1]:
+            is_last = vector and deal.run > 1 and loop is list(deals)[-1]
+            if is_last and not marking.vector_obstacle(innermost, deal.run, reassociate=False):
                 innermost.unroll = None
                 marking.vectorize(innermost)
         for reduction in reversed(reductions):
