@@ -24,6 +24,11 @@ from .names import identifier
 
 _NO_CONTRACTION = "#pragma OPENCL FP_CONTRACT OFF\n"
 _ENABLE_FP64 = "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n"
+_NOT_OPTIMIZED_BY_POCL = """\
+#ifdef POCL_DEVICE_ADDRESS_BITS  // PoCL 3.1 miscompiles a conditional barrier once it is optimized.
+__attribute__((optnone))
+#endif
+"""
 
 
 class _Functions:
@@ -33,14 +38,21 @@ class _Functions:
         self._symbols: dict[tuple[int, str], str] = {}
         self.definitions: list[str] = []
 
-    def symbol_of(self, kernel: func.FuncOp, threads: int, text: str) -> str:
+    def symbol_of(self, kernel: func.FuncOp, launch: GpuLaunchOp, text: str) -> str:
+        threads = launch.threads
         if (symbol := self._symbols.get((threads, text))) is None:
             # No keyword, function or macro has this form, and no variable has a capital.
             symbol = f"{identifier(kernel.sym_name.data)}_K{len(self._symbols)}"
             self._symbols[threads, text] = symbol
             head = f"__kernel __attribute__((reqd_work_group_size({threads}, 1, 1)))"
+            head = _NOT_OPTIMIZED_BY_POCL + head if _has_conditional_barrier(launch) else head
             self.definitions.append(f"// {_description(kernel)}\n{head}\nvoid {symbol}{text}")
         return symbol
+
+
+def _has_conditional_barrier(launch: GpuLaunchOp) -> bool:
+    branches = (op for op in launch.walk() if op.name == "scf.if")
+    return any(op.name == "gpu.barrier" for branch in branches for op in branch.walk())
 
 
 def translate(kernels: Sequence[func.FuncOp], gpu: Gpu) -> GpuProgram:
@@ -62,9 +74,7 @@ def _translate_kernel(kernel: func.FuncOp, gpu: Gpu, functions: _Functions) -> G
     state = KernelState(gpu, ENTRIES, [], {check_of(op)[1] for op in assertions})
     launches: list[GridLaunch] = []
     for launch in (op for op in kernel.body.ops if isinstance(op, GpuLaunchOp)):
-        symbol = functions.symbol_of(
-            kernel, launch.threads, translate_launch(kernel, launch, state)
-        )
+        symbol = functions.symbol_of(kernel, launch, translate_launch(kernel, launch, state))
         groups = launch.groups if is_static(launch.groups) else str(launch.groups)
         launches.append(GridLaunch(symbol, groups, launch.threads, local_bytes(launch)))
     return GpuKernel(launches, list(size_arguments(kernel)), state.checks)
