@@ -10,9 +10,11 @@ from ...dialects.tile.loops import loops_around
 from ...dialects.tile.masks import implied_by
 from ...dialects.tile.memory import AccessOp
 from ...dialects.tile.ops import CheckOp
+from ...dialects.vector.grids import LAUNCH, group_count
 from ...passes.vector.builder import OpBuilder
 from ...passes.vector.rewriting import KernelConversion
 from ...support.ir.ir_types import spec_of
+from ...support.ir.rewriting import ancestors
 from ...support.ir.size_attributes import size_in
 from ...support.maths.affine import Affine
 from ...support.maths.constraints import stays_within
@@ -45,6 +47,7 @@ def _doubtful_divisors(access: AccessOp, facts: Sequence[Affine]) -> list[int]:
     loops = loops_around(access)
     rooms = [(-condition).greatest() for loop in loops for condition in loop.conditions]
     positive = [loop.trips for loop in loops] + [x for x in rooms if not isinstance(x, float)]
+    positive += [group_count(outer) for outer in ancestors(access) if outer.name == LAUNCH]
     known = [*(size - 1 for size in positive), *spec_of(access.buffer).shape]
 
     def is_positive(divisor: int) -> bool:
