@@ -16,7 +16,7 @@ from ...passes.vector.rewriting import KernelConversion
 from ...support.ir.ir_types import spec_of
 from ...support.ir.rewriting import ancestors
 from ...support.ir.size_attributes import size_in
-from ...support.maths.affine import Affine
+from ...support.maths.affine import Affine, Atom, FloorDivision
 from ...support.maths.constraints import stays_within
 from ...support.sizes import Size, exact_quotient, lower_bound
 
@@ -29,13 +29,27 @@ def unchecked_indices(access: AccessOp) -> list[tuple[Affine, int]]:
     if unchecked:
         facts = [condition for loop in loops_around(access) for condition in loop.conditions]
         facts += implied_by(access.mask)
-        unchecked = [(x, extent) for x, extent in unchecked if not stays_within(x, extent, facts)]
+        unchecked = [(x, extent) for x, extent in unchecked if not _is_proved(x, extent, facts)]
     unchecked += [(Affine(), divisor) for divisor in _doubtful_divisors(access, facts)]
     check = access.prev_op
     while unchecked and isinstance(check, CheckOp) and check.mask is access.mask:
         checked = check.expressions[0], size_in(check.extent)
         unchecked, check = [axis for axis in unchecked if axis != checked], check.prev_op
     return unchecked
+
+
+def _is_proved(index: Affine, extent: int, facts: Sequence[Affine]) -> bool:
+    """A quotient by a size hides that it is 0, as the carry from a row into a batch often is."""
+
+    def is_zero(atom: Atom) -> bool:
+        if not (isinstance(atom, FloorDivision) and isinstance(atom.divisor, Size)):
+            return False
+        return stays_within(atom.operand, atom.divisor, facts)
+
+    if stays_within(index, extent, facts):
+        return True
+    terms = {atom: factor for atom, factor in index.terms.items() if not is_zero(atom)}
+    return terms != index.terms and stays_within(Affine(terms, index.constant), extent, facts)
 
 
 def _doubtful_divisors(access: AccessOp, facts: Sequence[Affine]) -> list[int]:

@@ -58,7 +58,7 @@ def names_in(kernel):
 def stages(module):
     """The kernel as it is read back after each step that changes it."""
     text = to_text(module)
-    for step in STEPS:
+    for step in [*STEPS, "unroll-loops"]:
         tegula.apply(module := parse(text), step)
         if text != (text := to_text(module)):
             yield step, compiled_kernels(parse(text))[0]
@@ -74,7 +74,7 @@ def reversal(barrier="gpu.barrier", extent="?"):
         f"""
         %row = tile.buffer in "local" : memref<30xf32>
         %own = tile.buffer in "private" : memref<8x4xf32>
-        tile.for %round to 2 {{
+        tile.for %round to 2 unroll 2 {{
           tile.for %t to 8 bind thread {{
             tile.for %v to 4 where %t * 4 + %v < 30 vector 4 {{
               %a = tile.load %x[%g, %t * 4 + %v] : {rows}
@@ -103,9 +103,18 @@ def test_every_stage_runs(rows):
     for step, kernel in stages(reversal()):
         assert np.array_equal(results(kernel, [x, 0 * x])[1], 2 * (x + x[:, ::-1])), step
         seen.append(step)
-    assert {"tile-to-gpu", "vectorize-loops", "tile-to-scf"} <= set(seen)
+    assert {"tile-to-gpu", "vectorize-loops", "tile-to-scf", "unroll-loops"} <= set(seen)
     assert "cf.assert" not in names_in(kernel)  # The ids have kept their ranges.
     assert to_text(gpu_ir(ModuleOp([kernel.clone()]))) == to_text(kernel)
+
+
+def test_the_factors_of_a_grid_are_known_to_be_positive():
+    rows = 'memref<?x?xf32, "m, n">'
+    body = f"""tile.for %t to 1 bind thread {{
+      %one = arith.constant 1.0 : f32
+      tile.store %one, %x[%g floordiv "n", %g mod "n"] : {rows}
+    }}"""
+    assert "cf.assert" not in names_in(gpu_ir(mapped(f"%x: {rows}", '"m * n"', 1, body)))
 
 
 def test_the_grid_follows_a_size_that_is_fixed_later():

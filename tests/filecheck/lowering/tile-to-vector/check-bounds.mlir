@@ -51,3 +51,21 @@ func.func @checked_already(%y: memref<8xf32>, %v: f32) {
   }
   return
 }
+
+// The condition of %j shows that the quotient is 0. Without it, that is a carry past the end.
+// CHECK-LABEL: @carry
+// CHECK:         tile.for %j to 64 where
+// CHECK-NEXT:      tile.store
+// CHECK:         tile.for %k to 64
+// CHECK-NEXT:      tile.check [%i + %k floordiv "8 * n"] in "b"
+func.func @carry(%y: memref<?xf32, "b">, %v: f32) {
+  tile.for %i to "b" where 0 < "n" {
+    tile.for %j to 64 where %j floordiv 8 < "n" {
+      tile.store %v, %y[%i + %j floordiv "8 * n"] : memref<?xf32, "b">
+    }
+    tile.for %k to 64 {
+      tile.store %v, %y[%i + %k floordiv "8 * n"] : memref<?xf32, "b">
+    }
+  }
+  return
+}
