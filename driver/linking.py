@@ -107,9 +107,9 @@ def link(module: ModuleOp, entry: func.FuncOp, *, native: bool, threads: int = 1
 def _back_end_of(kernel: Operation) -> str | None:
     """The name of its device, if it is placed on a target that links or compiles it."""
     device, module = get_text(kernel, DEVICE), kernel.parent_op()
-    target = get_text(module, TARGET) or "" if module else ""
-    is_placed = device not in RESERVED_NAMES and device == target.removeprefix(DISPLACED)
-    return device if is_placed else None
+    if not (module and device) or device in RESERVED_NAMES:
+        return None
+    return device if get_text(module, TARGET) in (device, DISPLACED + device) else None
 
 
 def _with_streams(module: ModuleOp, entry: func.FuncOp) -> tuple[ModuleOp, func.FuncOp]:

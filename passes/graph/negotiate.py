@@ -44,4 +44,4 @@ class Negotiate(ModulePass):
             elif not refuses(op, DEVICE_GATE, [contract.name]):
                 placed.append(each)
         for each in each_rewrite("place", placed):
-            each.attributes[DEVICE] = StringAttr(target.name)
+            each.attributes[DEVICE] = StringAttr(target.device_name)

@@ -136,7 +136,7 @@ class Target:
     @property
     def device_name(self) -> str:
         """The `tegula.device` of its kernels, which is also the name of its stream and memory."""
-        return self.name.removeprefix(DISPLACED)
+        return self.name if self.link else self.name.removeprefix(DISPLACED)
 
     @property
     def takes_kernels(self) -> bool:

@@ -196,3 +196,15 @@ def test_a_cache_doubles_on_the_device(counts):
     assert state._store.held[0].buffer.shape == (2, 1300)
     assert (counts["in"], counts["out"]) == (whole.nbytes, 14 * y.nbytes)
     np.testing.assert_array_equal(state.arrays()["past"], np.hstack(whole))
+
+
+def test_a_failed_call_leaves_a_cache_that_is_scattered_into_as_it_was():
+    text = """(float[2, 3] rows, int64[2, 1] at, float[4, 3] past) => (float[4, 3] present, y) {
+        present = ScatterND(past, at, rows)  y = ReduceSum(present) }"""
+    model = tegula.compile(model_of(text), target="gpu", state={"present": "past"})
+    state = model.state()
+    model.run({"rows": TABLE[:2], "at": [[3], [0]]}, state=state)
+    with pytest.raises(tegula.TegulaError, match=r"make_present.*out of range"):
+        model.run({"rows": TABLE[2:4], "at": [[1], [4]]}, state=state)
+    model.run({"rows": TABLE[2:4], "at": [[2], [0]]}, state=state)
+    np.testing.assert_array_equal(state.arrays()["past"], [TABLE[3], [0] * 3, TABLE[2], TABLE[0]])
