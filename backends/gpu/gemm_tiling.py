@@ -187,7 +187,7 @@ def derived(asked: GemmTiling, problem: GemmProblem, gpu: Gpu) -> GemmTiling:
     tilings = list(candidates(asked, problem))
     if not (possible := [x for x in tilings if not obstacle(x, problem, gpu)]):
         given = ", ".join(f"{name} = {size}" for name, size in vars(asked).items() if size)
-        reason = obstacle(tilings[-1], problem, gpu)
+        reason = obstacle(tilings[0], problem, gpu)
         raise TegulaError(f"a GEMM cannot be tiled with {given or 'any sizes'}: {reason}")
     usual = [x for x in possible if gpu.subgroup_threads <= x.threads <= _MOST_THREADS]
     return min(usual or possible, key=lambda tiling: cycles(tiling, problem, gpu))

@@ -19,7 +19,7 @@ from ...support.ir.labels import label_of
 from ...support.ir.locations import inherit_location
 from ...support.ir.rewriting import move, ops_in
 from ...support.maths.affine import Affine
-from ...support.maths.row_major import delinearize
+from ...support.maths.row_major import delinearize, linearize
 from ...support.maths.shapes import ceil_div
 from ...support.sizes import is_static
 from .body import Body
@@ -117,7 +117,7 @@ class Cooperate(Primitive):
             load.result, target, [x.substitute(places) for x in first.store.expressions]
         )
         loops[-1].block.add_ops([load, store])
-        if store.position.stride(loops[-1].index) != 1:
+        if self.width > 1 and store.position.stride(loops[-1].index) != 1:
             loops[-1].lanes = 1
             unroll(loops[-1])
         inherit_location(loops[0], first.store.location)
@@ -143,13 +143,9 @@ class Cooperate(Primitive):
         return dict(zip((loop.index for loop in fill.loops), index, strict=True))
 
     def _conditions(self, fill: "_Fill", loops: Sequence[ForOp]) -> list[Affine]:
-        """One that holds for whole vectors leaves out the lane, so that they need no masks."""
-        places, lane = self._places(fill, loops), loops[-1].index
+        places = self._places(fill, loops)
         old = (condition.substitute(places) for loop in fill.loops for condition in loop.conditions)
         conditions = [_position(loops) - math.prod(fill.shape), *old]
-        for number, condition in enumerate(conditions):
-            if condition.uses(lane) and not (whole := condition // self.width).uses(lane):
-                conditions[number] = whole
         return [condition for condition in conditions if condition.maximum() >= 0]
 
     def _deal_out(self, fill: "_Fill", label: str) -> list[ForOp]:
@@ -181,8 +177,8 @@ class _Fill:
 
 def _position(loops: Sequence[ForOp]) -> Affine:
     thread, rounds, lane = loops
-    vector = variable(rounds.index) * thread.trips + variable(thread.index)
-    return vector * lane.trips + variable(lane.index)
+    order = [loop for loop in (rounds, thread, lane) if loop.trips > 1]
+    return linearize((variable(loop.index) for loop in order), [loop.trips for loop in order])
 
 
 def _require_alike(fills: Sequence[_Fill]) -> None:

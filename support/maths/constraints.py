@@ -46,7 +46,11 @@ def stays_within(index: Affine, extent: int, negative: Sequence[Affine]) -> bool
     """Like `Affine.is_within`, whose intervals lose a tail's condition in a quotient."""
     if index.is_within(extent, negative):
         return True
-    outside = index, -index + extent - 1
+    match list(index.terms.items()):
+        case [(FloorDivision(dividend, Size() as divisor), 1)]:  # The solver knows nothing of it.
+            return stays_within(dividend + index.constant * divisor, extent * divisor, negative)
+        case _:
+            outside = index, -index + extent - 1
     return bool(negative) and not any(is_satisfiable((), [*negative, side]) for side in outside)
 
 

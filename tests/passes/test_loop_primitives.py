@@ -21,6 +21,7 @@ def step(rng, k):
     name, other = rng.choice(k.loop_names), rng.choice(k.loop_names)
     loop = k.loops(name)[0]
     outer = rng.choice([each.label.data for each in loops_around(loop)] or [other])
+    stages, order = ([rng.choice([0, 0, 1, 2]) for _ in statements(loop)] for _ in range(2))
     steps = [
         lambda: k.skew(name, by=outer, factor=rng.choice([1, 1, 2, -1])),
         lambda: k.skew(name, by=outer).reorder(name, outer),
@@ -28,7 +29,8 @@ def step(rng, k):
         lambda: k.distribute(name),
         lambda: k.licm(name),
         lambda: k.pipeline(name, distance=rng.randint(1, 3)),
-        lambda: k.pipeline(name, [rng.choice([0, 0, 1, 2]) for _ in statements(loop)]),
+        lambda: k.pipeline(name, stages),
+        lambda: k.pipeline(name, stages, order=order),
         lambda: k.stage(rng.choice("ac"), at=name).pipeline(name),
         lambda: any_step(rng, k),
         lambda: any_step(rng, k),
