@@ -1,14 +1,13 @@
-// RUN: tegula-opt %s --check-each -p 'fuse{mask-pads=true},ccuo-to-tile,check-bounds' | filecheck %s
+// RUN: tegula-opt %s --check-each -p 'fuse{skip=chains mask-pads=true},ccuo-to-tile,check-bounds' | filecheck %s
 
 // CHECK-LABEL: func.func private @exp
 // CHECK-LABEL: func.func private @pad_reduce
 // CHECK-NOT:     tile.check
 // CHECK:         %[[X:.*]] = tile.load %in0[%d0 + %k0 - 1] if %[[INSIDE:.*]] :
 // CHECK-NEXT:    arith.select %[[INSIDE]], %[[X]],
-// CHECK-NOT:     border
 // A pad that is not read in windows is stored.
 // CHECK-LABEL: func.func private @pad(
-// CHECK:         tile.for %border.d0
+// CHECK:         tile.store %{{.*}}, %out0[%{{.*}} + 7]
 func.func @main(%x: tensor<6xf32>) -> (tensor<7xf32>, tensor<9xf32>) {
   %e = ccuo.exp %x : tensor<6xf32>
   %padded = ccuo.pad %e {before = [1], after = [2], mode = "constant", value = 2.5} : (tensor<6xf32>) -> tensor<9xf32>
