@@ -100,7 +100,7 @@ class GemmSteps:
         self.kernel = kernel.reorder("i.0", "j.0", "k.0", *self._slices, "i.1", "j.1")
         grid = [*self._parts, *self._batch, "i.0", "j.0"]
         if any(loop.only_loop is None for name in grid[:-1] for loop in self.kernel.loops(name)):
-            self.kernel = self.kernel.sink(grid[0], into="j.0")
+            self.kernel = self.kernel.sink_ops(grid[0], into="j.0")
         for name in grid:
             self.kernel = self.kernel.bind(name, WORKGROUP)
         for loop in self.kernel.loops(grid[0]):

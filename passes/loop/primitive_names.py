@@ -21,7 +21,7 @@ _BY_MODULE = {
     "zero_padding": ("pad-with-zeros",),
     "factors": ("pack-factors",),
     "cooperation": ("cooperate",),
-    "sinking": ("sink",),
+    "sinking": ("sink-ops",),
     "relabeling": ("relabel",),
     "generic": ("generic",),
     "flip_sign": ("flip-sign",),

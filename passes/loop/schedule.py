@@ -141,9 +141,9 @@ class Kernel(Body):
         options = {"stages": stages, "distance": distance, "reassociate": reassociate}
         return self._step(pipelining.SoftwarePipeline, loop=loop, order=order, **options)
 
-    def sink(self, loop: str, *, into: str) -> Self:
+    def sink_ops(self, loop: str, *, into: str) -> Self:
         """Make the nest from `loop` to `into` perfect, by moving its scalar ops inside."""
-        return self._step(sinking.Sink, loop=loop, into=into)
+        return self._step(sinking.SinkOps, loop=loop, into=into)
 
     def vectorize(self, loop: str, width: int | None = None, *, reassociate: bool = False) -> Self:
         """Run `width` iterations at once, by default all."""

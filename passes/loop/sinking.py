@@ -21,7 +21,7 @@ _ACTION = "sink the ops of"
 
 
 @dataclass(frozen=True)
-class Sink(Primitive):
+class SinkOps(Primitive):
     """Move the scalar ops between `loop` and the inner loop `into` inside that.
 
     Conditions that they compute go along, to a loop of one iteration. If the inner loops may have
@@ -32,7 +32,7 @@ class Sink(Primitive):
           for i where i < n: ...                for i.guard to 1 where i < n: ...
     """
 
-    name = "loop-sink"
+    name = "loop-sink-ops"
     loop: str
     into: str
 

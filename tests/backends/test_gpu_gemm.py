@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from gpu_convolutions import LAYERS, Layer
-from gpu_gemm import EXAMPLES, M, Product, is_gemm
+from gpu_convolutions import LAYERS
+from gpu_gemm import EXAMPLES, M, Product
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -59,7 +59,9 @@ def test_a_convolution_is_right_and_stores_no_padding(name):
     padded = [x for x in kernels(module) if "pad" in x.attributes["task.operators"].data]
     assert len(padded) == 1 + LAYERS[name].pools
     for each in padded:
-        assert each.attributes["task.anchor"].data != "pad" and each.attributes[TIER].value.data == 3
+        assert (
+            each.attributes["task.anchor"].data != "pad" and each.attributes[TIER].value.data == 3
+        )
         assert not any(map(unchecked_indices, ops_in(each, AccessOp)))
     LAYERS[name].check(interpreted(module))
 

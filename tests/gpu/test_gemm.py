@@ -39,5 +39,7 @@ def test_oclgrind_finds_nothing():
         cases.extend([product, layer])
 
     draw()
-    reports = oclgrind_reports([(x.module(), x.operands(x.sizes[0])) for x in cases], device="sm_90")
+    reports = oclgrind_reports(
+        [(x.module(), x.operands(x.sizes[0])) for x in cases], device="sm_90"
+    )
     assert [(x, report) for x, report in zip(cases, reports, strict=True) if report] == []

@@ -1,4 +1,4 @@
-"""`pack_factors`, `cooperate` and `sink`, as a user applies them to kernels."""
+"""`pack_factors`, `cooperate` and `sink_ops`, as a user applies them to kernels."""
 
 import numpy as np
 import pytest
@@ -79,7 +79,7 @@ def test_sinking_keeps_a_check_that_an_empty_loop_would_skip():
       }
       return
     }"""
-    sunk = kernel.read(gather).sink("t", into="i")
+    sunk = kernel.read(gather).sink_ops("t", into="i")
     assert sunk.loops("t")[0].only_loop
     x, y = np.arange(12, dtype="f4").reshape(3, 4), np.empty((2, 4), "f4")
     sunk.interpret(np.int64([2, 0]), x, y)

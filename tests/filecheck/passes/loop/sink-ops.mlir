@@ -1,6 +1,6 @@
-// RUN: %refusals --check-each -p 'loop-sink{loop=t into=i}' | filecheck %s
+// RUN: %refusals --check-each -p 'loop-sink-ops{loop=t into=i}' | filecheck %s
 
-// fires: loop-sink
+// fires: loop-sink-ops
 // CHECK-LABEL: @bound_from_data
 // CHECK:         tile.for %t to 2 {
 // CHECK-NEXT:      tile.for %i to 4 {
@@ -21,7 +21,7 @@ func.func @bound_from_data(%counts: memref<2xi64>, %y: memref<2x4xf32>) {
 
 // -----
 
-// declines: loop-sink
+// declines: loop-sink-ops
 func.func @changed_meanwhile(%y: memref<2x4xf32>) {
   // expected-error @below {{cannot sink the ops of 't': the nest changes what one of them loads}}
   tile.for %t to 2 {
