@@ -29,12 +29,14 @@ from ...passes.loop.schedule_catalog import PARAMETERS
 from ...passes.loop.split_reduction import SplitReduction
 from ...passes.targets.search_space import SearchSpace
 from ...support.devices.gpu import THREAD, WORKGROUP, Gpu
+from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from ...support.ir.labels import label_of
 from ...support.ir.records import get_record, to_attribute
 from ...support.ir.rewriting import ops_in
+from ...support.ir.watching import remark
 from ...support.maths.shapes import ceil_div
-from ...support.sizes import is_static, lower_bound, typical, upper_bound
+from ...support.sizes import Size, is_static, lower_bound, names_in, typical, upper_bound
 from ...support.tensors.elements import TensorSpec
 from .gemv_nest import PACKED_PRODUCTS, GemvNest, gemv_nest
 from .gemv_tiling import (
@@ -53,6 +55,7 @@ _CHUNK = (
 _SMALL_GROUP_BYTES = 4 * LOAD_BYTES  # A thread takes such a group whole.
 _MOST_STAGED = 256  # Elements of a box in registers.
 _MANY_ROWS = 128  # What the version for many rows is tiled for, if the typical call has few.
+_LOADED = "loaded"
 _RESULTS = "i.1", "j.0.1", "j.1"  # The loops over those of a work-group.
 
 Schedule = Callable[[Kernel, Gpu], Kernel | None]
@@ -81,12 +84,22 @@ def schedule_gemv(kernel: Kernel, gpu: Gpu, many_rows: Schedule) -> Kernel | Non
     """`many_rows` schedules a plain matmul for the calls that have those, if others have few."""
     if (nest := gemv_nest(kernel.function)) is None:
         return None
+    try:
+        return _in_versions(kernel, nest, gpu, many_rows)
+    except TegulaError as refusal:  # What is fused around it may be beyond the analysis.
+        if PARAMETERS in kernel.function.attributes:
+            raise
+        remark(kernel.function, f"this product's matrix is not streamed: {refusal.message}")
+        return None
+
+
+def _in_versions(kernel: Kernel, nest: GemvNest, gpu: Gpu, many_rows: Schedule) -> Kernel | None:
     m, usual = nest.rows.trips, max(typical(nest.rows.trips), 1)
     is_packed, has_few = nest.group is not None, usual <= FEW_ROWS
-    if upper_bound(m) <= FEW_ROWS or (is_packed and lower_bound(m) > FEW_ROWS):
+    may_have_few = lower_bound(m) <= FEW_ROWS and (has_few or _may_be_a_step(nest))
+    if upper_bound(m) <= FEW_ROWS or (is_packed and not may_have_few):
         return _streamed(kernel, gpu, usual)
-    # With a matrix for each batch, it is attention, whose rows are few only if its sums are short.
-    if lower_bound(m) > FEW_ROWS or not (has_few or _has_one_matrix(nest)):
+    if not may_have_few:
         return None
     untuned = _without_parameters(kernel)
     few = _streamed(kernel, gpu, usual) if has_few else _streamed(untuned, gpu, 1)
@@ -98,9 +111,11 @@ def schedule_gemv(kernel: Kernel, gpu: Gpu, many_rows: Schedule) -> Kernel | Non
     return joined(m - FEW_ROWS, few, many, into="few")
 
 
-def _has_one_matrix(nest: GemvNest) -> bool:
-    read = nest.matrix_read
-    return read is not None and all(map(read.is_invariant_in, nest.batch))
+def _may_be_a_step(nest: GemvNest) -> bool:
+    """Whether its rows count tokens or samples, and not windows, and all meet one matrix."""
+    m, read = nest.rows.trips, nest.matrix_read
+    is_count = is_static(m - math.prod(map(Size.named, names_in([m]))))
+    return is_count and read is not None and all(map(read.is_invariant_in, nest.batch))
 
 
 def _without_parameters(kernel: Kernel) -> Kernel:
@@ -197,29 +212,19 @@ class _Gemv:
             if _is_worth_staging(read.buffer, self.kernel.loops(at)[0], body):
                 sites[_key(read.buffer)] = at
         for number, (buffer, at) in enumerate(sites.items()):
-            self.kernel = self.kernel.apply(StageBox(buffer, at, f"loaded{number}"))
+            self.kernel = self.kernel.apply(StageBox(buffer, at, f"{_LOADED}{number}"))
         if rows.conditions:  # Without a test between them, rows share the unpacking.
-            (chunk,) = self.kernel.loops("k.1")
-            copies = (x.label.data for x in ops_in(chunk, ForOp)[1:] if not x.vector)
-            self.kernel = self.kernel.round_up(
-                "row", *(x for x in copies if x.startswith("loaded"))
-            )
+            copies = [x.label.data for x in ops_in(self.kernel.loops("k.1")[0], ForOp)]
+            of_rows = (x for x in copies if x.startswith(_LOADED) and x.endswith(".0"))
+            self.kernel = self.kernel.round_up("row", *of_rows)
 
     def mark(self, tiling: GemvTiling) -> None:
-        kernel = self.kernel
+        kernel, has_tree = self.kernel, is_tree(tiling.slices)
         (thread,) = kernel.loops("slice.1")
-        inner = (loop.label.data for loop in ops_in(thread, ForOp)[1:] if not loop.vector)
-        for name in dict.fromkeys(inner):
+        inner = [loop.label.data for loop in ops_in(thread, ForOp)[1:] if not loop.vector]
+        for name in (*dict.fromkeys(inner), *(["sum.step", "sum.sum"] if has_tree else ["sum"])):
             kernel = kernel.unroll(name, tiling.unroll if name == "step" else None)
-        for name in ("sum.step", "sum.sum") if is_tree(tiling.slices) else ("sum",):
-            kernel = kernel.unroll(name)
-        for name in (
-            "slice.0",
-            "across",
-            "slice.1",
-            *_RESULTS,
-            *["sum.part"] * is_tree(tiling.slices),
-        ):
+        for name in ("slice.0", "across", "slice.1", *_RESULTS, *["sum.part"] * has_tree):
             kernel = kernel.bind(name, THREAD)
         for name in (groups := (*self._batch, "j.0.0", "i.0")):
             kernel = kernel.bind(name, WORKGROUP)
@@ -244,4 +249,4 @@ def _is_worth_staging(buffer: SSAValue, scope: ForOp, body: ForOp) -> bool:
         return False
     loops = [*loops_around(body, scope), *ops_in(body, ForOp)]
     elements = sum(math.prod(x.trips for x in loops if not op.is_invariant_in(x)) for op in reads)
-    return extents[-1] > 1 and math.prod(extents) <= min(elements, _MOST_STAGED)
+    return extents[-1] > 1 and math.prod(extents) <= capped(elements, _MOST_STAGED)
