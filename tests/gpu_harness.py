@@ -53,6 +53,15 @@ def interpreted(subject, *arrays):
     return _after(_as_kernel(subject).interpret, arrays)
 
 
+def assert_same(actual, expected):
+    """Lists of arrays, bit for bit, but for which NaN they hold."""
+    for ours, theirs in zip(actual, expected, strict=True):
+        is_nan = ours != ours
+        np.testing.assert_array_equal(is_nan, theirs != theirs)
+        codes = (np.where(is_nan, 0, x.view(f"u{x.itemsize}")) for x in (ours, theirs))
+        np.testing.assert_array_equal(*codes, strict=True)
+
+
 def assert_matches_interpreter(subject, *arrays, rtol=0, atol=0, device=None):
     expected = interpreted(subject, *arrays)
     for ours, theirs in zip(on_gpu(subject, *arrays, device=device), expected, strict=True):

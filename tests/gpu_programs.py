@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from functools import partial
 
 import numpy as np
 
@@ -251,3 +252,13 @@ def lanes():
     body = _LANES.replace("STORES", "\n".join(map(store.format, range(13))))
     text = launch("%a: memref<12xi32>, %out: memref<15x4x4xi32>", body, 1, 4)
     return text, [edges("i32"), np.zeros((15, 4, 4), np.int32)]
+
+
+EXACT = {
+    **{type: partial(integer_table, type) for type in INTEGERS},
+    **{type: partial(float_table, type) for type in FLOATS},
+    "copies": copies,
+    "lanes": lanes,
+    "random": partial(random_integers, 2),
+}
+"""Each gives a kernel's text and its arrays. Every device must compute the same bits, but of NaN."""

@@ -2,7 +2,8 @@
 
 _PRELUDE = """\
 // CUDA C. Compile it with --fmad=false, since only the calls of fma may be fused.
-#pragma nv_diag_suppress 161, 177, 1835  // OpenCL's pragmas; unused names; __local in a cast.
+// These warn of constants that wrap, OpenCL's pragmas, unused names, and __local in a cast.
+#pragma nv_diag_suppress 68, 161, 177, 550, 1835
 
 typedef unsigned char uchar;
 typedef unsigned short ushort;

@@ -149,6 +149,8 @@ def _holding(a: Code, b: Code) -> str:
 
 def _divide_unsigned(symbol: str, bits: int, a: Code, b: Code) -> Code:
     a, b = unsigned(bits, a), unsigned(bits, b)
+    if narrowest(a.known) == "int" and narrowest(b.known) in ("long", "ulong"):
+        b = _extreme("min", unsigned, bits, b, integer(1 << 31))  # So that it divides in 32 bits.
     known = a.known.quotient(b.known) if symbol == "/" else a.known.remainder(b.known)
     return _operator(symbol, a, b, _wrapping_type(_width(_holding(a, b))), known)
 
