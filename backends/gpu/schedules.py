@@ -7,11 +7,12 @@ from ...passes.loop.schedule import Kernel
 from ...passes.targets.declaration import Schedules
 from ...passes.targets.search_space import SearchSpace
 from ...support.devices.gpu import GPU, Gpu
-from . import attention, attention_blocking, gemm, gemv, rows, windows
+from . import attention, attention_blocking, gemm, gemv, rows, tensor_gemm, windows
 
 # The first that takes a kernel has it. The generic schedule finishes the nests that it leaves.
 _SCHEDULES: tuple[Callable[[Kernel, Gpu], Kernel | None], ...] = (
     attention.schedule_attention,
+    tensor_gemm.schedule_tensor_gemm,
     gemm.schedule_gemm,
     windows.schedule_windows,
     rows.schedule_rows,

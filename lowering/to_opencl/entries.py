@@ -1,6 +1,6 @@
 """The entry for each op that a launch may hold."""
 
-from . import arithmetic, control, lanes, memory
+from . import arithmetic, control, instructions, lanes, memory
 from .frame import Entry
 
 ENTRIES: dict[str, Entry] = {
@@ -8,4 +8,5 @@ ENTRIES: dict[str, Entry] = {
     **memory.ENTRIES,
     **lanes.ENTRIES,
     **control.ENTRIES,
+    **instructions.ENTRIES,
 }

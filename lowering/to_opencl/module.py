@@ -8,6 +8,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import StringAttr
 
 from ...dialects.task.ops import OPERATORS
+from ...dialects.tile.instructions.selection import reported_names, uses_in
 from ...dialects.vector.arguments import size_arguments
 from ...dialects.vector.checks import check_of
 from ...dialects.vector.gpu import GpuLaunchOp
@@ -21,6 +22,7 @@ from .functions import translate_launch
 from .helpers import helpers_called_by
 from .legality import first_use_of_f64, local_bytes, require_runnable, require_translatable
 from .names import identifier
+from .probes import probes_for
 
 _NO_CONTRACTION = "#pragma OPENCL FP_CONTRACT OFF\n"
 _ENABLE_FP64 = "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n"
@@ -64,9 +66,12 @@ def translate(kernels: Sequence[func.FuncOp], gpu: Gpu) -> GpuProgram:
             require_runnable(kernel, gpu)
             translated.append(_translate_kernel(kernel, gpu, functions))
     features = [FP64] if any(map(first_use_of_f64, kernels)) else []
+    uses = [use for kernel in kernels for use in uses_in(kernel, gpu)]
+    features += dict.fromkeys(x for use in uses for x in use.form.features if x not in features)
     pragmas = _NO_CONTRACTION + (_ENABLE_FP64 if FP64 in features else "")
     code = "\n".join(functions.definitions)
-    return GpuProgram("\n".join([pragmas, *helpers_called_by(code), code]), translated, features)
+    source = "\n".join([pragmas, *helpers_called_by(code), code])
+    return GpuProgram(source, translated, features, probes_for(uses))
 
 
 def _translate_kernel(kernel: func.FuncOp, gpu: Gpu, functions: _Functions) -> GpuKernel:
@@ -77,7 +82,8 @@ def _translate_kernel(kernel: func.FuncOp, gpu: Gpu, functions: _Functions) -> G
         symbol = functions.symbol_of(kernel, launch, translate_launch(kernel, launch, state))
         groups = launch.groups if is_static(launch.groups) else str(launch.groups)
         launches.append(GridLaunch(symbol, groups, launch.threads, local_bytes(launch)))
-    return GpuKernel(launches, list(size_arguments(kernel)), state.checks)
+    instructions = list(reported_names(uses_in(kernel, gpu)))
+    return GpuKernel(launches, list(size_arguments(kernel)), state.checks, instructions)
 
 
 def _description(kernel: func.FuncOp) -> str:

@@ -9,6 +9,7 @@ _BY_MODULE = {
         *("stage", "hoist", "prefetch", "widen", "precompute", "fuse", "inline"),
         "accumulate-in-place",
     ),
+    "axis_splitting": ("split-axis",),
     "skewing": ("skew",),
     "boxes": ("stage-box",),
     "distribution": ("distribute",),

@@ -16,6 +16,7 @@ from ...dialects.tile.levels import first_lowered_op
 from ...dialects.tile.spaces import check_kernel
 from ...support.errors import TegulaError, require
 from . import (
+    axis_splitting,
     buffer_primitives,
     code_motion,
     cooperation,
@@ -227,6 +228,10 @@ class Kernel(Body):
         """Share a copy among `threads`, of which neighbours take neighbouring vectors."""
         options = {"threads": threads, "width": width, "through": through, "to": to}
         return self._step(cooperation.Cooperate, loops=loops, **options)
+
+    def split_axis(self, buffer: str, axis: int, sizes: Sequence[int]) -> Self:
+        """Give a local buffer several axes for one. The inner ones have these sizes."""
+        return self._step(axis_splitting.SplitAxis, buffer=buffer, axis=axis, sizes=sizes)
 
     def lay_out(self, buffer: str, order: Sequence[int] = (), *, padding: int = 0) -> Self:
         """Store a local buffer with its axes in this order, and `padding` after each row."""

@@ -17,6 +17,7 @@ from .abi import RuntimeCheck
 
 MAX_SIZE = 2**31 - 1
 """Of a size and of a number of work-groups. It lets most indices have 32 bits."""
+PROBE_SYMBOL = "probe"
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,17 @@ class GpuKernel:
 
 
 @dataclass(frozen=True)
+class GpuProbe:
+    """The check of an instruction: a function that sets its argument, an `int *`, if that fails."""
+
+    instruction: str
+    source: str
+    groups: int
+    threads: int
+    check: RuntimeCheck
+
+
+@dataclass(frozen=True)
 class GpuProgram:
     """The OpenCL C of some kernels, and how to run each."""
 
@@ -48,6 +60,8 @@ class GpuProgram:
     kernels: Sequence[GpuKernel]
     features: Sequence[str] = ()
     """Those of a `Gpu` that the text relies on."""
+    probes: Sequence[GpuProbe] = ()
+    """A device must pass them before it runs the kernels."""
 
     @property
     def threads(self) -> int:
