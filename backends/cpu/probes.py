@@ -13,7 +13,7 @@ import numpy as np
 
 from ...dialects.tile.copies import as_copy
 from ...dialects.tile.instructions.catalog import is_own, known_instructions
-from ...dialects.tile.instructions.checking import mismatch_check, uses_to_check
+from ...dialects.tile.instructions.checking import mismatch_message, uses_to_check
 from ...dialects.tile.instructions.meaning import WindowLayout
 from ...dialects.tile.instructions.record import Instruction, Registers
 from ...dialects.tile.instructions.selection import Use
@@ -50,7 +50,7 @@ class Probe:
 
     @property
     def check(self) -> RuntimeCheck:
-        return mismatch_check(self._use, "compile for a CPU without it")
+        return RuntimeCheck(None, 0, mismatch_message(self._use, "compile for a CPU without it"))
 
     def image(self) -> bytes:
         """The object code. A user may edit a lowering, so theirs is cached by its LLVM IR."""

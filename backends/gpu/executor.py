@@ -11,6 +11,7 @@ from ...support.storage.plain_data import from_plain, parse_json
 from .devices import pyopencl
 from .launches import LoadedKernel, OpenClMemory
 from .opencl import OpenClDevice, chosen_device
+from .probes import require_passing
 from .queues import OpenClQueues, driver_error
 
 _LACK_OF_MEMORY = (
@@ -58,6 +59,8 @@ def load(code: bytes, choice: str | None) -> tuple[Accelerator, Sequence[Any]]:
     """`code` is a `GpuProgram` as JSON."""
     program, device = program_in(code), chosen_device(choice)
     device.require(program)
+    for probe in program.probes:
+        require_passing(probe, device)
     built = device.build(program.source)
     with _LOCK:
         accelerator = _accelerator(device)

@@ -90,6 +90,8 @@ class _TensorProduct:
             name: load.expressions[-1].uses(depth.index) for name, load in ((A, a), (B, b))
         }
         self._mma = Mma(*(spec_of(x.buffer).element for x in (a, b)), _accumulator(update))
+        if self._mma not in INSTRUCTIONS:
+            raise TegulaError("a factor cannot stay in its narrow type")
         self._sums, self._tiling = label_of(update.buffer) or "", tiling
         self._band = min(tiling.thread_columns, _BAND)
         own = {loop.label.data: loop.index for loop in loops_around(update)}
@@ -108,7 +110,9 @@ class _TensorProduct:
         """Into loops that are called after it and these names."""
         kernel = self._kernel.tile({loop: list(inner.values())})
         levels = enumerate([outermost, *inner])
-        labels = {x.index: f"{loop}.{name}" for n, name in levels for x in kernel.loops(f"{loop}.{n}")}
+        labels = {
+            x.index: f"{loop}.{name}" for n, name in levels for x in kernel.loops(f"{loop}.{n}")
+        }
         self._kernel = with_labels(kernel, labels)
 
     def _rows(self) -> dict[str, int]:
@@ -128,7 +132,8 @@ class _TensorProduct:
         own = depth_of_thread(self._tiling, self._mma)
         vector = min(own, VECTOR_BYTES // self._mma.a.size)
         self._split("mma.k", "part", {"mid": QUAD, "piece": own // vector, "run": vector})
-        self._kernel = self._kernel.reorder(*_PIECES, *_SUBGROUPS, reassociate=True)
+        inner = "mma.i.own", "mma.i.quad", "mma.j.band", "mma.j.tile", "mma.j.hi", "mma.j.lo", "mma.k.mid"
+        self._kernel = self._kernel.reorder(*_PIECES, *_SUBGROUPS, *inner, reassociate=True)
 
     def _deal_out_results(self) -> None:
         """The loops that set the sums to 0, and those that use them."""
@@ -143,7 +148,9 @@ class _TensorProduct:
         kernel = kernel.unroll("i.1.own").unroll("j.1.band").vectorize("j.1.run")
         kernel = kernel.split_axis(self._sums, 1, list(columns.values()))
         kernel = kernel.split_axis(self._sums, 0, list(rows.values()))
-        axes = [f"{x}.{name}" for x, y in (("i.1", rows), ("j.1", columns)) for name in ("subgroup", *y)]
+        axes = [
+            f"{x}.{name}" for x, y in (("i.1", rows), ("j.1", columns)) for name in ("subgroup", *y)
+        ]
         self._kernel = kernel.lay_out(self._sums, list(map(axes.index, order)))
 
     def _load_fragments(self, slab: str, quads: Sequence[str], own: Sequence[str]) -> None:
@@ -171,7 +178,9 @@ class _TensorProduct:
         tiles = "mma.k.run.step", "mma.i.own.tile", "mma.j.band", "mma.j.tile"
         rows, columns = ("mma.i.quad", "mma.i.own.hi"), ("mma.j.hi", "mma.j.lo")
         depth = "mma.k.mid", "mma.k.run.hi", "mma.k.run.lo"
-        kernel = self._kernel.reorder(*_SUBGROUPS, *tiles, *rows, *columns, *depth, reassociate=True)
+        kernel = self._kernel.reorder(
+            *_SUBGROUPS, *tiles, *rows, *columns, *depth, reassociate=True
+        )
         kernel = kernel.tensorize(rows[0], INSTRUCTIONS[self._mma])
         for name in _SUBGROUPS:
             kernel = kernel.bind(name, SUBGROUP)

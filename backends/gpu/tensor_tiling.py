@@ -51,7 +51,9 @@ def _slab_bytes(tiling: GemmTiling, mma: Mma) -> int:
 def _local_bytes(tiling: GemmTiling, mma: Mma) -> int:
     """Two slabs of each operand, in whichever order has more padding."""
     along, across = (padding_of(tiling, mma, is_depth_last=x) for x in (True, False))
-    padding = sum(max(side * along, tiling.depth * across) for side in (tiling.rows, tiling.columns))
+    padding = sum(
+        max(side * along, tiling.depth * across) for side in (tiling.rows, tiling.columns)
+    )
     return 2 * (_slab_bytes(tiling, mma) + padding * mma.a.size)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ...dialects.tile.instructions.checking import mismatch_check, uses_to_check
+from ...dialects.tile.instructions.checking import mismatch_message, uses_to_check
 from ...dialects.tile.instructions.meaning import WindowLayout
 from ...dialects.tile.instructions.selection import Use
 from ...support.devices.gpu import LOCAL, PRIVATE
@@ -67,8 +67,8 @@ def _probe(use: Use) -> GpuProbe:
         *(INDENT + line for line in body),
         "}",
     ]
-    check = mismatch_check(use, "compile with device=generic")
-    return GpuProbe(use.instruction.name, "\n".join(lines), len(samples.masks), threads, check)
+    mismatch = mismatch_message(use, "compile with device=generic")
+    return GpuProbe(use.instruction.name, "\n".join(lines), len(samples.masks), threads, mismatch)
 
 
 def _table(name: str, bits: Array) -> Iterator[str]:
@@ -87,7 +87,9 @@ class _ProbedOperand:
             reason = f"an operand's memory must be '{PRIVATE}', '{LOCAL}' or any"
             raise TegulaError(f"cannot check the instruction '{instruction.name}': {reason}")
         self.table, self._is_output = f"operand{number}", number == instruction.nest.output
-        self.layout = layout._replace(strides=(0, *layout.strides[1:])) if needs.fragment else layout
+        self.layout = (
+            layout._replace(strides=(0, *layout.strides[1:])) if needs.fragment else layout
+        )
         is_shared = not needs.fragment and (instruction.threads > 1 or needs.memory == LOCAL)
         space, count = "__local" if is_shared else "__private", self.layout.span
         memory = Memory(f"window{number}", space, stored_type(element), element.size)

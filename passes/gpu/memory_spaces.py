@@ -103,9 +103,9 @@ def _privatize(buffer: BufferOp, launch: ForOp, threads: int) -> bool:
     if _most_bytes(buffer, part.shape) > _PRIVATE_BYTES:
         _require_possible(buffer, LOCAL, f"a thread's part may exceed {_PRIVATE_BYTES} bytes")
         return False
+    owners = list(map(thread_of, accesses))  # While the nests of instructions still match.
     _put(buffer, PRIVATE, [threads, *part.shape])
-    for access, index in zip(accesses, part.indices, strict=True):
-        thread = thread_of(access)
+    for access, thread, index in zip(accesses, owners, part.indices, strict=True):
         assert thread is not None
         access.set_expressions([thread, *index])
     return True

@@ -41,9 +41,7 @@ class SplitAxis(Primitive):
             retype(buffer, spec.reshaped([*spec.shape[:axis], *parts, *spec.shape[axis + 1 :]]))
             for access in accesses:
                 index = list(access.expressions)
-                # The outermost part is not wrapped, so an index out of range stays so.
-                index[axis : axis + 1] = [
-                    index[axis] // math.prod(self.sizes),
-                    *delinearize(index[axis] % math.prod(self.sizes), self.sizes),
-                ]
+                # A loop of one iteration would end up in any of the parts.
+                zeros = {var.key: 0 for var in index[axis].variables() if var.extent == 1}
+                index[axis : axis + 1] = delinearize(index[axis].substitute(zeros), parts)
                 access.set_expressions(index)

@@ -49,7 +49,8 @@ class GpuProbe:
     source: str
     groups: int
     threads: int
-    check: RuntimeCheck
+    mismatch: str
+    """The error's message."""
 
 
 @dataclass(frozen=True)

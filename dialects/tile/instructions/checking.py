@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from ....support.devices.abi import RuntimeCheck
 from .catalog import is_own
 from .meaning import WindowLayout
 from .selection import Use
@@ -33,9 +32,9 @@ def _compacted(use: Use) -> Use:
     return use._replace(layouts=tuple(layouts)) if is_fit else use
 
 
-def mismatch_check(use: Use, remedy_for_ours: str) -> RuntimeCheck:
+def mismatch_message(use: Use, remedy_for_ours: str) -> str:
     name, shapes = use.instruction.name, [list(x.shape) for x in use.layouts]
     problem = f"on this machine, the instruction '{name}' does not compute its meaning"
     which = f"its form for '{use.form.hardware}', on operands of {shapes}"
     remedy = remedy_for_ours if is_own(use.instruction) else "correct the record"
-    return RuntimeCheck(None, 0, f"{problem} ({which}); {remedy}")
+    return f"{problem} ({which}); {remedy}"

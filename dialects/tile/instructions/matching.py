@@ -116,7 +116,7 @@ class _Matcher:
             return
         known = {**known, model: op}
         values = _data_operands(op)
-        for order in [values, values[::-1]] if op.has_trait(Commutative) else [values]:
+        for order in [values, values[::-1]] if _commutes(op) else [values]:
             yield from self._all_paired(_data_operands(model), order, known)
 
     def _all_paired(
@@ -191,6 +191,12 @@ class _Matcher:
             strides.insert(0, stride)
             stride *= shape[axis]
         return WindowLayout(shape, tuple(strides))
+
+
+def _commutes(op: Operation) -> bool:
+    """xDSL gives the trait only to ops on integers."""
+    on_floats = arith.AddfOp | arith.MulfOp | arith.MaximumfOp | arith.MinimumfOp
+    return op.has_trait(Commutative) or isinstance(op, on_floats)
 
 
 def _data_operands(op: Operation) -> Sequence[SSAValue]:
