@@ -99,7 +99,7 @@ NAMED_PIPELINES = {each.PIPELINE: tuple(each.STEPS) for each in (inputs, tile_to
 
 declare_own_targets()
 provide([*cpu_instructions.INSTRUCTIONS, *weight_dots.INSTRUCTIONS, *amx.INSTRUCTIONS])
-provide([*gpu_instructions.INSTRUCTIONS.values(), *npu_instructions.INSTRUCTIONS])
+provide([*gpu_instructions.INSTRUCTIONS, *npu_instructions.INSTRUCTIONS])
 
 _DISPLACED_XDSL = "xdsl-"
 

@@ -4,6 +4,9 @@ The 32 threads of a subgroup hold the three matrices between them, as fragments.
 written on those, so it also says which thread holds what. With `w` elements in a 32-bit word:
 
     row = 8 * i.hi + i.lo      column = 2 * j.hi + j.lo      depth = w * (4 * k.hi + k.mid) + k.lo
+
+`ldmatrix` loads a fragment from local memory: four matrices of 8 rows, each row a word for each
+thread of a quad.
 """
 
 from dataclasses import dataclass
@@ -13,6 +16,7 @@ from xdsl.dialects import func
 
 from ...dialects.tile import dsl
 from ...dialects.tile.instructions.record import Form, Instruction, Operand
+from ...support.devices.gpu import LOCAL
 from ...support.tensors.elements import BF16, F16, F32, I8, I32, U8, Element, TensorSpec
 
 SUBGROUP_THREADS = 32
@@ -81,9 +85,53 @@ class Mma:
         )
 
 
-def _record(name: str, mma: Mma) -> Instruction:
+def _product(name: str, mma: Mma) -> Instruction:
     operands = [Operand(strided=tuple(range(rank)), fragment=True) for rank in (4, 3, 3)]
     return Instruction(name, mma.meaning, [Form("sm_80", mma.lowering())], operands=operands)
+
+
+def _load_meaning(element: Element) -> func.FuncOp:
+    group = _WORD_BYTES // element.size
+    loops = {"row": QUADS, "word": QUAD, "matrix.hi": 2, "matrix.lo": 2, "element": group}
+
+    def ldmatrix(matrices: dsl.Buffer, fragment: dsl.Buffer) -> None:
+        for row, word, hi, lo, at in dsl.grid([*loops], [*loops.values()]):
+            fragment[QUAD * row + word, hi, lo, at] = matrices[hi, lo, row, group * word + at]
+
+    shapes = {"matrices": (2, 2, QUADS, QUAD * group), "fragment": (SUBGROUP_THREADS, 2, 2, group)}
+    return dsl.trace("ldmatrix", ldmatrix, [(x, TensorSpec(n, element)) for x, n in shapes.items()])
+
+
+def _load_lowering(element: Element) -> str:
+    """Each thread gives the address of one row."""
+    group = _WORD_BYTES // element.size
+    row = QUAD * group
+    steps = {"Lane / 16": 2 * QUADS * row, "Lane / 8 % 2": QUADS * row, "Lane % 8": row}
+    offset = " + ".join(f"{x} * (int)(&$matrices[{n}] - $matrices)" for x, n in steps.items())
+    unpacking = (
+        f"$fragment[{n}] = Words[{n // group}] >> {element.bits * (n % group)};"
+        for n in range(4 * group)
+    )
+    return "\n".join([
+        f"const int Lane = get_local_id(0) % {SUBGROUP_THREADS};",
+        f"const int Row = {offset};",
+        "uint Words[4];",
+        'asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"',
+        '    : "=r"(Words[0]), "=r"(Words[1]), "=r"(Words[2]), "=r"(Words[3])',
+        "#ifdef __CUDA_ARCH__",
+        '    : "r"((uint)__cvta_generic_to_shared($matrices + Row)) : "memory");',
+        "#else",
+        '    : "r"((uint)(size_t)($matrices + Row)) : "memory");',
+        "#endif",
+        *unpacking,
+    ])  # fmt: skip
+
+
+def _load(element: Element) -> Instruction:
+    row = QUAD * _WORD_BYTES // element.size
+    operands = Operand(LOCAL, (0, 1, 2), alignment=row), Operand(strided=(1, 2), fragment=True)
+    forms, name = [Form("sm_75", _load_lowering(element))], f"ldmatrix.{element}"
+    return Instruction(name, partial(_load_meaning, element), forms, operands=operands)
 
 
 _NAMES = {
@@ -94,4 +142,6 @@ _NAMES = {
     Mma(I8, U8, I32): "mma.i8.ui8",
     Mma(U8, I8, I32): "mma.ui8.i8",
 }
-INSTRUCTIONS = {mma: _record(name, mma) for mma, name in _NAMES.items()}
+PRODUCTS = {mma: _product(name, mma) for mma, name in _NAMES.items()}
+LOADS = {element: _load(element) for element in (BF16, F16, I8, U8)}
+INSTRUCTIONS = *PRODUCTS.values(), *LOADS.values()

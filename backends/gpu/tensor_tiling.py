@@ -12,6 +12,7 @@ from ...support.maths.shapes import ceil_div
 from .gemm_tiling import VECTOR_BYTES, GemmProblem, GemmTiling, _up_to
 from .instructions import QUAD, QUADS, SUBGROUP_THREADS, Mma
 
+PADDING_BYTES = VECTOR_BYTES  # After each row of a slab, so that 8 rows reach all banks.
 _WORD_BYTES = 4
 _MOST_THREADS = 256
 _MOST_WORDS = 224  # Of one thread's sums, fragments and next slab. It has 255 registers.
@@ -27,39 +28,19 @@ _BYTES_PER_CYCLE = 32  # From L2 to one compute unit.
 _LAUNCH = 6000
 
 
-def depth_of_thread(tiling: GemmTiling, mma: Mma) -> int:
-    """How many neighbouring steps of K one thread takes: up to two vectors."""
-    return min(tiling.depth // QUAD, 2 * VECTOR_BYTES // mma.a.size)
-
-
-def padding_of(tiling: GemmTiling, mma: Mma, *, is_depth_last: bool) -> int:
-    """After each row of a slab, so that the rows which are read at once lie in different banks.
-
-    Along K those are two rows, of which each thread of a quad reads one vector; if it takes two,
-    the other row fills the gaps. Across K they are four rows, which each give a quarter.
-    """
-    if not is_depth_last:
-        return _BANK_BYTES // QUAD // mma.a.size
-    vector = VECTOR_BYTES // mma.a.size
-    return vector if depth_of_thread(tiling, mma) > vector else 0
-
-
 def _slab_bytes(tiling: GemmTiling, mma: Mma) -> int:
     return tiling.depth * (tiling.rows + tiling.columns) * mma.a.size
 
 
 def _local_bytes(tiling: GemmTiling, mma: Mma) -> int:
     """Two slabs of each operand, in whichever order has more padding."""
-    along, across = (padding_of(tiling, mma, is_depth_last=x) for x in (True, False))
-    padding = sum(
-        max(side * along, tiling.depth * across) for side in (tiling.rows, tiling.columns)
-    )
-    return 2 * (_slab_bytes(tiling, mma) + padding * mma.a.size)
+    rows = max(tiling.rows, tiling.depth) + max(tiling.columns, tiling.depth)
+    return 2 * (_slab_bytes(tiling, mma) + rows * PADDING_BYTES)
 
 
 def _fragment_words(tiling: GemmTiling) -> int:
-    """Of one thread, for a vector of K."""
-    return (tiling.thread_rows + tiling.thread_columns // 2) * VECTOR_BYTES // _WORD_BYTES
+    """Of one thread, for one step."""
+    return 2 * tiling.thread_rows + tiling.thread_columns
 
 
 def _words(tiling: GemmTiling, mma: Mma) -> int:
@@ -70,7 +51,7 @@ def _words(tiling: GemmTiling, mma: Mma) -> int:
 def is_possible(tiling: GemmTiling, mma: Mma, gpu: Gpu) -> bool:
     return (
         2 <= tiling.thread_rows <= tiling.rows // QUADS
-        and 2 <= tiling.thread_columns <= tiling.columns // QUAD
+        and 4 <= tiling.thread_columns <= tiling.columns // QUAD
         and tiling.depth >= mma.depth
         and tiling.slices == 1
         and tiling.threads <= gpu.max_threads
@@ -87,9 +68,9 @@ def cycles(tiling: GemmTiling, problem: GemmProblem, mma: Mma, gpu: Gpu) -> floa
     slabs = ceil_div(ceil_div(problem.k, tiling.depth), tiling.parts)
     subgroups, slab = tiling.threads // SUBGROUP_THREADS, _slab_bytes(tiling, mma)
 
-    issuing = tiling.depth // mma.depth * tiling.sums // 4 * _INSTRUCTION
-    vectors = tiling.depth * mma.a.size / (QUAD * VECTOR_BYTES)
-    fragments = vectors * _fragment_words(tiling) * _WORD_BYTES * tiling.threads
+    steps = tiling.depth // mma.depth
+    issuing = steps * tiling.sums // 4 * _INSTRUCTION
+    fragments = steps * _fragment_words(tiling) * _WORD_BYTES * tiling.threads
     moving = (fragments + slab) / _BANK_BYTES
     busy = max(issuing * subgroups / _SCHEDULERS, moving, slab / _BYTES_PER_CYCLE)
     alone = max(busy, issuing + moving, _LATENCY) + _SLAB

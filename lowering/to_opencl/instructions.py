@@ -46,7 +46,8 @@ def _instruction(writer: FunctionWriter, op: InstructionOp) -> None:
     if use.instruction.meaning is None or use.instruction.registers:
         raise TegulaError(f"'{use.instruction.name}' needs numbered registers, which no GPU has")
     for argument, element in zip(op.arguments, use.instruction.nest.elements, strict=True):
-        position = writer.named(writer.scalar(argument.offset), "at")
+        # Under a name that the text's own variables will not hide.
+        position = writer.constant(writer.scalar(argument.offset), "window_start")
         starts.append(Address(writer.buffers[argument.buffer], element, position))
     with blaming(op):
         for line in lines_of(use, starts):

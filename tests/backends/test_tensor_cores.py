@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tegula.backends.gpu.instructions import INSTRUCTIONS
+from tegula.backends.gpu.instructions import PRODUCTS
 from tegula.dialects.tile.interpreter import interpret
 from tegula.support.tensors.elements import convert
 
@@ -30,7 +30,7 @@ B_OF_DEPTH = {
 C = coordinates(lambda g, t, i: (g if i < 2 else g + 8, t * 2 + (i & 1)), 4)
 
 
-@pytest.mark.parametrize("mma", INSTRUCTIONS, ids=lambda mma: INSTRUCTIONS[mma].name)
+@pytest.mark.parametrize("mma", PRODUCTS, ids=lambda mma: PRODUCTS[mma].name)
 def test_the_meaning_is_a_matmul_on_the_fragments_of_the_manual(mma):
     rng, depth = np.random.default_rng(0), mma.depth
     a, b, c = (
@@ -47,6 +47,6 @@ def test_the_meaning_is_a_matmul_on_the_fragments_of_the_manual(mma):
         c[C].reshape(32, 2, 2),
     ]
     fragments = list(map(np.ascontiguousarray, fragments))
-    interpret(INSTRUCTIONS[mma].nest.kernel, fragments)
+    interpret(PRODUCTS[mma].nest.kernel, fragments)
     expected = c + a.astype(np.float64) @ b.astype(np.float64)
     assert np.array_equal(fragments[2].reshape(32, 4), expected[C])

@@ -60,12 +60,16 @@ def marked_regions(outermost: ForOp, instruction: Instruction) -> list[Region]:
 
 
 def misplacement(regions: Sequence[Region], instruction: Instruction) -> str | None:
-    """Says which operand is not in the memory that the instruction needs, if any."""
+    """Says which operand is not in the memory that the instruction needs, or not aligned."""
     for region, operand in zip(regions, instruction.operands, strict=False):
         owner = region.buffer.owner
         memory = owner.memory if isinstance(owner, BufferOp) else None
         if operand.memory_name not in (None, memory):
             return f"%{label_of(region.buffer)} is not in '{operand.memory_name}'; stage it there"
+        steps = (Affine.of(region.layout.strides[axis]) for axis in operand.strided)
+        if any(each % operand.alignment != Affine() for each in (region.offset, *steps)):
+            aligned = f"aligned to {operand.alignment} elements"
+            return f"the window of %{label_of(region.buffer)} may not be {aligned}"
     return None
 
 

@@ -96,11 +96,16 @@ class Operand:
     memory: str | Registers | None = None
     strided: Sequence[int] = ()
     """The axes that may have any stride. Each other one steps over just the axis after it."""
+    _: KW_ONLY
     fragment: bool = False
     """Whether the threads of a GPU's subgroup hold it between them, each in its own registers.
     Its first axis is then the thread, and may have any stride."""
+    alignment: int = 1
+    """In elements: of the window within its buffer, and of each step along a strided axis."""
 
     def __post_init__(self) -> None:
+        if type(self.alignment) is not int or self.alignment < 1:
+            raise TegulaError(f"an alignment must be a positive integer, not {self.alignment!r}")
         require(self.fragment, bool, "an operand's 'fragment' must be True or False")
         require(self.memory, str | Registers | None, "a memory must be a name or Registers")
         _require_all(self.strided, int, "the strided axes")
