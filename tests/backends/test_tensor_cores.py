@@ -2,8 +2,16 @@
 
 import numpy as np
 import pytest
+from gpu_gemm import Product
+from harness import assert_round_trips, graph_module, parse
+from tensor_cores import EXAMPLES, reversed_by, reversing, stopped_before, subtracting, tiling
 
-from tegula.backends.gpu.instructions import PRODUCTS
+import tegula
+from tegula import TegulaError, kernel
+from tegula.backends.gpu.instructions import LOADS, PRODUCTS
+from tegula.dialects.ccuo.operators.convolution import Conv
+from tegula.dialects.tile.instructions.op import InstructionOp
+from tegula.support.ir.rewriting import ops_in
 from tegula.dialects.tile.interpreter import interpret
 from tegula.support.tensors.elements import convert
 
@@ -50,3 +58,131 @@ def test_the_meaning_is_a_matmul_on_the_fragments_of_the_manual(mma):
     interpret(PRODUCTS[mma].nest.kernel, fragments)
     expected = c + a.astype(np.float64) @ b.astype(np.float64)
     assert np.array_equal(fragments[2].reshape(32, 4), expected[C])
+
+
+@pytest.mark.parametrize("element", LOADS, ids=str)
+def test_a_load_gives_each_quad_one_row_of_each_matrix(element):
+    """As the PTX ISA says under "ldmatrix": register n of a lane has a word of matrix n."""
+    words = np.random.default_rng(0).integers(0, 1 << 30, (4, 8, 4), np.uint32) & 0x3F3F3F3F
+    fragment = np.zeros((32, 4), np.uint32)
+    windows = words.reshape(2, 2, 8, 4), fragment.reshape(32, 2, 2, 1)
+    interpret(LOADS[element].nest.kernel, [x.view(element.dtype) for x in windows])
+    assert fragment.tolist() == [words[:, lane // 4, lane % 4].tolist() for lane in range(32)]
+
+
+def issued(module):
+    return {op.callee.data for op in ops_in(module, InstructionOp)}
+
+
+def lowered(module, device="sm_90"):
+    tegula.apply(module, tegula.pipeline(f"gpu{{device={device}}}"))
+    return module
+
+
+def test_the_gemm_is_right_at_every_stage():
+    product = EXAMPLES["tails"]
+    module = product.module()
+    for step in "map-threads", "tile-to-vector", "tile-to-gpu":
+        product.check(tegula.compile(stopped_before(module, step).clone(), target="reference"))
+    assert_round_trips(lowered(module))
+    product.check(tegula.compile(module.clone(), target="reference"))
+    assert issued(module) == {"ldmatrix.bf16", "mma.bf16"}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", list(EXAMPLES)[1:])
+def test_the_gemm_is_right_as_gpu_ir(name):
+    module = lowered(EXAMPLES[name].module())
+    assert f"mma.{EXAMPLES[name].element}" in issued(module)
+    EXAMPLES[name].check(tegula.compile(module, target="reference"))
+
+
+@pytest.mark.full
+def test_a_convolution_gets_them_with_a_lower_precision():
+    rng = np.random.default_rng(0)
+    image, filters = (rng.integers(-2, 3, x).astype("f4") for x in ((1, 8, 6, 6), (16, 8, 3, 3)))
+
+    def write(x):
+        return x.graph.apply(Conv((1, 1), (1, 1), (1,) * 4, 1), x, x.graph.constant(filters))
+
+    module = graph_module(write, "1x8x6x6xf32")
+    expected = tegula.compile(module.clone(), target="reference")(image)
+    tegula.apply(module, tegula.pipeline("gpu{device=sm_90 precision=bf16}"))
+    assert "mma.bf16" in issued(module)
+    assert np.array_equal(tegula.compile(module, target="reference")(image), expected)
+
+
+@pytest.mark.parametrize(
+    "element, device, depth", [("f32", "sm_90", 16), ("bf16", "sm_75", 16), ("bf16", "sm_90", 8)]
+)
+def test_other_types_devices_and_slabs_get_no_tensor_cores(element, device, depth):
+    product = Product(16, 16, 16, element=element, parameters=tiling(16, 16, depth, 2, 4, 1))
+    assert "instruction" not in str(stopped_before(product.module(), "map-threads", device))
+
+
+def test_a_subgroup_issues_a_users_instruction_together():
+    in_launch = reversing().lower(target="gpu", device="generic")
+    assert "[32] [0] : memref<i32>" in str(in_launch)
+    assert reversed_by(in_launch.interpret)
+
+
+def test_fragments_that_other_threads_read_leave_the_nest_as_loops():
+    text = str(reversing()).replace("%own[%row_1, %column_1]", "%own[%row_1, 31 - %column_1]")
+    text = text.replace("%y[%row_1, %column_1]", "%y[%row_1, 31 - %column_1]")
+    in_launch = kernel.read(text).lower(target="gpu", device="generic")
+    assert not issued(in_launch.function)
+    assert reversed_by(in_launch.interpret)
+
+
+def test_a_subgroup_must_reach_an_instruction_whole():
+    reversing()
+    module = parse("""
+      func.func @some(%x: memref<32xi32>) attributes {tile.mapped} {
+        %c0 = arith.constant 0 : index
+        %c1 = arith.constant 1 : index
+        %c32 = arith.constant 32 : index
+        gpu.launch blocks(%g, %gy, %gz) in (%a = %c1, %b = %c1, %c = %c1)
+                   threads(%t, %ty, %tz) in (%d = %c32, %e = %c1, %f = %c1) {
+          %own = memref.alloca() : memref<i32>
+          %is_some = arith.cmpi sgt, %t, %c1 : index
+          scf.if %is_some {
+            tile.instruction "reverse"(%x[%c0] [32] [1] : memref<32xi32>,
+                                       %own[%c0] [32] [0] : memref<i32>)
+          }
+          gpu.terminator
+        }
+        return
+      }""")
+    with pytest.raises(TegulaError, match="only some of a subgroup's threads reach"):
+        interpret(module.body.block.first_op, [np.zeros(32, np.int32)])
+
+
+@pytest.mark.parametrize(
+    "text, message",
+    [
+        ("$d[0] = 0;", "the lowering of 'sub' has an unknown operand 'd'"),
+        ("$c[4] = 0;", r"uses \$c\[4\], but a thread has 4 elements of 'c'"),
+        (print, "must be text for a GPU"),
+    ],
+)
+def test_a_mistake_in_a_lowering_is_named(text, message):
+    with pytest.raises(TegulaError, match=message):
+        subtracting(text).emit("opencl", device="generic")
+
+
+def test_a_device_gets_only_the_text_that_it_has_the_features_for():
+    scheduled = subtracting("its_own($a, $b, $c);", "sm_86")
+    assert "its_own((&a[" in scheduled.emit("opencl", device="sm_90")
+    assert "its_own" not in scheduled.emit("opencl", device="sm_80")
+
+
+def test_a_window_must_be_aligned_as_the_record_says():
+    def copy(x, y):
+        for j in kernel.loop("j", 4):
+            y[j] = x[j + len(x) - 4]
+
+    operands = [kernel.Operand(alignment=4), kernel.Operand()]
+    record = kernel.Instruction("copy", kernel.trace(copy, "4xf32", "4xf32"), [], operands=operands)
+    kernel.trace(copy, "8xf32", "4xf32").tensorize("j", record)
+    with pytest.raises(TegulaError, match="the window of %x may not be aligned to 4 elements"):
+        kernel.trace(copy, "6xf32", "4xf32").tensorize("j", record)

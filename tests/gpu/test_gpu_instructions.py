@@ -1,0 +1,168 @@
+"""Instructions on a device: their check, and the GEMM for tensor cores with and without those."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from gpu_gemm import Product
+from gpu_harness import oclgrind_reports
+from harness import graph_module
+from hypothesis import given, settings
+from tensor_cores import (
+    EXAMPLES,
+    instructions_of,
+    products,
+    reversed_by,
+    reversing,
+    stopped_before,
+    subtracting,
+)
+
+import tegula
+from tegula import TegulaError, kernel
+from tegula.backends.gpu.instructions import INSTRUCTIONS, PRODUCTS, Mma
+from tegula.backends.gpu.opencl import chosen_device
+from tegula.backends.gpu.probes import require_passing
+from tegula.dialects.ccuo.operators.linear import Matmul
+from tegula.dialects.tile.instructions.meaning import WindowLayout
+from tegula.dialects.tile.instructions.selection import Use
+from tegula.lowering.to_opencl.probes import probes_for
+from tegula.passes import register
+from tegula.support.ir.ir_types import spec_of
+from tegula.support.tensors.elements import BF16, F16, F32, convert
+
+pytestmark = pytest.mark.full
+WRONG = "the instruction '{}' does not compute its meaning"
+
+
+@pytest.fixture
+def with_tensor_cores():
+    if not (device := chosen_device()).description.offers("sm_80"):
+        pytest.skip("the device has no tensor cores")
+    return device
+
+
+def test_a_users_instructions_run_once_they_pass_their_check():
+    a, b, c = np.arange(64, dtype="f4") * 3, np.arange(64, dtype="f4"), np.zeros(64, "f4")
+    subtracting().compile(target="gpu")(a, b, c)
+    assert c.tolist() == list(range(0, 128, 2))
+    assert "31 - get_local_id(0)" in reversing().emit("opencl", device="generic")
+    assert reversed_by(reversing().compile(target="gpu", device="generic"))
+
+
+@pytest.mark.parametrize(
+    "text, message",
+    [
+        ("$own[0] = $shared[get_local_id(0) % 32];", WRONG.format("reverse")),
+        ("$own[0] = $shared[31 - get_local_id(0) % 32]++;", WRONG.format("reverse")),
+        ("$own[0] = nonsense;", "cannot compile the lowering of 'reverse'"),
+    ],
+)
+def test_a_wrong_lowering_is_an_error(text, message):
+    with pytest.raises(TegulaError, match=message):
+        reversed_by(reversing(text).compile(target="gpu", device="generic"))
+
+
+def test_a_saved_model_checks_its_instructions_where_it_is_loaded(tmp_path):
+    scheduled = subtracting("for (int j = 0; j < 4; j++) $c[j] = fdim($a[j], $b[j]);")
+
+    @kernel.schedule("sub", target="gpu")
+    def with_the_instruction(loops, machine):
+        (name,) = loops.loop_names
+        loops = loops.tile({name: (8, 4)}).tensorize(f"{name}.2", "sub")
+        return loops.bind(f"{name}.0", "workgroup").bind(f"{name}.1", "thread")
+
+    assert scheduled.steps
+    module = graph_module(lambda a, b: a - b, "64xf32", "64xf32")
+    tegula.compile(module, target="gpu", device="generic").save(tmp_path / "m.tgm")
+    with pytest.raises(TegulaError, match=WRONG.format("sub")):
+        tegula.load(tmp_path / "m.tgm")(*[np.zeros(64, "f4")] * 2)
+
+
+def test_without_tensor_cores_their_schedule_runs_as_loops_and_has_no_race():
+    cases = []
+    for product in EXAMPLES["tails"], EXAMPLES["along K"]:
+        module = stopped_before(product.module(), "map-threads")
+        assert 'instruction "mma' in str(module)
+        cases.append((module, product.operands({})))
+    model = tegula.compile(module.clone(), target="gpu", device="generic")
+    product.check(model)
+    assert not instructions_of(model)
+    assert oclgrind_reports(cases) == ["", ""]
+
+
+def probe_of(instruction):
+    layouts = [WindowLayout.dense(spec_of(x).shape) for x in instruction.nest.kernel.args]
+    for number in instruction.fragments:
+        layouts[number] = layouts[number]._replace(strides=(0, *layouts[number].strides[1:]))
+    (probe,) = probes_for([Use(instruction, instruction.forms[0], tuple(layouts))])
+    return probe
+
+
+@pytest.mark.parametrize("instruction", INSTRUCTIONS, ids=lambda each: each.name)
+def test_each_of_ours_passes_its_check(instruction, with_tensor_cores):
+    require_passing(probe_of(instruction), with_tensor_cores)
+
+
+@pytest.mark.parametrize(
+    "right, wrong",
+    [
+        ("%4, %5, %6, %7", "%4, %6, %5, %7"),
+        ("%8, %9", "%9, %8"),
+        ("%0, %1, %2, %3", "%0, %2, %1, %3"),
+    ],
+)
+def test_a_wrong_layout_fails_the_check(right, wrong, with_tensor_cores):
+    ours = PRODUCTS[Mma(BF16, BF16, F32)]
+    forms = [kernel.Form("sm_80", ours.forms[0].lowering.replace(right, wrong))]
+    register(dataclasses.replace(ours, forms=forms))
+    product = Product(32, 32, 32, element="bf16")
+    with pytest.raises(TegulaError, match=WRONG.format("mma.bf16")):
+        require_passing(probe_of(dataclasses.replace(ours, forms=forms)), with_tensor_cores)
+    product.check(tegula.compile(product.module(), target="gpu"))
+
+
+def assert_right_with_tensor_cores(product):
+    product.check(model := tegula.compile(product.module(), target="gpu"))
+    assert f"mma.{product.element}" in instructions_of(model)
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_the_examples_on_tensor_cores(name, with_tensor_cores):
+    assert_right_with_tensor_cores(EXAMPLES[name])
+
+
+@settings(max_examples=10)
+@given(product=products())
+def test_drawn_products_on_tensor_cores(with_tensor_cores, product):
+    assert_right_with_tensor_cores(product)
+
+
+def _operands(kind, element, shape, rng):
+    least = {BF16: 2.0**-133, F16: 2.0**-24}[element]
+    values = {
+        "normal": lambda: rng.standard_normal(shape),
+        "positive": lambda: rng.uniform(0.5, 1, shape),
+        "wide": lambda: rng.standard_normal(shape) * 2.0 ** rng.integers(-12, 12, shape),
+        "subnormal": lambda: rng.integers(-99, 99, shape) * least,
+        "special": lambda: rng.choice([1, 0, np.inf, -np.inf, np.nan], shape, p=_SPECIAL_SHARES),
+    }
+    return convert(values[kind](), element)
+
+
+_SPECIAL_SHARES = 0.9, 0.097, 0.001, 0.001, 0.001
+
+
+@pytest.mark.parametrize("element", [BF16, F16], ids=str)
+@pytest.mark.parametrize("k", [2, 16, 40, 1024, 32768])
+def test_their_sums_keep_to_the_contract(element, k, with_tensor_cores):
+    """Tensor cores truncate where IEEE arithmetic rounds."""
+    rng, shapes = np.random.default_rng(0), ((256, k), (k, 256))
+    product = Product(256, k, 256, element=element.name, parameters={"parts": 1})
+    model = tegula.compile(product.module(), target="gpu")
+    kinds = [(x, x) for x in ("normal", "positive", "wide", "special")] + [("subnormal", "wide")]
+    violations = {}
+    for pair in kinds:
+        operands = [_operands(kind, element, x, rng) for kind, x in zip(pair, shapes, strict=True)]
+        violations[pair] = Matmul().violation(operands, [model(*operands)])
+    assert violations == dict.fromkeys(kinds)
