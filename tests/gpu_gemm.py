@@ -69,7 +69,7 @@ class Product:
             product.attributes[PARAMETERS] = DictionaryAttr(values)
         return module
 
-    def mapped(self, device="sm_90"):
+    def mapped(self, device="sm_75"):
         """Its kernel has the GEMM's schedule, and its barriers."""
         module, passes = self.module(), tegula.pipeline(f"gpu{{device={device}}}")
         tegula.apply(module, passes.stop(before="tile-to-vector"))

@@ -16,6 +16,8 @@ If the result's size varies by call, the kernel may have two versions, for small
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 from ...dialects.tile.loops import loops_around
 from ...passes.loop.joining import joined
@@ -30,7 +32,7 @@ from ...support.ir.records import get_record
 from ...support.ir.watching import remark
 from ...support.sizes import is_static, typical
 from .gemm_steps import GemmSteps, is_transposed
-from .gemm_tiling import GemmProblem, GemmTiling, derived, other_regime
+from .gemm_tiling import GemmProblem, GemmTiling, TilingModel, cycles, derived, other_regime
 from .gemv_tiling import FEW_ROWS
 
 _USUAL_ROWS = 128
@@ -54,8 +56,10 @@ def schedule_gemm(kernel: Kernel, gpu: Gpu) -> Kernel | None:
     if (nest := matmul_nest(kernel.function)) is None:
         return None
     asked = get_record(kernel.function, PARAMETERS, GemmTiling)
+    model = TilingModel(partial(derived, GemmTiling(), gpu=gpu), partial(cycles, gpu=gpu))
     try:
-        return _in_versions(kernel, nest, asked or GemmTiling(), gpu)
+        tiling = derived(asked or GemmTiling(), problem_of(nest), gpu)
+        return in_versions(nest, tiling, model, partial(_tiled, kernel, nest))
     except TegulaError as refusal:  # What is fused around it may be beyond the analysis.
         if asked:
             raise
@@ -84,19 +88,20 @@ def problem_of(nest: MatmulNest) -> GemmProblem:
     )
 
 
-def _in_versions(kernel: Kernel, nest: MatmulNest, asked: GemmTiling, gpu: Gpu) -> Kernel:
-    problem = problem_of(nest)
-    tiling = derived(asked, problem, gpu)
-    usual = _tiled(kernel, nest, tiling)
+def in_versions(
+    nest: MatmulNest, tiling: GemmTiling, model: TilingModel, tiled: Callable[[GemmTiling], Kernel]
+) -> Kernel:
+    """With this tiling, and with another for sizes at which that is much faster."""
+    problem, usual = problem_of(nest), tiled(tiling)
     varying = {name: extent for name, extent in _extents(nest).items() if not is_static(extent)}
-    if not varying or not (other := other_regime(tiling, problem, next(iter(varying)), gpu)):
+    if not varying or not (other := other_regime(tiling, problem, next(iter(varying)), model)):
         return usual
     # The other extents that vary count as if they scaled the first.
     size = math.prod(varying.values())
     limit = other.limit * math.prod(getattr(problem, name) for name in list(varying)[1:])
     excess = size - limit if other.is_below else limit - size
     into = "small" if other.is_below else "large"
-    return joined(excess, _tiled(kernel, nest, other.tiling), usual, into=into)
+    return joined(excess, tiled(other.tiling), usual, into=into)
 
 
 def _tiled(kernel: Kernel, nest: MatmulNest, tiling: GemmTiling) -> Kernel:

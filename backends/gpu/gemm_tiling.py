@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product, takewhile
 from typing import NamedTuple
@@ -114,13 +114,20 @@ def obstacle(tiling: GemmTiling, problem: GemmProblem, gpu: Gpu) -> str | None:
     return None
 
 
-def cycles(tiling: GemmTiling, problem: GemmProblem, gpu: Gpu) -> float:
-    """An estimate for the busiest compute unit, from its rates and from latencies."""
-    blocks = ceil_div(problem.m, tiling.rows) * ceil_div(problem.n, tiling.columns)
-    groups = ceil_div(problem.batch * blocks * tiling.parts, gpu.compute_units)
-    slabs = ceil_div(ceil_div(problem.k, tiling.depth), tiling.parts)
-    size, subgroups = problem.element_bytes, ceil_div(tiling.threads, _LANES)
+class SlabCost(NamedTuple):
+    """Of one slab of one work-group."""
 
+    busy: float
+    """Cycles of the compute unit's scarcest resource."""
+    serial: float
+    """Cycles of a work-group that has the unit to itself, and whose loads have arrived."""
+    words: int
+    """That a thread keeps in registers."""
+    local_bytes: int
+
+
+def cycles(tiling: GemmTiling, problem: GemmProblem, gpu: Gpu) -> float:
+    size, subgroups = problem.element_bytes, ceil_div(tiling.threads, _LANES)
     steps = tiling.depth // tiling.slices
     loads = sum(
         ceil_div(x * size, VECTOR_BYTES) for x in (tiling.thread_rows, tiling.thread_columns)
@@ -132,11 +139,20 @@ def cycles(tiling: GemmTiling, problem: GemmProblem, gpu: Gpu) -> float:
         (steps * loads + 2 * copies) * subgroups * _LOCAL_LOAD,
         tiling.depth * (tiling.rows + tiling.columns) * size / _BYTES_PER_CYCLE,
     )
-    alone = max(busy, instructions, _LATENCY) + _SLAB
-
     words = tiling.sums + tiling.thread_rows + tiling.thread_columns + _staged(tiling)
-    registers = tiling.threads * (words * size // 4 + _SPARE_REGISTERS)
-    resident = min(_REGISTERS // registers, _LOCAL_BYTES // local_bytes(tiling, problem))
+    slab = SlabCost(busy, instructions, words * size // 4, local_bytes(tiling, problem))
+    return grid_cycles(tiling, problem, gpu, slab)
+
+
+def grid_cycles(tiling: GemmTiling, problem: GemmProblem, gpu: Gpu, slab: SlabCost) -> float:
+    """An estimate for the busiest compute unit, from its rates and from latencies."""
+    blocks = ceil_div(problem.m, tiling.rows) * ceil_div(problem.n, tiling.columns)
+    groups = ceil_div(problem.batch * blocks * tiling.parts, gpu.compute_units)
+    slabs = ceil_div(ceil_div(problem.k, tiling.depth), tiling.parts)
+    size, busy = problem.element_bytes, slab.busy
+    alone = max(busy, slab.serial, _LATENCY) + _SLAB
+    registers = tiling.threads * (slab.words + _SPARE_REGISTERS)
+    resident = min(_REGISTERS // registers, _LOCAL_BYTES // slab.local_bytes)
     waves = ceil_div(groups, min(max(resident, 1), _MOST_GROUPS))
     results = tiling.rows * tiling.columns * size / _BYTES_PER_CYCLE
     total = max(groups * (slabs * busy + results), waves * (slabs * alone + results))
@@ -146,7 +162,7 @@ def cycles(tiling: GemmTiling, problem: GemmProblem, gpu: Gpu) -> float:
     return total
 
 
-def _up_to(extent: int, sizes: Sequence[int]) -> list[int]:
+def up_to(extent: int, sizes: Sequence[int]) -> list[int]:
     """Without those that are larger than the least which covers the extent."""
     return [size for size in sizes if size < 2 * extent or size == sizes[0]]
 
@@ -154,9 +170,9 @@ def _up_to(extent: int, sizes: Sequence[int]) -> list[int]:
 def candidates(asked: GemmTiling, problem: GemmProblem) -> Iterator[GemmTiling]:
     """The tilings that are worth a look, with the sizes that were asked for."""
     choices = {
-        "rows": _up_to(problem.m, (8, 16, 32, 64, 128)),
-        "columns": _up_to(problem.n, (8, 16, 32, 64, 128)),
-        "depth": _up_to(problem.k, (8, 16, 32, 64, 128)),
+        "rows": up_to(problem.m, (8, 16, 32, 64, 128)),
+        "columns": up_to(problem.n, (8, 16, 32, 64, 128)),
+        "depth": up_to(problem.k, (8, 16, 32, 64, 128)),
         "thread_rows": (8, 4, 2, 1),
         "thread_columns": (8, 4, 2, 1),
     }
@@ -201,16 +217,25 @@ class Regime(NamedTuple):
     is_below: bool
 
 
-def other_regime(usual: GemmTiling, problem: GemmProblem, extent: str, gpu: Gpu) -> Regime | None:
+class TilingModel(NamedTuple):
+    """Of one kind of inner product, on one device."""
+
+    fastest: Callable[[GemmProblem], GemmTiling | None]
+    cycles: Callable[[GemmTiling, GemmProblem], float]
+
+
+def other_regime(
+    usual: GemmTiling, problem: GemmProblem, extent: str, model: TilingModel
+) -> Regime | None:
     """The tiling that gains most over the usual one, where the `extent` is far from typical."""
 
     def gain(tiling: GemmTiling, size: int) -> float:
         resized = replace(problem, **{extent: size})
-        return cycles(usual, resized, gpu) / cycles(tiling, resized, gpu)
+        return model.cycles(usual, resized) / model.cycles(tiling, resized)
 
     typical, regimes = getattr(problem, extent), dict[Regime, float]()
     for probe in _EXTENTS[1::2]:
-        tiling = derived(GemmTiling(), replace(problem, **{extent: probe}), gpu)
+        tiling = model.fastest(replace(problem, **{extent: probe})) or usual
         is_below = probe < typical
         beyond = (x for x in _EXTENTS if x != typical and (x < typical) == is_below)
         gains = {size: gain(tiling, size) for size in sorted(beyond, reverse=not is_below)}

@@ -11,6 +11,7 @@ given neighbouring ones, which also lets it store its results in vectors.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import StringAttr
@@ -31,11 +32,11 @@ from ...support.ir.records import get_record
 from ...support.ir.rewriting import ops_in
 from ...support.ir.watching import remark
 from ...support.tensors.elements import I8, U8, Element
-from .gemm import problem_of
+from .gemm import in_versions, problem_of
 from .gemm_steps import A, B, GemmSteps
-from .gemm_tiling import GemmTiling
+from .gemm_tiling import GemmTiling, TilingModel
 from .instructions import LOADS, PRODUCTS, QUAD, QUADS, Mma
-from .tensor_tiling import PADDING_BYTES, derived
+from .tensor_tiling import PADDING_BYTES, cycles, derived
 
 _FRAGMENTS = {A: "a.fragment", B: "b.fragment"}
 _MOST_TILES = 4  # That interleave in a band of columns. A thread has two results in each.
@@ -52,15 +53,21 @@ def schedule_tensor_gemm(kernel: Kernel, gpu: Gpu) -> Kernel | None:
     asked = get_record(kernel.function, PARAMETERS, GemmTiling) or GemmTiling()
     if not (tiling := derived(asked, problem_of(nest), mma, gpu)):
         return None
+    fastest = partial(derived, GemmTiling(), mma=mma, gpu=gpu)
+    model = TilingModel(fastest, partial(cycles, mma=mma, gpu=gpu))
     try:
-        steps = GemmSteps(kernel, nest, tiling, tiling.threads)
-        steps.block()
-        steps.stage_operands(as_stored=True)
-        steps.kernel = _TensorProduct(steps.kernel, tiling).scheduled()
-        steps.pipeline()
+        return in_versions(nest, tiling, model, partial(_tiled, kernel, nest))
     except TegulaError as refusal:
         remark(kernel.function, f"this matmul runs without tensor cores: {refusal.message}")
         return None
+
+
+def _tiled(kernel: Kernel, nest: MatmulNest, tiling: GemmTiling) -> Kernel:
+    steps = GemmSteps(kernel, nest, tiling, tiling.threads)
+    steps.block()
+    steps.stage_operands(as_stored=True)
+    steps.kernel = _TensorProduct(steps.kernel, tiling).scheduled()
+    steps.pipeline()
     return steps.kernel
 
 

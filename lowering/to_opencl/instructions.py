@@ -18,7 +18,7 @@ _OPERAND = re.compile(r"\$([A-Za-z_]\w*)(?:\[\s*(\d+)\s*\])?")
 def lines_of(use: Use, starts: Sequence[Address]) -> list[str]:
     """A block of C, for operands whose windows start there, as one thread sees them.
 
-    `$a[5]` is the window's sixth element in row-major order, and any other `$a` points to its first.
+    `$a[5]` is the window's sixth element in row-major order, and a bare `$a` points to its first.
     """
     culprit, text = f"the lowering of '{use.instruction.name}'", use.form.lowering
     if not isinstance(text, str):

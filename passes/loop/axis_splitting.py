@@ -14,7 +14,7 @@ from .primitive import Primitive
 
 @dataclass(frozen=True)
 class SplitAxis(Primitive):
-    """Split an `axis` of a local buffer, as `tile` splits a loop: the inner ones have these `sizes`.
+    """Split an `axis` of a local buffer, as `tile` splits a loop: the inner ones have `sizes`.
 
     No element moves, but `lay_out` can then put the parts in any order. This is Exo's `divide_dim`.
 

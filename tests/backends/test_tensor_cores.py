@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from gpu_gemm import Product
-from harness import assert_round_trips, graph_module, parse
+from harness import assert_round_trips, graph_module, parse, run
 from tensor_cores import EXAMPLES, reversed_by, reversing, stopped_before, subtracting, tiling
 
 import tegula
@@ -11,8 +11,8 @@ from tegula import TegulaError, kernel
 from tegula.backends.gpu.instructions import LOADS, PRODUCTS
 from tegula.dialects.ccuo.operators.convolution import Conv
 from tegula.dialects.tile.instructions.op import InstructionOp
-from tegula.support.ir.rewriting import ops_in
 from tegula.dialects.tile.interpreter import interpret
+from tegula.support.ir.rewriting import ops_in
 from tegula.support.tensors.elements import convert
 
 
@@ -106,10 +106,10 @@ def test_a_convolution_gets_them_with_a_lower_precision():
         return x.graph.apply(Conv((1, 1), (1, 1), (1,) * 4, 1), x, x.graph.constant(filters))
 
     module = graph_module(write, "1x8x6x6xf32")
-    expected = tegula.compile(module.clone(), target="reference")(image)
+    expected = run(tegula.compile(module.clone(), target="reference"), image)
     tegula.apply(module, tegula.pipeline("gpu{device=sm_90 precision=bf16}"))
     assert "mma.bf16" in issued(module)
-    assert np.array_equal(tegula.compile(module, target="reference")(image), expected)
+    assert np.array_equal(run(tegula.compile(module, target="reference"), image), expected)
 
 
 @pytest.mark.parametrize(
@@ -117,7 +117,7 @@ def test_a_convolution_gets_them_with_a_lower_precision():
 )
 def test_other_types_devices_and_slabs_get_no_tensor_cores(element, device, depth):
     product = Product(16, 16, 16, element=element, parameters=tiling(16, 16, depth, 2, 4, 1))
-    assert "instruction" not in str(stopped_before(product.module(), "map-threads", device))
+    assert 'instruction "' not in str(stopped_before(product.module(), "map-threads", device))
 
 
 def test_a_subgroup_issues_a_users_instruction_together():

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.full
 @given(st.data())
 def test_a_product_matches_the_reference(kind, data):
     product = data.draw(products(kind))
-    model = tegula.compile(product.module(), target="gpu", device="sm_90")
+    model = tegula.compile(product.module(), target="gpu", device="sm_75")
     product.assert_right(model)
     (report,) = model.reports
     launches = [x for x in report.launches if "matmul" in " ".join(x.operators)]
@@ -33,6 +33,6 @@ def test_oclgrind_finds_nothing():
 
     draw()
     reports = oclgrind_reports(
-        [(x.module(), x.inputs()) for x in drawn], device="sm_90", uninitialized=False
+        [(x.module(), x.inputs()) for x in drawn], device="sm_75", uninitialized=False
     )
     assert {x: report for x, report in zip(drawn, reports, strict=True) if report} == {}

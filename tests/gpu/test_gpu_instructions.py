@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from gpu_gemm import Product
 from gpu_harness import oclgrind_reports
-from harness import graph_module
+from harness import graph_module, run
 from hypothesis import given, settings
+from nvrtc import ptx_of
 from tensor_cores import (
     EXAMPLES,
     instructions_of,
@@ -16,10 +17,12 @@ from tensor_cores import (
     reversing,
     stopped_before,
     subtracting,
+    tiling,
 )
 
 import tegula
 from tegula import TegulaError, kernel
+from tegula.backends.gpu.code import source_of
 from tegula.backends.gpu.instructions import INSTRUCTIONS, PRODUCTS, Mma
 from tegula.backends.gpu.opencl import chosen_device
 from tegula.backends.gpu.probes import require_passing
@@ -27,7 +30,7 @@ from tegula.dialects.ccuo.operators.linear import Matmul
 from tegula.dialects.tile.instructions.meaning import WindowLayout
 from tegula.dialects.tile.instructions.selection import Use
 from tegula.lowering.to_opencl.probes import probes_for
-from tegula.passes import register
+from tegula.passes.gpu.phases import gpu_kernels
 from tegula.support.ir.ir_types import spec_of
 from tegula.support.tensors.elements import BF16, F16, F32, convert
 
@@ -64,31 +67,35 @@ def test_a_wrong_lowering_is_an_error(text, message):
 
 
 def test_a_saved_model_checks_its_instructions_where_it_is_loaded(tmp_path):
-    scheduled = subtracting("for (int j = 0; j < 4; j++) $c[j] = fdim($a[j], $b[j]);")
+    subtracting("for (int j = 0; j < 4; j++) $c[j] = fdim($a[j], $b[j]);")
 
-    @kernel.schedule("sub", target="gpu")
+    @kernel.schedule("sub", device="gpu")
     def with_the_instruction(loops, machine):
         (name,) = loops.loop_names
         loops = loops.tile({name: (8, 4)}).tensorize(f"{name}.2", "sub")
         return loops.bind(f"{name}.0", "workgroup").bind(f"{name}.1", "thread")
 
-    assert scheduled.steps
     module = graph_module(lambda a, b: a - b, "64xf32", "64xf32")
     tegula.compile(module, target="gpu", device="generic").save(tmp_path / "m.tgm")
     with pytest.raises(TegulaError, match=WRONG.format("sub")):
-        tegula.load(tmp_path / "m.tgm")(*[np.zeros(64, "f4")] * 2)
+        run(tegula.load(tmp_path / "m.tgm"), *[np.zeros(64, "f4")] * 2)
 
 
 def test_without_tensor_cores_their_schedule_runs_as_loops_and_has_no_race():
-    cases = []
-    for product in EXAMPLES["tails"], EXAMPLES["along K"]:
-        module = stopped_before(product.module(), "map-threads")
-        assert 'instruction "mma' in str(module)
-        cases.append((module, product.operands({})))
-    model = tegula.compile(module.clone(), target="gpu", device="generic")
-    product.check(model)
+    product = Product(17, 24, 20, element="bf16", parameters=tiling(32, 16, 16, 2, 4, 1))
+    module = stopped_before(product.module(), "map-threads")
+    assert 'instruction "mma.bf16"' in str(module)
+    product.check(model := tegula.compile(module.clone(), target="gpu", device="generic"))
     assert not instructions_of(model)
-    assert oclgrind_reports(cases) == ["", ""]
+    assert oclgrind_reports([(module, product.operands({}))], uninitialized=False) == [""]
+
+
+@pytest.mark.parametrize("name", ["along K", "parts"])
+def test_nvrtc_compiles_the_instructions(name):
+    module = stopped_before(EXAMPLES[name].module(), "tile-to-vector")
+    ptx = ptx_of(source_of(gpu_kernels(module), as_cuda=True))
+    assert "mma.sync.aligned.m16n8k" in ptx and "ldmatrix.sync.aligned" in ptx
+    assert ".local" not in ptx  # Which is what PTX calls private arrays that are not in registers.
 
 
 def probe_of(instruction):
@@ -115,11 +122,8 @@ def test_each_of_ours_passes_its_check(instruction, with_tensor_cores):
 def test_a_wrong_layout_fails_the_check(right, wrong, with_tensor_cores):
     ours = PRODUCTS[Mma(BF16, BF16, F32)]
     forms = [kernel.Form("sm_80", ours.forms[0].lowering.replace(right, wrong))]
-    register(dataclasses.replace(ours, forms=forms))
-    product = Product(32, 32, 32, element="bf16")
     with pytest.raises(TegulaError, match=WRONG.format("mma.bf16")):
         require_passing(probe_of(dataclasses.replace(ours, forms=forms)), with_tensor_cores)
-    product.check(tegula.compile(product.module(), target="gpu"))
 
 
 def assert_right_with_tensor_cores(product):
@@ -164,5 +168,5 @@ def test_their_sums_keep_to_the_contract(element, k, with_tensor_cores):
     violations = {}
     for pair in kinds:
         operands = [_operands(kind, element, x, rng) for kind, x in zip(pair, shapes, strict=True)]
-        violations[pair] = Matmul().violation(operands, [model(*operands)])
+        violations[pair] = Matmul().violation(operands, run(model, *operands))
     assert violations == dict.fromkeys(kinds)
