@@ -25,25 +25,6 @@ from ...support.ir.watching import each_rewrite
 from ...support.storage.files import decode, read_bytes
 from .. import plugins
 from ..reserved_names import RESERVED_NAMES
-from . import (
-    axis_splitting,
-    bfp16,
-    buffer_primitives,
-    code_motion,
-    distribution,
-    flip_sign,
-    generic,
-    pipelining,
-    primitives,
-    relabeling,
-    rounding_up,
-    skewing,
-    split_reduction,
-    spreading,
-    storage,
-    versioning,
-    zero_padding,
-)
 from .primitive import PREFIX, Primitive, kernels_called
 from .primitive_names import PASSES
 from .schedule import Kernel, install
@@ -79,13 +60,6 @@ def _primitives() -> dict[str, type[Primitive]]:
     theirs = [entry.kind for entry in plugins.PASSES.values()]
     ours = [getattr(import_module(module), name) for module, name in PASSES.values()]
     reserved = [kind for kind in ours if kind.name in RESERVED_NAMES]
-    modules = primitives, buffer_primitives, versioning, rounding_up, zero_padding
-    modules += generic, relabeling, flip_sign, bfp16
-    modules += skewing, distribution, code_motion, pipelining, split_reduction
-    modules += spreading, storage
-    modules += (axis_splitting,)
-    ours = [x for module in modules for x in vars(module).values()]
-    reserved = [x for x in ours if isinstance(x, type) and vars(x).get("name") in RESERVED_NAMES]
     ranked = (*ours, *theirs, *reserved)
     kinds = [x for x in ranked if isinstance(x, type) and issubclass(x, Primitive)]
     return {_step_name(kind.name): kind for kind in kinds if hasattr(kind, "name")}
