@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 import zipfile
-import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -15,6 +14,7 @@ import onnxruntime
 import pytest
 from harness import BASELINE, graph_module, key_pair, model_of, run, tegula_command, tegula_opt
 from onnx import numpy_helper
+from saved_files import with_value
 
 import tegula
 from tegula.backends.cpu import native
@@ -65,24 +65,8 @@ def saved(compiled, tmp_path_factory):
 
 @pytest.fixture
 def rewritten(saved, tmp_path):
-    """The file as another program would write it, with one value changed and right checksums."""
-
     def rewrite(member, *keys, value, original=saved):
-        with zipfile.ZipFile(original) as archive:
-            members = {name: archive.read(name) for name in archive.namelist()}
-        tree = place = json.loads(members[member])
-        for key in keys[:-1]:
-            place = place[key]
-        place[keys[-1]] = value
-        members[member] = json.dumps(tree).encode()
-        manifest = json.loads(members.pop("manifest.json"))
-        manifest["members"] = {
-            name: {"size": len(data), "crc32": zlib.crc32(data)} for name, data in members.items()
-        }
-        with zipfile.ZipFile(tmp_path / "other.tgm", "w") as archive:
-            for name, data in {"manifest.json": json.dumps(manifest), **members}.items():
-                archive.writestr(name, data)
-        return tmp_path / "other.tgm"
+        return with_value(original, tmp_path / "other.tgm", member, *keys, value=value)
 
     return rewrite
 

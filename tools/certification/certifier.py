@@ -114,10 +114,7 @@ def _hash_of(target: str) -> str:
 
 
 def _device_of(name: str, choice: str | None) -> DeviceInfo | None:
-    target = target_named(name)
-    device = device_of(target, choice)
-    if target.devices and not device:
-        raise TegulaError(f"'{choice}' is only a description; see 'tegula devices' for real ones")
+    device = device_of(target_named(name), choice)
     return device and replace(device, peak=None)
 
 

@@ -23,7 +23,7 @@ _PROGRAMS = {
 }
 _COMPARED = {"matmul": (F32, BF16)}
 _RUNS = 9  # The best counts, as it does for the peak.
-_PATIENCE_SECONDS = 3  # After which two runs will do.
+_PATIENCE_SECONDS = 5  # After which no further run starts.
 
 
 @dataclass(frozen=True)
@@ -46,13 +46,11 @@ class Measurement:
         ):
             raise TegulaError("it does not run on the device")
         times: list[float] = []
-        while len(times) < (1 if target.simulated else _RUNS):
+        while len(times) < (1 if target.simulated else _RUNS) and sum(times) < _PATIENCE_SECONDS:
             timings = runnable.run(program.inputs, True)[1]
             own = [x for x in timings if x.launch.operators] if device else timings  # No copies.
             # Simulated time is never added to the host's.
             times.append(sum(x.seconds for x in own if x.simulated == target.simulated))
-            if sum(times) > _PATIENCE_SECONDS and len(times) > 1:
-                break
         rate = contract.operations(program.specs) / min(times)
         shapes = ", ".join("x".join(map(str, x.shape)) for x in program.specs[:2])
         peak = device.peak() if device and device.peak else (target.peak or _host_peak)(element)

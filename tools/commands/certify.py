@@ -54,6 +54,8 @@ def main(options: argparse.Namespace) -> int:
     if options.device and not target.devices:
         raise TegulaError(f"the target '{target.name}' has no choice of devices to certify")
     choice = choice_for(target.name, options.device) if target.devices else None
+    if choice in target.descriptions:
+        raise TegulaError(f"'{choice}' is only a description; see 'tegula devices' for real ones")
     if not options.scheduler:
         device_of(target, choice)  # A worker's answer would lack the advice.
     trials = planned(target, options.cases, options.seed, choice)
