@@ -202,4 +202,4 @@ def test_an_installed_back_end_called_gpu_keeps_its_name(offer, monkeypatch, tmp
     theirs = tegula.load(tmp_path / "m.tgm")
     assert [(x.device, x.operators) for x in theirs.report.launches] == [("gpu", ("matmul",)), ("cpu", ("neg",))]  # fmt: skip
     ours = tegula.compile(layer()[0], target="tegula-gpu", device="generic")
-    assert [device for device, _ in places(ours)] == ["tegula-gpu"]
+    assert [device for device, _ in places(ours)] == ["gpu"] and ours.report.target == "tegula-gpu"

@@ -102,7 +102,7 @@ def test_tables_that_confuse_the_memories_are_refused(saved, tmp_path):
         ((*launch, "kernel"), -1, "names what does not exist"),
         ((*copy, "kernel"), 0, "names what does not exist"),
         ((*first("tasks", kind="wait"), "on_device"), True, "names what does not exist"),
-        ((*launch, "launch", "stream"), "other", "race|hang"),
+        ((*launch, "launch", "stream"), "other", "no event orders the two"),
         (("device",), None, "do not fit the device"),
     ]:
         with pytest.raises(tegula.TegulaError, match=message):

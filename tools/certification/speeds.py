@@ -42,7 +42,7 @@ class Measurement:
         assert isinstance(contract, Contract)
         device = device_of(target, self.device)
         if device and any(
-            x.operators and x.device != target.name for x in runnable.report.launches
+            x.operators and x.device != target.device_name for x in runnable.report.launches
         ):
             raise TegulaError("it does not run on the device")
         times: list[float] = []

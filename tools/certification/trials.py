@@ -59,7 +59,7 @@ def built(
 
 def _is_gated(target: Target, launch: Launch) -> bool:
     """The host can do without its tier-3 kernels, and another device without any of its own."""
-    return launch.device == target.name and (launch.tier == 3 or target.name != "cpu")
+    return launch.device == target.device_name and (launch.tier == 3 or target.name != "cpu")
 
 
 def _own_kernels(target: Target, program: Program) -> list[str]:
@@ -140,8 +140,8 @@ def _places(target: Target, launches: Sequence[Launch], programs: int) -> tuple[
     """How many of a module's programs reach tier 3, run only on the device, and need the host."""
     kernels = [launch for launch in launches if launch.operators]
     own = [[x for x in kernels if node_name(n) in x.nodes] for n in range(programs)]
-    tier3 = sum(any(x.tier == 3 and x.device == target.name for x in each) for each in own)
-    on_host = sum(any(x.device != target.name for x in each) for each in own)
+    tier3 = sum(any(x.tier == 3 and x.device == target.device_name for x in each) for each in own)
+    on_host = sum(any(x.device != target.device_name for x in each) for each in own)
     return tier3, sum(map(bool, own)) - on_host, on_host
 
 
