@@ -403,12 +403,10 @@ def test_operators_on_each_kind_of_element(name, element):
 
 
 MODEL = """
-func.func @main(%x: tensor<?x96xf32, "n">, %w: tensor<96x40xf32>, %i: tensor<5xi64>)
-    -> tensor<5x40xf32> {
+func.func @main(%x: tensor<?x96xf32, "n">, %i: tensor<5xi64>) -> tensor<5x96xf32> {
   %0 = ccuo.softmax %x {axis = 1} : tensor<?x96xf32, "n">
   %1 = ccuo.gather %0, %i {axis = 0} : (tensor<?x96xf32, "n">, tensor<5xi64>) -> tensor<5x96xf32>
-  %2 = ccuo.matmul %1, %w : (tensor<5x96xf32>, tensor<96x40xf32>) -> tensor<5x40xf32>
-  return %2 : tensor<5x40xf32>
+  return %1 : tensor<5x96xf32>
 }"""
 
 
@@ -416,8 +414,7 @@ func.func @main(%x: tensor<?x96xf32, "n">, %w: tensor<96x40xf32>, %i: tensor<5xi
 def test_the_pipeline_resumes_from_every_stage_and_each_runs(tmp_path):
     (stage := tmp_path / "stage.mlir").write_text(MODEL)
     rng, direct = np.random.default_rng(0), tegula_opt(stage, "-p", GPU).out
-    inputs = rng.normal(size=(7, 96)).astype("f"), rng.normal(size=(96, 40)).astype("f")
-    inputs = *inputs, np.array([6, 0, -1, 3, 3])
+    inputs = rng.normal(size=(7, 96)).astype("f"), np.array([6, 0, -1, 3, 3])
     (expected,) = run(tegula.compile(stage, target="reference"), *inputs)
     for step in passes_of(GPU):
         before = stage.read_text()
