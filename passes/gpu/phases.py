@@ -12,6 +12,7 @@ from ...dialects.tile.loops import ForOp, loops_around
 from ...support.devices.gpu import GPU, SUBGROUP, THREAD, Gpu
 from ...support.ir.locations import error_at
 from ...support.ir.records import get_text
+from ..reserved_names import DISPLACED
 
 THREADS = "gpu.threads"  # Of a loop over work-groups: the size of each.
 _USUAL_THREADS = 256  # More would leave each thread too few registers.
@@ -29,7 +30,7 @@ def threads_for(items: int, gpu: Gpu, most: int | None = None) -> int:
 
 def gpu_device(module: ModuleOp) -> str:
     """The name under which kernels are placed. Another back end may use these passes too."""
-    return get_text(module, TARGET) or GPU
+    return (get_text(module, TARGET) or GPU).removeprefix(DISPLACED)
 
 
 def gpu_kernels(module: ModuleOp) -> list[func.FuncOp]:
