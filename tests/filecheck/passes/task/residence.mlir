@@ -7,11 +7,11 @@
 // CHECK:         %h = task.alloc in "gpu"
 // CHECK:         task.copy %[[X]] to %h on "gpu" :
 // CHECK:         task.while %more
-// CHECK-NOT:       memref<4xf32> -> memref<4xf32>
+// CHECK-NOT:       on "gpu.{{in|out}}" : memref<4xf32>
 // CHECK:           task.launch @step reads(%[[X]], %h : {{.*}}) on "gpu"
-// CHECK-NOT:       memref<4xf32> -> memref<4xf32>
-// CHECK:           task.copy %next to %h on "gpu" :
-// CHECK-NOT:       memref<4xf32> -> memref<4xf32>
+// CHECK-NOT:       on "gpu.{{in|out}}" : memref<4xf32>
+// CHECK:           task.copy %next to %h on "gpu" : {{.*}}
+// CHECK-NOT:       on "gpu.{{in|out}}" : memref<4xf32>
 // CHECK:         }
 // CHECK:         task.copy %h to %[[Y:.*]] on "gpu.out"
 // CHECK-NEXT:    return %[[Y]]
