@@ -8,7 +8,7 @@ import queue
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 from xdsl.dialects import func
@@ -260,19 +260,28 @@ class Kernel(schedule.Kernel):
         if not chosen.auto_schedule:
             raise TegulaError(f"the target '{chosen.name}' schedules no kernel by itself")
         module = module_for(self.function, chosen, device, _runner())
-        return cast(Self, chosen.auto_schedule(self, module, reassociate=reassociate))
+        tuned, result = self._registered(chosen, chosen.schedules().machine(module))
+        return self._own(result or chosen.auto_schedule(tuned, module, reassociate=reassociate))
+
+    def _registered(self, target: Target, machine: Any) -> tuple[Self, schedule.Kernel | None]:
+        """It with its tuned parameters, and with a user's schedule if one takes it."""
+        function = with_tuned_parameters(self.function, target, machine, registered_declarations())
+        tuned = dataclasses.replace(self, function=function)
+        recipes = recipes_for(function, target.schedules().device, RECIPES)
+        return tuned, apply_first(recipes, tuned, machine)
+
+    def _own(self, result: schedule.Kernel) -> Self:
+        return result if isinstance(result, type(self)) else type(self)(result.function)
 
     def _scheduled_for_cpu(self, cpu: str, reassociate: bool) -> Self:
         target = cpu_named(cpu)
-        function = with_tuned_parameters(self.function, target, registered_declarations())
-        tuned = dataclasses.replace(self, function=function)
-        result = apply_first(recipes_for(function, "cpu", RECIPES), tuned, target)
+        tuned, result = self._registered(target_named("cpu"), target)
         if result is None:
             # Plain loops do not say which operator they are, so any gap in the certificate counts.
             if refused := uncertified(target_named("cpu")) if has_own_schedule(tuned) else None:
                 refused.warn()
             result, _ = scheduled_for(tuned, target, reassociate=reassociate, certified=not refused)
-        return result if isinstance(result, type(self)) else type(self)(result.function)
+        return self._own(result)
 
     @property
     def schedule(self) -> str:

@@ -15,7 +15,6 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from ....dialects.program.module import DEVICE
-from ....support.devices.cpu import Cpu
 from ....support.errors import TegulaError
 from ....support.ir.records import to_attribute
 from ....support.ir.watching import remark
@@ -138,10 +137,11 @@ def set_parameters(op: Operation, subject: Subject, parameters: dict[str, Choice
 
 
 def with_tuned_parameters(
-    kernel: func.FuncOp, cpu: Cpu, declared: Sequence[Declaration]
+    kernel: func.FuncOp, target: Target, description: Any, declared: Sequence[Declaration]
 ) -> func.FuncOp:
-    if tuning_directory().is_dir() and (subject := subject_of(kernel, declared)):
-        _give_parameters(kernel := kernel.clone(), subject, machine_name(cpu))
+    """For a kernel by itself, which is to run on this machine of the target's."""
+    if tuning_directory().is_dir() and (subject := subject_of(kernel, declared, target)):
+        _give_parameters(kernel := kernel.clone(), subject, machine_name(description))
     return kernel
 
 
