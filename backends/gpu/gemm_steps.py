@@ -69,7 +69,8 @@ class GemmSteps:
     """Each step leaves its result in `kernel`. Its loop `j` runs along the result's memory."""
 
     def __init__(self, kernel: Kernel, nest: MatmulNest, tiling: GemmTiling, threads: int) -> None:
-        self.kernel, self._nest, self._tiling, self._threads = kernel, nest, tiling, threads
+        self.kernel: Kernel = kernel
+        self._nest, self._tiling, self._threads = nest, tiling, threads
         self._batch = [f"batch{axis}" for axis in range(len(nest.batch))]
         self._slices = ["slice"] * (tiling.slices > 1)
         self._vector = VECTOR_BYTES // spec_of(nest.update.buffer).element.size

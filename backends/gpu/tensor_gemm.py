@@ -84,7 +84,8 @@ def _types_of(nest: MatmulNest) -> Mma | None:
             return None
         element = element_of(extension.input.type)
         elements.append(U8 if element == I8 and isinstance(extension, arith.ExtUIOp) else element)
-    mma = Mma(*elements, _accumulator(nest.update))
+    a, b = elements
+    mma = Mma(a, b, _accumulator(nest.update))
     return mma if mma in PRODUCTS else None
 
 
@@ -98,7 +99,7 @@ class _TensorProduct:
         self._is_depth_last = {
             name: load.expressions[-1].uses(depth.index) for name, load in ((A, a), (B, b))
         }
-        self._mma = Mma(*(spec_of(x.buffer).element for x in (a, b)), _accumulator(update))
+        self._mma = Mma(spec_of(a.buffer).element, spec_of(b.buffer).element, _accumulator(update))
         if self._mma not in PRODUCTS:
             raise TegulaError("a factor cannot stay in its narrow type")
         self._sums, self._tiling = label_of(update.buffer) or "", tiling

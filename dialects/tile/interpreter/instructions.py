@@ -22,7 +22,7 @@ class _Subgroups:
         arrived = self._split(np.ones(1, np.bool_) if threads.mask is None else threads.mask)
         if (arrived.any(-2) != arrived.all(-2)).any():
             raise error_at(op, "only some of a subgroup's threads reach this instruction")
-        self.batch = Batch(self._shape, None if threads.mask is None else arrived.all(-2))
+        self.batch = Batch(self._shape, None if threads.mask is None else arrived[..., 0, :])
 
     def touching(self, layout: WindowLayout) -> Batch:
         """The first thread stands for its subgroup in what they share, so that they do not race."""
