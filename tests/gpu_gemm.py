@@ -6,6 +6,7 @@ import numpy as np
 from harness import graph_module, run
 from hypothesis import strategies as st
 from xdsl.dialects.builtin import DictionaryAttr
+from xdsl.rewriter import InsertPoint, Rewriter
 
 import tegula
 from tegula.backends.gpu.gemm_tiling import GemmProblem, GemmTiling, obstacle
@@ -14,6 +15,7 @@ from tegula.dialects.ccuo.operators.linear import Matmul
 from tegula.dialects.ccuo.ops import OperatorOp
 from tegula.dialects.task.ops import TIER, kernels
 from tegula.dialects.tile.memory import BufferOp
+from tegula.passes.graph.grouping import fusion_of
 from tegula.passes.loop.schedule_catalog import PARAMETERS
 from tegula.support.devices.gpu import Gpu
 from tegula.support.ir.labels import label_of
@@ -67,6 +69,12 @@ class Product:
         if self.parameters:
             values = {name: to_attribute(value) for name, value in self.parameters.items()}
             product.attributes[PARAMETERS] = DictionaryAttr(values)
+        if self.fused:  # `fuse` would leave the prologue out, since its elements are read again.
+            *body, end = product.parent.ops
+            Rewriter.insert_op(fusion := fusion_of(body), InsertPoint.before(end))
+            end.operands = fusion.results
+            for op in reversed(body):
+                Rewriter.erase_op(op)
         return module
 
     def mapped(self, device="sm_75"):
