@@ -19,7 +19,15 @@ from tegula.tools import cli, opt
 # Tutorials bring their own files, and the pages on kernels are one example; test_docs.py runs those.
 ELSEWHERE = "debugging-a-design", "adding-an-operator", "scheduling-a-kernel", "kernels", "schedules"  # fmt: skip
 # These are slow, or need a pass that fails. They have tests of their own.
-ONLY_PARSED = "tune", "certify", "leaderboard", "reduce", "--target blas", "--target card", "--run-reproducer"
+ONLY_PARSED = (
+    "tune",
+    "certify",
+    "leaderboard",
+    "reduce",
+    "--target blas",
+    "--target card",
+    "--run-reproducer",
+)
 
 ENCODER = """(int64[batch_size, sequence_length] input_ids, int64[batch_size, sequence_length] attention_mask,
               int64[batch_size, sequence_length] token_type_ids) => (float[batch_size, sequence_length, 8] y)
