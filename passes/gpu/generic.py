@@ -3,10 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from ...dialects.tile.indexed import variable
 from ...dialects.tile.loops import ForOp
 from ...support.devices.gpu import THREAD, WORKGROUP, Gpu
+from ...support.errors import TegulaError
 from ...support.ir.watching import explain
 from ...support.maths.shapes import ceil_div
 from ...support.sizes import is_static, typical, upper_bound
@@ -27,7 +29,7 @@ from .bands import (
     transposed_loop,
 )
 from .phases import threads_for, usual_threads
-from .sharing import Share, group_for_each, in_vectors, lanes_for, shares_in
+from .sharing import SharedNest, group_for_each, in_vectors, lanes_for, shares_in
 
 _GROUPS_PER_UNIT = 2  # Of the usual size: enough threads to hide the latency of memory.
 _ITEMS_PER_THREAD = 4  # Of a row that a work-group shares, if there are many rows.
@@ -45,13 +47,25 @@ class GpuGeneric(Primitive):
     """
 
     name = "loop-gpu-generic"
-    gpu: Gpu
+    compute_units: int = Gpu.compute_units
+    max_threads: int = Gpu.max_threads
+    subgroup_threads: int = Gpu.subgroup_threads
     reassociate: bool = False
+
+    @classmethod
+    def on(cls, gpu: Gpu, *, reassociate: bool) -> Self:
+        return cls(gpu.compute_units, gpu.max_threads, gpu.subgroup_threads, reassociate)
+
+    @property
+    def _gpu(self) -> Gpu:
+        return Gpu("", self.compute_units, self.max_threads, self.subgroup_threads)
 
     def _changes(self, kernel: Body) -> bool:
         return bool(_plain_nests(kernel))
 
     def rewrite(self, kernel: Body) -> None:
+        if min(self.compute_units, self.max_threads, self.subgroup_threads) < 1:
+            raise TegulaError("a GPU needs at least one compute unit and one thread")
         merge_rows(kernel.function.body.block)
         for outermost in _plain_nests(kernel):
             self._split_if_long(outermost)
@@ -61,12 +75,12 @@ class GpuGeneric(Primitive):
     @property
     def _capacity(self) -> int:
         """The threads that fill the device."""
-        return self.gpu.compute_units * _GROUPS_PER_UNIT * usual_threads(self.gpu)
+        return self.compute_units * _GROUPS_PER_UNIT * usual_threads(self._gpu)
 
-    def _parts_of(self, outermost: ForOp) -> tuple[list[ForOp], list[Share]]:
+    def _parts_of(self, outermost: ForOp) -> tuple[list[ForOp], list[SharedNest]]:
         band = parallel_band(outermost)
         body = list(band[-1].block.ops) if band else [outermost]
-        return band, list(shares_in(body, self.gpu, reassociate=self.reassociate))
+        return band, list(shares_in(body, self.subgroup_threads, reassociate=self.reassociate))
 
     def _split_if_long(self, outermost: ForOp) -> None:
         """Make more independent iterations of a nest that holds one reduction."""
@@ -75,10 +89,10 @@ class GpuGeneric(Primitive):
             return
         if share.loops[0].parent_op() is not (band[-1] if band else outermost.parent_op()):
             return
-        threads = 1 if _is_coalesced(band, shares) else usual_threads(self.gpu)
+        threads = 1 if _is_coalesced(band, shares) else usual_threads(self._gpu)
         wanted = self._capacity // (max(typical(iterations_of(band)), 1) * threads)
         parts = min(wanted, share.items // (threads * _TERMS_PER_THREAD))
-        if parts >= _LEAST_PARTS and share.items >= usual_threads(self.gpu):
+        if parts >= _LEAST_PARTS and share.items >= usual_threads(self._gpu):
             statement = split_reduction(share.loops, parts, interleave=False).parts
             for _ in band:
                 statement = isolate(statement)
@@ -86,19 +100,19 @@ class GpuGeneric(Primitive):
     def _bind(self, outermost: ForOp) -> None:
         band, shares = self._parts_of(outermost)
         items, widest = typical(iterations_of(band)), max((x.items for x in shares), default=0)
-        is_narrow = widest < self.gpu.subgroup_threads
-        has_enough = items >= self.gpu.compute_units * self.gpu.subgroup_threads
+        is_narrow = widest < self.subgroup_threads
+        has_enough = items >= self.compute_units * self.subgroup_threads
         if band and (is_narrow or (has_enough and _is_coalesced(band, shares))):
             self._thread_for_each(along_memory(band))
             return
         if not (band or shares):
             explain(outermost, f"the loop '{outermost.label.data}' runs in a single thread")
-        is_full = items * self.gpu.subgroup_threads >= self._capacity
+        is_full = items * self.subgroup_threads >= self._capacity
         wanted = ceil_div(widest, _ITEMS_PER_THREAD) if is_full else widest
-        group_for_each(band, shares, threads_for(wanted, self.gpu))
+        group_for_each(band, shares, threads_for(wanted, self._gpu))
 
     def _thread_for_each(self, band: list[ForOp]) -> None:
-        threads = usual_threads(self.gpu)
+        threads = usual_threads(self._gpu)
         if across := transposed_loop(band, side := math.isqrt(threads)):
             _in_patches(band, across, side)
             return
@@ -110,7 +124,7 @@ class GpuGeneric(Primitive):
                 loop.binding = THREAD
             return
         if is_static(items):
-            threads = threads_for(ceil_div(items, self.gpu.compute_units), self.gpu)
+            threads = threads_for(ceil_div(items, self.compute_units), self._gpu)
         name = band[-1].label.data
         loops = (f"{name}.group", ceil_div(items, threads)), (f"{name}.thread", threads)
         group, thread = nest_before(band[0], *loops)
@@ -122,7 +136,7 @@ def _plain_nests(kernel: Body) -> list[ForOp]:
     return [op for op in kernel.function.body.ops if isinstance(op, ForOp) and is_plain(op)]
 
 
-def _is_coalesced(band: Sequence[ForOp], shares: Sequence[Share]) -> bool:
+def _is_coalesced(band: Sequence[ForOp], shares: Sequence[SharedNest]) -> bool:
     """Whether as many accesses run along a loop of the band as along those that threads share."""
     accesses = [
         (access, share)

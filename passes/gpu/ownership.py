@@ -30,7 +30,7 @@ class OwnPart(NamedTuple):
     indices: list[list[Affine]]
 
 
-class _Axis(NamedTuple):
+class _OwnAxis(NamedTuple):
     extent: int
     indices: list[Affine]
 
@@ -62,7 +62,7 @@ def own_part(accesses: Sequence[AccessOp], shape: Sequence[int], threads: int) -
             return None
         indices.append([index.substitute(renaming) for index in access.expressions])
         active |= _satisfying([x.substitute(renaming) for x in facts_at(access)], number)
-    owners, axes = list[Array](), list[_Axis]()
+    owners, axes = list[Array](), list[_OwnAxis]()
     for extent, along in zip(shape, zip(*indices, strict=True), strict=True):
         forms = [_owner_in(index, number) for index in along]
         if any(set(x.variables()) - {number} or not is_static(*x.numbers()) for x in forms):
@@ -100,14 +100,16 @@ def _owner_in(index: Affine, thread: Var) -> Affine:
     return Affine({x: c for x, c in index.terms.items() if Affine.of(x).uses(thread.key)})
 
 
-def _without_owner(rests: list[Affine], extent: int, owners: Array, active: Array) -> _Axis | None:
+def _without_owner(
+    rests: list[Affine], extent: int, owners: Array, active: Array
+) -> _OwnAxis | None:
     if not owners[active].any():
-        return _Axis(extent, rests)
+        return _OwnAxis(extent, rests)
     if owners[active].min() < 0:
         return None
     step = math.gcd(*map(int, owners[active]))
     for period in dict.fromkeys(int(x.max()) + step for x in (owners[active], owners)):
         if all((rest % period).is_within(step) for rest in rests):
             indices = [rest // period * step + rest % period for rest in rests]
-            return _Axis(ceil_div(extent, period) * step, indices)
+            return _OwnAxis(ceil_div(extent, period) * step, indices)
     return None

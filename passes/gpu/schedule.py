@@ -25,7 +25,7 @@ _log = logging.getLogger("tegula")
 def scheduled_for_gpu(kernel: Kernel, gpu: Gpu, *, reassociate: bool) -> tuple[Kernel, int]:
     """The kernel with its schedule, and that one's tier. The generic one takes what is left."""
     own = target_named(GPU).schedules().apply(kernel, gpu) if reassociate else None
-    generic = GpuGeneric(gpu, reassociate)
+    generic = GpuGeneric.on(gpu, reassociate=reassociate)
     return (own or kernel).apply(generic), 3 if own else 2
 
 
@@ -33,7 +33,7 @@ def auto_schedule(kernel: Kernel, module: ModuleOp, *, reassociate: bool) -> Ker
     """For a kernel by itself, which names no operator, so any gap in the certificate counts."""
     if reassociate and (refused := get_record(module, DEVICE_GATE, Uncertified)):
         _log.warning("the schedules of '%s' are not used: %s", refused.target, refused.reason)
-        return kernel.apply(GpuGeneric(target_gpu(module), reassociate))
+        return kernel.apply(GpuGeneric.on(target_gpu(module), reassociate=reassociate))
     return scheduled_for_gpu(kernel, target_gpu(module), reassociate=reassociate)[0]
 
 
@@ -45,9 +45,8 @@ class GpuSchedule(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         placed, gpu = gpu_kernels(op), target_gpu(op)
-        for function in each_rewrite(
-            "schedule", [x for x in unscheduled_kernels(op) if x in placed]
-        ):
+        unscheduled = [kernel for kernel in unscheduled_kernels(op) if kernel in placed]
+        for function in each_rewrite("schedule", unscheduled):
             # The contracts allow a sum in any order.
             result, tier = cached_schedule(
                 ctx, scheduled_for_gpu, Kernel(function), gpu, reassociate=True

@@ -9,7 +9,7 @@ from xdsl.ir import Operation
 from ...dialects.tile.dependence import is_parallel
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import AccessOp, BufferOp
-from ...support.devices.gpu import THREAD, WORKGROUP, Gpu
+from ...support.devices.gpu import THREAD, WORKGROUP
 from ...support.ir.ir_types import spec_of
 from ...support.ir.records import to_attribute
 from ...support.ir.rewriting import ops_in
@@ -27,7 +27,7 @@ _MOST_LANES = 4
 
 
 @dataclass(frozen=True)
-class Share:
+class SharedNest:
     """A perfect nest whose iterations threads can share."""
 
     loops: list[ForOp]
@@ -38,28 +38,33 @@ class Share:
         return typical(iterations_of(self.loops))
 
 
-def shares_in(statements: Iterable[Operation], gpu: Gpu, *, reassociate: bool) -> Iterator[Share]:
-    """The outermost such nests. The other loops around them run in order, in all threads."""
+def shares_in(
+    statements: Iterable[Operation], least: int, *, reassociate: bool
+) -> Iterator[SharedNest]:
+    """The outermost such nests with `least` iterations, or else the longest.
+
+    The other loops around them run in order, in all threads.
+    """
     for outermost in (op for op in statements if isinstance(op, ForOp) and not op.binding):
         loops = list(perfected_nest(outermost))
-        share = _share_of(loops, gpu, reassociate)
-        if share and share.items >= gpu.subgroup_threads:
+        share = _share_of(loops, least, reassociate)
+        if share and share.items >= least:
             yield share
             continue
-        inner = list(shares_in(outermost.block.ops, gpu, reassociate=reassociate))
+        inner = list(shares_in(outermost.block.ops, least, reassociate=reassociate))
         if share and all(share.items >= each.items for each in inner):
             yield share
         else:
             yield from inner
 
 
-def _share_of(loops: list[ForOp], gpu: Gpu, reassociate: bool) -> Share | None:
+def _share_of(loops: list[ForOp], least: int, reassociate: bool) -> SharedNest | None:
     parallel = list(takewhile(is_parallel, loops))
     if parallel and upper_bound(iterations_of(parallel)) > 1:
-        return Share(parallel, is_reduction=False)
-    is_long = typical(iterations_of(loops)) >= gpu.subgroup_threads
+        return SharedNest(parallel, is_reduction=False)
+    is_long = typical(iterations_of(loops)) >= least
     if is_long and not split_obstacle(loops, reassociate=reassociate):
-        return Share(loops, is_reduction=True)
+        return SharedNest(loops, is_reduction=True)
     return None
 
 
@@ -85,7 +90,7 @@ def in_vectors(loops: Sequence[ForOp], lanes: int) -> list[ForOp]:
     return [*loops[:-1], outer]
 
 
-def _share_out(share: Share, threads: int, lanes: int) -> None:
+def _share_out(share: SharedNest, threads: int, lanes: int) -> None:
     loops = in_vectors(share.loops, lanes)
     if not share.is_reduction:
         for loop in loops:
@@ -95,7 +100,7 @@ def _share_out(share: Share, threads: int, lanes: int) -> None:
 
 
 def group_for_each(
-    band: Sequence[ForOp], shares: Sequence[Share], threads: int, lanes: int = 1
+    band: Sequence[ForOp], shares: Sequence[SharedNest], threads: int, lanes: int = 1
 ) -> None:
     """Give each iteration of the band a work-group, whose threads take `lanes` items at once."""
     for loop in band:

@@ -51,7 +51,7 @@ def schedule_text(function: func.FuncOp, steps: Sequence[Primitive]) -> str:
 def is_own(step: Primitive) -> bool:
     """Whether any process replays it alike: it is ours, and no user's has taken its name."""
     kind = type(step)
-    is_ours = kind.__module__.rpartition(".")[0] == __package__
+    is_ours = (kind.__module__, kind.__name__) in PASSES.values()
     return is_ours and _primitives().get(_step_name(step.name)) is kind
 
 

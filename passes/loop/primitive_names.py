@@ -28,9 +28,12 @@ _BY_MODULE = {
     "flip_sign": ("flip-sign",),
     "bfp16": ("round-to-bfp16",),
 }
+_FOR_GPUS = {"generic": ("gpu-generic",), "work_groups": ("on-work-groups", "group-per-row")}
+_PARENT = __name__.rsplit(".", 2)[0]
 PASSES = {
-    f"loop-{name}": (f"{__package__}.{module}", name.title().replace("-", ""))
-    for module, names in _BY_MODULE.items()
+    f"loop-{name}": (f"{_PARENT}.{folder}.{module}", name.title().replace("-", ""))
+    for folder, modules in (("loop", _BY_MODULE), ("gpu", _FOR_GPUS))
+    for module, names in modules.items()
     for name in names
 } | {"loop-pipeline": (f"{__package__}.pipelining", "SoftwarePipeline")}
 """Each primitive as a pass, with its module and class."""
