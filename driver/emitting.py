@@ -15,7 +15,7 @@ from .registry import target_named
 
 
 def target_emitting(form: str, name: str | None) -> Target:
-    """The target of that name if it has such code, or else the one of Tegula's own that does."""
+    """The target of that name if it has such code, or else the one of Tegula's own that has."""
     targets = [*([target_named(name)] if name else []), *OWN_TARGETS.values()]
     if found := next((target for target in targets if form in target.emit), None):
         return found

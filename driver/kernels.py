@@ -228,6 +228,9 @@ class Kernel(schedule.Kernel):
         """
         if form not in HOST_FORMS:
             chosen = target_emitting(form, target)
+            if target not in (None, chosen.name):
+                forms = target_named(target).emit or HOST_FORMS
+                raise unknown(f"form of code for '{target}'", form, forms)
             return chosen.emit[form]([_on_target(self.function, chosen, device)])
         if chosen := _device_target(self.function, target, device):
             raise unknown(f"form of code for '{chosen.name}'", form, chosen.emit)
