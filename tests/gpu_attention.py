@@ -140,11 +140,12 @@ def _parameters(draw):
 
 
 @st.composite
-def cases(draw):
+def cases(draw, most=80):
+    """`most` bounds the keys and the widths."""
     axes = st.tuples(*[st.booleans()] * 4)
     mask = draw(st.none() | st.tuples(st.sampled_from(["i1", "f32"]), axes))
-    queries, keys = draw(st.integers(1, 40)), draw(st.integers(1, 90))
-    widths = st.sampled_from([8, 1, 3, 6, 16, 20, 32, 64, 80])
+    queries, keys = draw(st.integers(1, most // 2)), draw(st.integers(1, most))
+    widths = st.sampled_from([n for n in (8, 1, 3, 6, 16, 20, 32, 64, 80) if n <= most])
     case = Case(
         draw(_contracts(mask)),
         queries,

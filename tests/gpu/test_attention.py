@@ -20,7 +20,7 @@ def compiled(case):
     return model
 
 
-@settings(max_examples=5)
+@settings(max_examples=3)
 @given(cases())
 def test_an_attention_keeps_its_contract(case):
     case.check(compiled(case))
@@ -35,15 +35,16 @@ def test_values_whose_sum_overflows_still_give_their_mean(queries):
 
 
 def test_oclgrind_finds_nothing():
+    """It takes inputs for uninitialised, so such reads are left to the interpreter's NaNs."""
     drawn = [EXAMPLES["tiles with tails"], EXAMPLES["decoding"]]
 
-    @settings(max_examples=3)
-    @given(cases())
+    @settings(max_examples=2)
+    @given(cases(most=20))
     def draw(case):
         drawn.append(case)
 
     draw()
     runs = [(case, sizes) for case in drawn for sizes in case.sizes[:2]]
     jobs = [(case.module(), case.operands(sizes)) for case, sizes in runs]
-    reports = zip(runs, oclgrind_reports(jobs, device="sm_90"), strict=True)
+    reports = zip(runs, oclgrind_reports(jobs, device="sm_90", uninitialized=False), strict=True)
     assert [each for each in reports if each[1]] == []

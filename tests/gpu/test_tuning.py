@@ -59,4 +59,6 @@ def test_a_users_schedule_is_checked_and_its_best_is_used_later(folder):
     stored["trials"].append({"parameters": {"way": "groups"}, "seconds": 1e-9, "speedup": 99.0})
     file.write_text(json.dumps(stored))
     script = "import waves; print(waves.waves.auto_schedule(target='gpu'))"
-    assert "to 256 bind thread" in subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert "to 256 bind thread" in subprocess.check_output(
+        [sys.executable, "-c", script], text=True
+    )
