@@ -76,7 +76,7 @@ def oclgrind_reports(cases, *, device="generic", uninitialized=True):
     """For each `(subject, arrays)`, what Oclgrind says of it, which is "" if all is well.
 
     It finds races, accesses out of bounds or misaligned, divergent barriers and uses of
-    uninitialised values. An error of Tegula's, such as a failed check, is reported too.
+    uninitialised values from private or local memory. An error of Tegula's, such as a failed check, is reported too.
     """
     with tempfile.TemporaryDirectory() as name:
         folder, jobs = Path(name), []
@@ -107,7 +107,27 @@ def oclgrind_reports(cases, *, device="generic", uninitialized=True):
     return reports
 
 
+def _write_only_whole_buffers():
+    """Oclgrind takes each write by the host for a new buffer, of which the rest is uninitialised."""
+    import pyopencl as cl
+
+    copy = cl.enqueue_copy
+
+    def rewritten(write):
+        def call(queue, destination, *arguments, **options):
+            event = write(queue, destination, *arguments, **options)
+            if isinstance(destination, cl.Buffer):
+                copy(queue, whole := np.empty(destination.size, np.uint8), destination)
+                copy(queue, destination, whole)
+            return event
+
+        return call
+
+    cl.enqueue_copy, cl.enqueue_fill_buffer = rewritten(copy), rewritten(cl.enqueue_fill_buffer)
+
+
 def _run_jobs(jobs):
+    _write_only_whole_buffers()
     for path, is_graph, arrays, device in jobs:
         print(f"\n{_CASE}", file=sys.stderr, flush=True)
         try:

@@ -11,11 +11,9 @@ from tegula.support.tensors.elements import Element, convert
 
 INTEGERS = ["i1", "i4", "i8", "i16", "i32", "i64"]
 FLOATS = ["f32", "f64", "f16", "bf16", "f8E4M3FN"]
-INTEGER_OPS = (
-    "addi subi muli divsi divui floordivsi remsi remui maxsi minsi maxui minui andi ori xori shli shrui shrsi"
-).split()
-INTEGER_PREDICATES = "eq ne slt sle sgt sge ult ule ugt uge".split()
-FLOAT_PREDICATES = "false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true".split()
+INTEGER_OPS = ["addi", "subi", "muli", "divsi", "divui", "floordivsi", "remsi", "remui", "maxsi", "minsi", "maxui", "minui", "andi", "ori", "xori", "shli", "shrui", "shrsi"]
+INTEGER_PREDICATES = ["eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"]
+FLOAT_PREDICATES = ["false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord", "ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true"]
 ON_GRID = 'attributes {tegula.device = "gpu", tile.mapped}'
 
 
@@ -29,9 +27,36 @@ def edges(type):
         return np.array([False, True])
     if not element.is_float:
         low, high = element.limits
-        numbers = [0, 1, -1, 2, -3, 7, element.bits - 1, element.bits, high // 3, high, low, low + 1]
+        numbers = [
+            0,
+            1,
+            -1,
+            2,
+            -3,
+            7,
+            element.bits - 1,
+            element.bits,
+            high // 3,
+            high,
+            low,
+            low + 1,
+        ]
         return np.array(numbers).astype(element.dtype)
-    numbers = [0.0, -0.0, 1, -1, 0.1, 2.5, -3.5, 1 + 2**-11, 127.6, -129, 65520, 2.0**31, -(2.0**63)]
+    numbers = [
+        0.0,
+        -0.0,
+        1,
+        -1,
+        0.1,
+        2.5,
+        -3.5,
+        1 + 2**-11,
+        127.6,
+        -129,
+        65520,
+        2.0**31,
+        -(2.0**63),
+    ]
     numbers += [2.0**64, 3e38, 6e-8, 1e-40, np.inf, -np.inf, np.nan]
     with np.errstate(all="ignore"):
         return convert(np.array(numbers), element)
@@ -74,12 +99,16 @@ def integer_table(type):
 
 def float_table(type):
     """Of the ops that are exact."""
-    rows = [(f"%r = arith.{x}f %x, %y : {type}", type) for x in "add sub mul div rem".split()]
-    rows += [(f"%r = math.{x} %x : {type}", type) for x in "absf sqrt floor ceil trunc roundeven".split()]
+    rows = [(f"%r = arith.{x}f %x, %y : {type}", type) for x in ["add", "sub", "mul", "div", "rem"]]
+    rows += [
+        (f"%r = math.{x} %x : {type}", type) for x in ["absf", "sqrt", "floor", "ceil", "trunc", "roundeven"]
+    ]
     rows += [(f"%r = arith.negf %x : {type}", type), (f"%r = math.copysign %x, %y : {type}", type)]
     rows += [(f"%r = arith.cmpf {name}, %x, %y : {type}", "i1") for name in FLOAT_PREDICATES]
     for name in "maximumf", "minimumf":  # Of 0 and -0 it is either.
-        rows.append((f"%v = arith.{name} %x, %y : {type}\n%r = arith.cmpf ueq, %v, %x : {type}", "i1"))
+        rows.append(
+            (f"%v = arith.{name} %x, %y : {type}\n%r = arith.cmpf ueq, %v, %x : {type}", "i1")
+        )
         rows.append((f"%v = arith.{name} %x, %y : {type}\n%r = math.absf %v : {type}", type))
     for name, to in itertools.product(("fptosi", "fptoui"), ("i8", "i32", "i64")):
         rows.append((f"%r = arith.{name} %x : {type} to {to}", to))
@@ -123,11 +152,17 @@ def random_integers(seed, count=150):
     def operand(type):
         if rng.random() < 0.3:
             half, power = 1 << bits(type) - 1, 1 << rng.randrange(bits(type))
-            number = rng.choice([0, 1, -1, 3, 12, -5, power, power - 1, -power, rng.randrange(2 * half)])
+            number = rng.choice(
+                [0, 1, -1, 3, 12, -5, power, power - 1, -power, rng.randrange(2 * half)]
+            )
             number = (number + half) % (2 * half) - half
             text = ["false", "true"][number] if type == "i1" else f"{number} : {type}"
             return define(type, f"arith.constant {text}")
-        source = type if values[type] and rng.random() < 0.7 else rng.choice([x for x in types if values[x]])
+        source = (
+            type
+            if values[type] and rng.random() < 0.7
+            else rng.choice([x for x in types if values[x]])
+        )
         return converted(rng.choice(values[source][-6:] + values[source][:3]), source, type)
 
     for index in "%group", "%thread":
@@ -136,17 +171,30 @@ def random_integers(seed, count=150):
         type, kind = rng.choice([*types, "index", "i32"]), rng.random()
         a, b = operand(type), operand(type)
         if kind < 0.1:
-            type, result = "i1", define("i1", f"arith.cmpi {rng.choice(INTEGER_PREDICATES)}, {a}, {b} : {type}")
+            type, result = (
+                "i1",
+                define("i1", f"arith.cmpi {rng.choice(INTEGER_PREDICATES)}, {a}, {b} : {type}"),
+            )
         elif kind < 0.2:
             result = define(type, f"arith.select {operand('i1')}, {a}, {b} : {type}")
         else:
-            result = define(type, f"arith.{rng.choice(INTEGER_OPS + INTEGER_OPS[:3])} {a}, {b} : {type}")
+            result = define(
+                type, f"arith.{rng.choice(INTEGER_OPS + INTEGER_OPS[:3])} {a}, {b} : {type}"
+            )
         if rng.random() < 0.6:
-            row, wide = define("index", f"arith.constant {stored} : index"), converted(result, type, "i64")
-            lines.append(f"memref.store {wide}, %out[{row}, %group, %thread] : memref<{count}x12x12xi64>")
+            row, wide = (
+                define("index", f"arith.constant {stored} : index"),
+                converted(result, type, "i64"),
+            )
+            lines.append(
+                f"memref.store {wide}, %out[{row}, %group, %thread] : memref<{count}x12x12xi64>"
+            )
             stored += 1
     arguments = f'%a: memref<?xi64> {{tegula.sizes = "n"}}, %out: memref<{count}x12x12xi64>, %n: index {{tegula.size = "n"}}'
-    return launch(arguments, "\n".join(lines), 12, 12), [edges("i64"), np.zeros((count, 12, 12), np.int64)]
+    return launch(arguments, "\n".join(lines), 12, 12), [
+        edges("i64"),
+        np.zeros((count, 12, 12), np.int64),
+    ]
 
 
 def launch(arguments, body, groups=1, threads=1, workgroup=""):

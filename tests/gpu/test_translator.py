@@ -60,7 +60,7 @@ def test_an_index_out_of_range_is_an_error_and_the_next_call_works():
 
 
 def test_labels_that_c_has_taken():
-    def barrier(float4, min, linux, local, cl_khr_fp64, size_t, M_PI, status_memory, t1):  # noqa: N803
+    def barrier(float4, min, linux, local, cl_khr_fp64, size_t, M_PI, status_memory, t1):
         for int, fma in kernel.grid(int=4, fma=2):
             sum = float4[int] + min[int] + linux[int] + local[int] + cl_khr_fp64[int] + size_t[int]
             t1[int] += (sum + M_PI[int]) * status_memory[np.minimum(fma, int)]
@@ -92,12 +92,17 @@ def test_a_kernel_is_shared_by_views_at_any_offset():
     assert_matches_interpreter(parse(VIEWS), RNG.standard_normal((3, 200), np.float32))
 
 
-def test_oclgrind_finds_a_missing_barrier_and_nothing_else():
+def test_oclgrind_finds_a_missing_barrier_or_store_and_nothing_else():
     x = RNG.standard_normal((3, 200), np.float32)
     sums = kernel.trace(lambda x: x.sum(1), x)
     sums = sums.auto_schedule(target="gpu", device="generic", reassociate=True)
     text = str(sums.lower(target="gpu", device="generic"))
     cases = [(text.replace("gpu.barrier", "", 1), [x]), (text, [x]), (parse(VIEWS), [x])]
-    racing, *others = oclgrind_reports([*cases, programs.copies(), programs.lanes()])
+    unwritten = """%own = memref.alloca() : memref<f32>
+        %x = memref.load %own[] : memref<f32>
+        memref.store %x, %a[%c0, %c0] : memref<3x200xf32>"""
+    cases.insert(1, (programs.launch("%a: memref<3x200xf32>", unwritten), [x]))
+    racing, undefined, *others = oclgrind_reports([*cases, programs.copies(), programs.lanes()])
+    assert "Uninitialized value" in undefined
     assert "data race at local memory" in racing
     assert others == [""] * 4

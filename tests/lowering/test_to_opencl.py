@@ -67,7 +67,21 @@ def test_refusals(text, message):
 
 
 def test_any_label_becomes_an_identifier_of_its_own():
-    labels = ["x", "X", "x_1", "x.1", "", "9", "größe", "*/", "__kernel", "int", "t1", None, "a" * 99]
+    labels = [
+        "x",
+        "X",
+        "x_1",
+        "x.1",
+        "",
+        "9",
+        "größe",
+        "*/",
+        "__kernel",
+        "int",
+        "t1",
+        None,
+        "a" * 99,
+    ]
     fresh = Identifiers().fresh
     names = [fresh(label) for label in labels * 2]
     assert len(set(names)) == len(names)
