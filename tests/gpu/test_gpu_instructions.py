@@ -8,6 +8,7 @@ from gpu_gemm import Product
 from gpu_harness import oclgrind_reports
 from harness import graph_module, run
 from hypothesis import given, settings
+from nvrtc import ptx_of
 from tensor_cores import (
     EXAMPLES,
     instructions_of,
@@ -21,6 +22,7 @@ from tensor_cores import (
 
 import tegula
 from tegula import TegulaError, kernel
+from tegula.backends.gpu.code import source_of
 from tegula.backends.gpu.instructions import INSTRUCTIONS, PRODUCTS, Mma
 from tegula.backends.gpu.opencl import chosen_device
 from tegula.backends.gpu.probes import require_passing
@@ -28,6 +30,7 @@ from tegula.dialects.ccuo.operators.linear import Matmul
 from tegula.dialects.tile.instructions.meaning import WindowLayout
 from tegula.dialects.tile.instructions.selection import Use
 from tegula.lowering.to_opencl.probes import probes_for
+from tegula.passes.gpu.phases import gpu_kernels
 from tegula.support.ir.ir_types import spec_of
 from tegula.support.tensors.elements import BF16, F16, F32, convert
 
@@ -85,6 +88,14 @@ def test_without_tensor_cores_their_schedule_runs_as_loops_and_has_no_race():
     product.check(model := tegula.compile(module.clone(), target="gpu", device="generic"))
     assert not instructions_of(model)
     assert oclgrind_reports([(module, product.operands({}))], uninitialized=False) == [""]
+
+
+@pytest.mark.parametrize("name", ["along K", "parts"])
+def test_nvrtc_compiles_the_instructions(name):
+    module = stopped_before(EXAMPLES[name].module(), "tile-to-vector")
+    ptx = ptx_of(source_of(gpu_kernels(module), as_cuda=True))
+    assert "mma.sync.aligned.m16n8k" in ptx and "ldmatrix.sync.aligned" in ptx
+    assert ".local" not in ptx  # Which is what PTX calls private arrays that are not in registers.
 
 
 def probe_of(instruction):
