@@ -10,9 +10,9 @@ from ...support.maths.stream_ordering import HOST
 from ...support.tensors.arrays import empty, poisoned
 from ...support.tensors.elements import Array, TensorSpec
 from .arenas import GrowingArena
-from .device_memory import Allocation, DeviceArray, DeviceMemory, Resident
+from .device_memory import DeviceAllocation, DeviceArray, DeviceMemory, Resident
 from .frames import PlacedFrame
-from .placement import Placement
+from .placement import PlacedArena, Placement
 from .slots import ArenaKey, Slot, sources_of
 
 
@@ -64,7 +64,7 @@ class DeviceFrame(PlacedFrame):
         self._device_arenas: dict[ArenaKey, _DeviceArena] = {}
         self._held: dict[int, DeviceArray] = {}  # The inputs and the fresh buffers of this run.
         weights = memory.weights([self.constants[number] for number in uploaded])
-        self._weights = dict[int | str, Allocation](zip(uploaded, weights, strict=True))
+        self._weights = dict[int | str, DeviceAllocation](zip(uploaded, weights, strict=True))
         self._resident: list[tuple[int, int]] = []
         for number, slot in enumerate(slots):
             if slot.kind == "constant" and slot.where in self._weights:
@@ -121,16 +121,10 @@ class DeviceFrame(PlacedFrame):
             poison = poisoned(empty(slot.spec_at(self.sizes)))
             self._memory.write(poison, self.memories[number], self.offsets[number])
 
-    def _lay_out(
-        self,
-        name: str,
-        key: ArenaKey,
-        height: int,
-        members: Sequence[tuple[int, int]],
-        offsets: Sequence[int],
-    ) -> None:
+    def _lay_out(self, name: str, placed: PlacedArena) -> None:
+        key, height, members, offsets = placed
         if key[-1] == HOST:
-            super()._lay_out(name, key, height, members, offsets)
+            super()._lay_out(name, placed)
             return
         if key not in self._device_arenas:
             self._device_arenas[key] = _DeviceArena(self._memory)

@@ -26,7 +26,7 @@ _SIZE_BITS = 4  # Such memory has sizes of so many significant bits, so that it 
 
 
 @dataclass(eq=False)
-class Allocation:
+class DeviceAllocation:
     """The device's own `memory`, which is given back along with this object."""
 
     memory: Any
@@ -45,7 +45,7 @@ class DeviceMemory:
         self._lock, self._queues = new_lock(), device.queues(False)
         self._taken: dict[object, int] = {}
         self._spares: dict[object, tuple[Any, int]] = {}
-        self._weights = weakref.WeakValueDictionary[tuple[int, int], Allocation]()
+        self._weights = weakref.WeakValueDictionary[tuple[int, int], DeviceAllocation]()
 
     def require_own_process(self) -> None:
         """A driver's threads do not survive a fork, so the child would wait for ever."""
@@ -54,7 +54,7 @@ class DeviceMemory:
             notes = ["no driver survives a fork: start processes with multiprocessing's 'spawn'"]
             raise TegulaError(problem, notes=notes)
 
-    def allocate(self, size: int, purpose: str, *, is_reused: bool = False) -> Allocation:
+    def allocate(self, size: int, purpose: str, *, is_reused: bool = False) -> DeviceAllocation:
         """`purpose` is for messages. Memory that `is_reused` may be kept once it is given back."""
         self.require_own_process()
         size, limit = max(size, ALIGNMENT), self.device.max_allocation_bytes
@@ -64,7 +64,7 @@ class DeviceMemory:
         if is_reused := is_reused and size <= _SPARE_BYTES:
             size = min(round_up(size, 1 << size.bit_length() - _SIZE_BITS), limit)
         key, memory = (is_reused and self._spare(size)) or self._new(size, purpose)
-        allocation = Allocation(memory)
+        allocation = DeviceAllocation(memory)
         weakref.finalize(allocation, self._give_back, key, memory, is_reused).atexit = False
         return allocation
 
@@ -147,7 +147,7 @@ class DeviceMemory:
             with self.transferring() as (queues, stream):
                 queues.copy_in(stream, raw_bytes(source), memory, offset)
 
-    def weights(self, arrays: list[Array]) -> list[Allocation]:
+    def weights(self, arrays: list[Array]) -> list[DeviceAllocation]:
         """Each is uploaded once, however many programs use it, and has an allocation of its own."""
         keys = [(address_of(array), array.nbytes) for array in arrays]
         with self._lock:
@@ -187,7 +187,7 @@ class DeviceArray:
     """A contiguous array at the start of an allocation."""
 
     home: DeviceMemory
-    allocation: Allocation
+    allocation: DeviceAllocation
     spec: TensorSpec
 
     @property

@@ -15,7 +15,7 @@ from ...support.tensors.arrays import address_of, allocated, from_bytes, poisone
 from ...support.tensors.elements import Array, TensorSpec
 from .arenas import GrowingArena, HostArena
 from .device_memory import Resident
-from .placement import Placed, Placement
+from .placement import Placed, PlacedArena, Placement
 from .slots import ArenaKey, Slot, sources_of
 
 
@@ -123,14 +123,8 @@ class PlacedFrame(RunFrame):
     def _poison(self, number: int) -> None:
         poisoned(self.arrays[number])
 
-    def _lay_out(
-        self,
-        name: str,
-        key: ArenaKey,
-        height: int,
-        members: Sequence[tuple[int, int]],
-        offsets: Sequence[int],
-    ) -> None:
+    def _lay_out(self, name: str, placed: PlacedArena) -> None:
+        key, height, members, offsets = placed
         (arena := self.arenas[key]).reserve(height)
         addresses, base = self.addresses, arena.address
         if self._laid_out.pop((name, key), None) != (base, offsets):
@@ -146,7 +140,7 @@ class PlacedFrame(RunFrame):
         placed, addresses = self._placements[name].at(self.sizes), self.addresses
         self._latest.pop(name, None)
         for arena in placed.arenas:
-            self._lay_out(name, *arena)
+            self._lay_out(name, arena)
         for number, size in placed.sizes:
             addresses[number] = size
         self._latest[name] = dict(self.sizes), placed

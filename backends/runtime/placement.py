@@ -4,7 +4,7 @@ import graphlib
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from ...support.errors import TegulaError
 from ...support.maths.shapes import round_up
@@ -19,12 +19,14 @@ from .slots import ArenaKey, Slot, sources_of
 
 MAX_RUN_BYTES = 1 << 40
 
+PlacedArena: TypeAlias = tuple[ArenaKey, int, Sequence[tuple[int, int]], Sequence[int]]
+"""With its height, its slots with a position each, and the offsets by those positions."""
+
 
 class Placed(NamedTuple):
     """Each list has the number of a slot first."""
 
-    arenas: list[tuple[ArenaKey, int, Sequence[tuple[int, int]], Sequence[int]]]
-    """The height of each, its slots with a position each, and the offsets by those positions."""
+    arenas: list[PlacedArena]
     fresh: list[tuple[int, TensorSpec]]
     views: list[tuple[int, int, int]]
     """With the source and the offset."""
@@ -136,7 +138,7 @@ class Placement:
         return self._placed(self._evaluate(sizes)).arena_bytes
 
     def _placed(self, table: Sequence[int]) -> Placed:
-        arenas: list[tuple[ArenaKey, int, Sequence[tuple[int, int]], Sequence[int]]] = [
+        arenas: list[PlacedArena] = [
             (key, max(map(table.__getitem__, ends)), members, table)
             for key, (members, ends) in self._arenas.items()
         ]
