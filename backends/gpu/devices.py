@@ -44,7 +44,7 @@ def found_devices() -> list[Any]:
     """pyopencl's devices that can build programs, from the best on. There is at least one."""
     cl = pyopencl()
     try:
-        platforms = cl.get_platforms()
+        platforms: list[Any] = cl.get_platforms()
     except cl.Error:
         platforms = []
     devices = [device for platform in platforms for device in _usable_devices(platform)]

@@ -38,6 +38,22 @@ def _binary(name: str, writer: FunctionWriter, op: Operation) -> Lanes:
     return _each_lane(binary(name, element_of(op.results[0])), writer, op)
 
 
+def _shift_right(name: str, writer: FunctionWriter, op: Operation) -> Lanes:
+    """If part of a narrow integer may become a factor, the helper `opaque` hides its origin."""
+    bits, lanes = element_of(op.results[0]).bits, _binary(name, writer, op)
+    if bits > 32 or not writer.kernel.multiplies_integers:
+        return lanes
+    extend = signed if name == "shrsi" else unsigned
+
+    def hidden(x: Code, source: Code) -> Code:
+        known = extend(bits, source).known
+        if x.known.constant is not None or max(-known.low, known.high) >= 1 << 16:
+            return x
+        return call("opaque", x, type="int", known=x.known)
+
+    return list(map(hidden, lanes, writer.lanes(op.operands[0])))
+
+
 def _conversion(
     convert: Callable[[Element, Element, Code], Code], writer: FunctionWriter, op: Operation
 ) -> Lanes:
@@ -125,6 +141,7 @@ _CONVERSIONS: dict[str, Callable[[Element, Element, Code], Code]] = {
 
 ENTRIES: dict[str, Entry] = {
     **{f"arith.{name}": partial(_binary, name) for name in (*integers.BINARY, *floats.BINARY)},
+    **{f"arith.{name}": partial(_shift_right, name) for name in ("shrui", "shrsi")},
     **{f"arith.{name}": partial(_conversion, each) for name, each in _CONVERSIONS.items()},
     **{
         f"math.{name}": partial(_each_lane, partial(floats.function, function))

@@ -3,6 +3,7 @@
 _PRELUDE = """\
 // CUDA C. Compile it with --fmad=false, since only the calls of fma may be fused.
 // These warn of constants that wrap, OpenCL's pragmas, unused names, and __local in a cast.
+#pragma nv_diag_suppress 39  // A float may be divided by 0.
 #pragma nv_diag_suppress 68, 161, 177, 550, 1835
 
 typedef unsigned char uchar;

@@ -18,6 +18,7 @@ from .expressions import (
     integer,
     negation,
     stored_type,
+    variable,
 )
 from .integers import unsigned
 
@@ -67,6 +68,10 @@ def compare(predicate: str, a: Code, b: Code) -> Code:
     """All of C's comparisons but `!=` are false of NaN. The operands may be repeated."""
     if predicate in ("true", "false"):
         return integer(int(predicate == "true"))
+    if a == b and predicate in ("oeq", "une"):
+        # NVIDIA's compiler takes the constant 0 / 0 to be equal to itself.
+        is_number = infix(a, "<=", variable("INFINITY", "float"), "int", TRUTH)
+        return is_number if predicate == "oeq" else negation(is_number)
     if predicate == "une":
         return infix(a, "!=", b, "int", TRUTH)
     if predicate == "one":

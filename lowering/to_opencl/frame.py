@@ -45,6 +45,8 @@ class KernelState:
     checks: list[RuntimeCheck]
     kept: Container[SSAValue]
     """Values that an entry looks up although they are not its op's operands."""
+    multiplies_integers: bool = False
+    """Whether it has a product of integers that are no indices."""
 
 
 class FunctionWriter:

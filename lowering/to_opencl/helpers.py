@@ -15,7 +15,7 @@ static inline {type} floor_div_{type}({type} a, {type} b) {{
 _EXTREME = """\
 // Unlike f{short}, it gives NaN if either is NaN.
 static inline {type} {name}_{type}({type} a, {type} b) {{
-    return a {relation} b || a != a ? a : b;
+    return a {relation} b || !(a <= INFINITY) ? a : b;
 }}
 """
 _HALF_TO_FLOAT = """\
@@ -41,6 +41,15 @@ static inline void fail_check(__global uchar *status, uint number, long index) {
     }}
 }}
 """
+_OPAQUE = """\
+// NVIDIA's compiler would drop the shift that made x, in turning products of bytes into dp4a.
+static inline int opaque(int x) {
+#if defined(__NV_CL_C_VERSION) || defined(cl_nv_pragma_unroll) || defined(__CUDACC__)
+    asm("mov.b32 %0, %1;" : "=r"(x) : "r"(x));
+#endif
+    return x;
+}
+"""
 
 HELPERS = {
     **{f"floor_div_{type}": _FLOOR_DIV.format(type=type) for type in ("int", "long")},
@@ -52,6 +61,7 @@ HELPERS = {
     "half_to_float": _HALF_TO_FLOAT,
     "float_to_half": _FLOAT_TO_HALF,
     "fail_check": _FAIL_CHECK,
+    "opaque": _OPAQUE,
 }
 _CALL = re.compile(rf"\b({'|'.join(HELPERS)})\(")
 

@@ -16,6 +16,7 @@ from ...support.devices.gpu import FP64, Gpu
 from ...support.devices.gpu_abi import GpuKernel, GpuProgram, GridLaunch
 from ...support.ir.locations import blaming
 from ...support.sizes import is_static
+from .arithmetic import element_of
 from .entries import ENTRIES
 from .frame import KernelState
 from .functions import translate_launch
@@ -77,6 +78,8 @@ def translate(kernels: Sequence[func.FuncOp], gpu: Gpu) -> GpuProgram:
 def _translate_kernel(kernel: func.FuncOp, gpu: Gpu, functions: _Functions) -> GpuKernel:
     assertions = (cast(Any, op) for op in kernel.walk() if op.name == "cf.assert")
     state = KernelState(gpu, ENTRIES, [], {check_of(op)[1] for op in assertions})
+    products = (op.results[0] for op in kernel.walk() if op.name == "arith.muli")
+    state.multiplies_integers = any(element_of(product).bits <= 32 for product in products)
     launches: list[GridLaunch] = []
     for launch in (op for op in kernel.body.ops if isinstance(op, GpuLaunchOp)):
         symbol = functions.symbol_of(kernel, launch, translate_launch(kernel, launch, state))

@@ -7,11 +7,14 @@ import numpy as np
 import onnx
 import pytest
 from gpu_harness import assert_same, interpreted
-from harness import model_of, tegula_opt, transformer_block
+from harness import graph_module, model_of, tegula_opt, transformer_block
 from nvrtc import ptx_of
 
+import tegula
 from tegula import kernel
+from tegula.backends.gpu.executor import program_in
 from tegula.driver.kernel_signatures import KernelSignature
+from tegula.lowering.to_opencl.cuda import cuda_source
 from tegula.lowering.to_opencl.module import translate
 from tegula.support.devices.gpu import NAMED_GPUS
 from tegula.support.sizes import evaluated
@@ -39,6 +42,24 @@ def test_nvrtc_compiles_a_models_kernels(model, tmp_path):
 def test_nvrtc_compiles_each_entry(name):
     text, _ = programs.EXACT[name]()
     assert "st.global" in ptx_of(kernel.read(text).emit("cuda", device="sm_80"))
+
+
+def ptx_of_operator(write, *inputs):
+    model = tegula.compile(graph_module(write, *inputs), target="gpu", device="sm_90")
+    code = model._latest().runnable.device.code
+    return ptx_of(cuda_source(program_in(code).source), "compute_90")
+
+
+def test_nvidias_compiler_keeps_the_shifts_of_packed_factors():
+    """Left to itself, it feeds the whole bytes to dp4a."""
+    operands = "3x16xi8", "3x2xf32", "2x8xui8", "2x2xf32", "2x2xui8"
+    ptx = ptx_of_operator(lambda a, *rest: a.op("int8_blockwise_matmul", *rest, bits=4), *operands)
+    assert len(re.findall(r"shr\.[us]\d+\s+\S+, \S+, (4|12|20|28);", ptx)) >= 4
+
+
+def test_nvidias_compiler_keeps_the_test_of_a_constant_nan():
+    """It takes 0 / 0 to equal itself, and the rounding to bf16 would then make that -0."""
+    assert "selp" in ptx_of_operator(lambda a: a.op("reduce_mean", axes=(0,)), "0x2xbf16")
 
 
 @pytest.mark.parametrize("type", ["i8", "bf16", "f32", "f64"])
