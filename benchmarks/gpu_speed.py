@@ -239,7 +239,7 @@ def main() -> int:
                 for done in (done for own, done in compiles if own == name):
                     done.result()
                 outcomes[name] = measure(name, made[CASES[name].make], Path(folder), options)
-            except tegula.TegulaError as error:
+            except (tegula.TegulaError, RuntimeError) as error:  # PyTorch raises the second.
                 print(f"{name}: {error}", file=sys.stderr)
     print_outcomes(outcomes)
     return 0 if len(outcomes) == len(names) and all(x.matches for x in outcomes.values()) else 1
