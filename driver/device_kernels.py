@@ -16,20 +16,22 @@ from ..dialects.vector.arguments import given_arguments
 from ..passes.loop import schedule
 from ..passes.targets.declaration import Target
 from ..passes.targets.set_target import SetTarget
+from ..passes.task.hoist_scratch import HoistScratch
 from ..support.devices.interface import Launcher, Queues
 from ..support.errors import TegulaError
 from ..support.tensors.arrays import raw_bytes
 from ..support.tensors.elements import Array, TensorSpec
 from .kernel_calls import Invoke, callable_kernel
 from .kernel_signatures import KernelSignature
-from .pipelines import Pipeline, pipeline, stage_of
+from .pipelines import Pipeline, stage_of
 from .runner import Runner
 
 _STREAM = "kernel"
 
 
-def require_lone_kernels(target: Target) -> None:
-    if not target.compile:
+def _require_lone_kernels(target: Target) -> None:
+    """A back end that has no schedule for any loops may know only its own operators."""
+    if not (target.compile and target.auto_schedule):
         advice = "make it a part of a program, as tegula.compile does with its text"
         raise TegulaError(f"the target '{target.name}' runs no kernel by itself", notes=[advice])
 
@@ -38,9 +40,9 @@ def module_for(
     function: func.FuncOp, target: Target, device: str | None, runner: Runner
 ) -> ModuleOp:
     """With a copy of the kernel, which is placed on the device that it describes."""
-    require_lone_kernels(target)
+    _require_lone_kernels(target)
     module = ModuleOp([placed := function.clone()])
-    placed.attributes[DEVICE] = StringAttr(target.name)
+    placed.attributes[DEVICE] = StringAttr(target.device_name)
     runner.run(module, Pipeline((SetTarget(target.name, None, device),)))
     return module
 
@@ -48,12 +50,12 @@ def module_for(
 def prepare_for(module: ModuleOp, target: Target, runner: Runner) -> None:
     """What comes before `tile-to-vector`. Nests without marks get a schedule that keeps order."""
     (function,) = module.ops
-    assert isinstance(function, func.FuncOp)
-    if target.auto_schedule and not (is_mapped(function) or first_lowered_op(function)):
+    assert isinstance(function, func.FuncOp) and target.auto_schedule
+    if not (is_mapped(function) or first_lowered_op(function)):
         result = target.auto_schedule(schedule.Kernel(function), module, reassociate=False)
         schedule.install(result, function, tier=2)
-    stages = stage_of(target, "schedule"), "hoist-scratch", stage_of(target, "finish")
-    runner.run(module, pipeline(stages))
+    stages = *stage_of(target, "schedule"), HoistScratch(), *stage_of(target, "finish")
+    runner.run(module, Pipeline(stages))
 
 
 def on_device(function: func.FuncOp, target: Target, device: str | None) -> Callable[..., Any]:

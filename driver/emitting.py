@@ -30,6 +30,6 @@ def code_of(module: ModuleOp, form: str) -> bytes:
             raise TegulaError(f"there are no kernels here to emit; {advice or 'try -p cpu'}")
         return emitted(own, target_cpu(module), form)
     target = target_emitting(form, get_text(module, TARGET))
-    if not (own := [x for x in kernels(module) if get_text(x, DEVICE) == target.name]):
+    if not (own := [x for x in kernels(module) if get_text(x, DEVICE) == target.device_name]):
         raise TegulaError(f"there are no kernels here to emit as {form}; try -p {target.name}")
     return target.emit[form](own).encode()

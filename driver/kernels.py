@@ -8,7 +8,7 @@ import queue
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from xdsl.dialects import func
@@ -238,8 +238,14 @@ class Kernel(schedule.Kernel):
         return code if form == "object" else code.decode()
 
     @checks_arguments
-    def instructions(self, *, cpu: str = "host") -> list[str]:
+    def instructions(
+        self, *, cpu: str = "host", target: str | None = None, device: str | None = None
+    ) -> list[str]:
         """The names of those that really run there. Other marked nests run as loops."""
+        if chosen := _device_target(self.function, target, device):
+            lowered = _on_target(self.function, chosen, device)
+            machine = chosen.schedules().machine(cast(ModuleOp, lowered.parent_op()))
+            return list(reported_names(uses_in(lowered, machine)))
         return list(reported_names(uses_in(_to_compile(self.function, cpu), cpu_named(cpu))))
 
     @checks_arguments

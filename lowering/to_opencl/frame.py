@@ -25,7 +25,7 @@ _LONGEST_INLINED = 48  # Characters.
 
 
 @dataclass(frozen=True)
-class Memory:
+class CBuffer:
     """A buffer: a pointer, or an array with one axis."""
 
     name: str
@@ -56,7 +56,7 @@ class FunctionWriter:
         self.kernel, self.identifiers = kernel, Identifiers()
         self.status = ""
         """The address of the status word."""
-        self.buffers: dict[SSAValue, Memory] = {}
+        self.buffers: dict[SSAValue, CBuffer] = {}
         self.values: dict[SSAValue, Lanes] = {}
         self.lines: list[str] = []
         self._depth = 1

@@ -14,7 +14,7 @@ from ...support.ir.labels import label_of
 from ...support.maths.known_integers import KnownInteger
 from ...support.sizes import is_static
 from .expressions import Code, Precedence, integer, stored_type
-from .frame import INDENT, FunctionWriter, KernelState, Memory
+from .frame import INDENT, CBuffer, FunctionWriter, KernelState
 from .memory import declare_array
 
 _SIZE = KnownInteger(0, MAX_SIZE)
@@ -67,7 +67,7 @@ def _buffer(writer: FunctionWriter, argument: BlockArgument, *, is_used: bool) -
     if is_used:
         type = stored_type(spec_of(argument).element)
         writer.line(f"{space} {type} *{name} = ({space} {type} *)({memory} + {offset});")
-        writer.buffers[argument] = Memory(name, "__global", type, alignment_of(argument))
+        writer.buffers[argument] = CBuffer(name, "__global", type, alignment_of(argument))
     return f"{space} uchar *{restrict}{memory}, long {offset}"
 
 

@@ -109,7 +109,7 @@ def _bitwise(symbol: str, bits: int, a: Code, b: Code) -> Code:
         [x.known.high for x in (a, b) if x.known.low >= 0],
     )
     if a.known.constant is not None and b.known.constant is not None:
-        function = {"&": operator.and_, "|": operator.or_, "^": operator.xor}[symbol]
+        function = {"&": int.__and__, "|": int.__or__, "^": int.__xor__}[symbol]
         known = KnownInteger.exactly(function(a.known.low, b.known.low))
     elif symbol == "&" and highs:
         known = KnownInteger(0, min(highs))

@@ -16,7 +16,7 @@ from ...support.tensors.elements import Element
 from . import integers
 from .arithmetic import element_of, lane_count
 from .expressions import Code, Precedence, integer, stored_type, variable
-from .frame import Entry, FunctionWriter, Lanes, Memory
+from .frame import CBuffer, Entry, FunctionWriter, Lanes
 from .lanes import joined, split
 
 WIDEST_ACCESS = 16  # Bytes that one instruction of a GPU loads or stores.
@@ -32,7 +32,7 @@ def declare_array(writer: FunctionWriter, buffer: SSAValue, space: str) -> None:
     attribute = f" __attribute__((aligned({WIDEST_ACCESS})))" if is_long else ""
     writer.line(f"{qualifier}{type} {name}[{count}]{attribute};")
     alignment = WIDEST_ACCESS if is_long else spec.element.size
-    writer.buffers[buffer] = Memory(name, space, type, alignment)
+    writer.buffers[buffer] = CBuffer(name, space, type, alignment)
 
 
 def _alloca(writer: FunctionWriter, op: Operation) -> None:
@@ -51,7 +51,7 @@ def _ignore(writer: FunctionWriter, op: Operation) -> None:
 class Address:
     """An element of a buffer, and those that follow it."""
 
-    memory: Memory
+    memory: CBuffer
     element: Element
     position: Code
 

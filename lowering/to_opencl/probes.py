@@ -17,7 +17,7 @@ from ...support.devices.gpu_abi import PROBE_SYMBOL, GpuProbe
 from ...support.errors import TegulaError
 from ...support.tensors.elements import F64, Array
 from .expressions import integer, stored_type
-from .frame import INDENT, Memory
+from .frame import INDENT, CBuffer
 from .instructions import lines_of
 from .memory import WIDEST_ACCESS, Address
 
@@ -92,7 +92,7 @@ class _ProbedOperand:
         )
         is_shared = not needs.fragment and (instruction.threads > 1 or needs.memory == LOCAL)
         space, count = "__local" if is_shared else "__private", self.layout.span
-        memory = Memory(f"window{number}", space, stored_type(element), element.size)
+        memory = CBuffer(f"window{number}", space, stored_type(element), element.size)
         self.start = Address(memory, element, integer(0))
         first, step = ("thread", instruction.threads) if is_shared else (0, 1)
         self._loop = f"for (int at = {first}; at < {count}; at += {step})"

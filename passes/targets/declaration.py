@@ -120,6 +120,10 @@ class Target:
         if not callable(self.operators):
             require(self.operators, Mapping, "a target's operators must map names to types")
         require(self.stages, Mapping | None, "a target's stages must map names to passes")
+        require(self.emit, Mapping, "a target's emit must map names to functions")
+        for name in "link", "compile", "load", "auto_schedule":
+            if not ((given := getattr(self, name)) is None or callable(given)):
+                raise TegulaError(f"a target's {name} must be a function, but is {given!r}")
         if bool(self.compile) != bool(self.load) or (self.link and self.load):
             raise TegulaError("a target has either link, or both compile and load")
         for stage in set(self.stages or ()).difference(_STAGES):

@@ -130,6 +130,17 @@ def test_a_sum_keeps_its_order_unless_it_may_be_reassociated():
     parallel = sums.auto_schedule(target="gpu", device="generic", reassociate=True)
     assert "barrier(" in parallel.emit("opencl", device="generic")
     assert "barrier(" not in sums.emit("opencl", device="generic")
+    assert str(sums.apply(parallel.schedule)) == str(parallel)
+
+
+def test_only_a_device_with_tensor_cores_reports_them():
+    def product(a, b):
+        return a.astype("f32") @ b.astype("f32")
+
+    traced = kernel.trace(product, "256x256xbf16", "256x256xbf16")
+    scheduled = traced.auto_schedule(target="gpu", device="sm_80", reassociate=True)
+    assert any("mma" in name for name in scheduled.instructions(target="gpu", device="sm_80"))
+    assert scheduled.instructions(target="gpu", device="generic") == []
 
 
 @pytest.mark.parametrize(
