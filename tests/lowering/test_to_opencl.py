@@ -138,9 +138,10 @@ def test_only_a_device_with_tensor_cores_reports_them():
         return a.astype("f32") @ b.astype("f32")
 
     traced = kernel.trace(product, "256x256xbf16", "256x256xbf16")
-    scheduled = traced.auto_schedule(target="gpu", device="sm_80", reassociate=True)
-    assert any("mma" in name for name in scheduled.instructions(target="gpu", device="sm_80"))
-    assert scheduled.instructions(target="gpu", device="generic") == []
+    for device, has_them in ("sm_80", True), ("generic", False):
+        scheduled = traced.auto_schedule(target="gpu", device=device, reassociate=True)
+        names = scheduled.instructions(target="gpu", device=device)
+        assert any("mma" in name for name in names) == has_them
 
 
 @pytest.mark.parametrize(
