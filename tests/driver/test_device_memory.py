@@ -67,8 +67,8 @@ def test_buckets_and_threads_share_the_weights_which_go_with_the_model(card):
     model = tegula.compile(layers("n"), target="card", dims={"n": [1, 4]})
     inputs = [X[: 1 + 3 * (n % 2)] * n for n in range(40)]
     with ThreadPoolExecutor(4) as pool:
-        outputs = list(pool.map(lambda x: run(model, x)[0], inputs))
-    for x, y in zip(inputs, outputs, strict=True):
+        outputs = list(pool.map(run, [model] * len(inputs), inputs))
+    for x, (y,) in zip(inputs, outputs, strict=True):
         np.testing.assert_allclose(y, expected(x), 1e-5)
     assert W.nbytes < card.counts["bytes held"] < 2 * W.nbytes
     del model

@@ -14,7 +14,7 @@ from harness import model_of, parse, run
 from random_programs import program_with_a_gpu
 
 import tegula
-from tegula.backends.gpu import queues
+from tegula.backends.gpu import code, queues
 from tegula.backends.gpu.executor import OpenClAccelerator
 from tegula.backends.gpu.opencl import chosen_device
 from tegula.backends.gpu.queues import OpenClQueues
@@ -74,6 +74,15 @@ def test_the_first_failed_check_is_the_cpus_error_and_the_model_stays_usable(loo
         errors.append(str(failure.value))
     assert errors[0] == errors[1]
     np.testing.assert_allclose(*(run(model, TABLE, [4, 0], [1, 1]) for model in lookups), 1e-5)
+
+
+def test_cached_code_serves_only_kernels_from_the_same_locations(lookups, monkeypatch):
+    (renamed := model_of(TWO_LOOKUPS)).graph.node[0].name = "lookup"
+    with pytest.raises(tegula.TegulaError, match=r"lookup.*out of range"):
+        run(tegula.compile(renamed, target="gpu"), TABLE, [5], [0])
+    monkeypatch.delattr(code, "translate")
+    again = tegula.compile(model_of(TWO_LOOKUPS), target="gpu")
+    np.testing.assert_allclose(*(run(x, TABLE, [4, 0], [1, 1]) for x in (again, lookups[1])), 1e-5)
 
 
 def test_a_failure_in_one_thread_leaves_the_others_alone(lookups):
