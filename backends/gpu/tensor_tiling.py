@@ -14,6 +14,7 @@ from .instructions import QUAD, QUADS, SUBGROUP_THREADS, Mma
 
 PADDING_BYTES = VECTOR_BYTES  # After each row of a slab, so that 8 rows reach all banks.
 _WORD_BYTES = 4
+_LEAST_K = 16  # A shorter sum gains nothing, and its truncation would show as a bias.
 _MOST_THREADS = 256  # More would leave each thread too few registers.
 _MOST_WORDS = 224  # Of one thread's sums, fragments and next slab. It has 255 registers.
 
@@ -86,6 +87,8 @@ def candidates(asked: GemmTiling, problem: GemmProblem, mma: Mma) -> Iterator[Ge
 
 @functools.lru_cache(256)
 def derived(asked: GemmTiling, problem: GemmProblem, mma: Mma, gpu: Gpu) -> GemmTiling | None:
-    """The fastest by the estimate. None if the sizes that were asked for rule tensor cores out."""
+    """The fastest by the estimate. None if K or the sizes asked for rule tensor cores out."""
+    if problem.k < _LEAST_K:
+        return None
     possible = [x for x in candidates(asked, problem, mma) if is_possible(x, mma, gpu)]
     return min(possible, key=lambda x: cycles(x, problem, mma, gpu), default=None)

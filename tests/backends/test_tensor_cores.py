@@ -113,10 +113,16 @@ def test_a_convolution_gets_them_with_a_lower_precision():
 
 
 @pytest.mark.parametrize(
-    "element, device, depth", [("f32", "sm_90", 16), ("bf16", "sm_75", 16), ("bf16", "sm_90", 8)]
+    "element, device, k, depth",
+    [
+        ("f32", "sm_90", 16, 16),
+        ("bf16", "sm_75", 16, 16),
+        ("bf16", "sm_90", 16, 8),
+        ("f16", "sm_90", 15, 16),
+    ],
 )
-def test_other_types_devices_and_slabs_get_no_tensor_cores(element, device, depth):
-    product = Product(16, 16, 16, element=element, parameters=tiling(16, 16, depth, 2, 4, 1))
+def test_other_types_devices_and_slabs_get_no_tensor_cores(element, device, k, depth):
+    product = Product(16, k, 16, element=element, parameters=tiling(16, 16, depth, 2, 4, 1))
     assert 'instruction "' not in str(stopped_before(product.module(), "map-threads", device))
 
 

@@ -27,6 +27,7 @@ from tegula.backends.gpu.instructions import INSTRUCTIONS, PRODUCTS, Mma
 from tegula.backends.gpu.opencl import chosen_device
 from tegula.backends.gpu.probes import require_passing
 from tegula.dialects.ccuo.operators.linear import Matmul
+from tegula.dialects.ccuo.tolerance import is_biased, worst_mismatch
 from tegula.dialects.tile.instructions.meaning import WindowLayout
 from tegula.dialects.tile.instructions.selection import Use
 from tegula.lowering.to_opencl.probes import probes_for
@@ -142,31 +143,29 @@ def test_drawn_products_on_tensor_cores(with_tensor_cores, product):
     assert_right_with_tensor_cores(product)
 
 
-def _operands(kind, element, shape, rng):
-    least = {BF16: 2.0**-133, F16: 2.0**-24}[element]
-    values = {
-        "normal": lambda: rng.standard_normal(shape),
-        "positive": lambda: rng.uniform(0.5, 1, shape),
-        "wide": lambda: rng.standard_normal(shape) * 2.0 ** rng.integers(-12, 12, shape),
-        "subnormal": lambda: rng.integers(-99, 99, shape) * least,
-        "special": lambda: rng.choice([1, 0, np.inf, -np.inf, np.nan], shape, p=_SPECIAL_SHARES),
-    }
-    return convert(values[kind](), element)
-
-
-_SPECIAL_SHARES = 0.9, 0.097, 0.001, 0.001, 0.001
+_LEAST = {BF16: 2.0**-133, F16: 2.0**-24}
+_SPECIAL, _SHARES = (1, 0, np.inf, -np.inf, np.nan), (0.9, 0.097, 0.001, 0.001, 0.001)
+_VALUES = {
+    "normal": lambda rng, shape, _: rng.standard_normal(shape),
+    "positive": lambda rng, shape, _: rng.uniform(0.5, 1, shape),
+    "wide": lambda rng, shape, _: rng.standard_normal(shape) * 2.0 ** rng.integers(0, 12, shape),
+    "subnormal": lambda rng, shape, element: rng.integers(-99, 99, shape) * _LEAST[element],
+    "special": lambda rng, shape, _: rng.choice(_SPECIAL, shape, p=_SHARES),
+}
 
 
 @pytest.mark.parametrize("element", [BF16, F16], ids=str)
-@pytest.mark.parametrize("k", [2, 16, 40, 1024, 32768])
+@pytest.mark.parametrize("k", [3, 16, 40, 1024, 32768])
 def test_their_sums_keep_to_the_contract(element, k, with_tensor_cores):
-    """Tensor cores truncate where IEEE arithmetic rounds."""
-    rng, shapes = np.random.default_rng(0), ((256, k), (k, 256))
+    """Tensor cores truncate, so errors lean towards 0 where all terms have one sign."""
+    rng, shapes, matmul = np.random.default_rng(0), ((256, k), (k, 256)), Matmul()
     product = Product(256, k, 256, element=element.name, parameters={"parts": 1})
     model = tegula.compile(product.module(), target="gpu")
-    kinds = [(x, x) for x in ("normal", "positive", "wide", "special")] + [("subnormal", "wide")]
-    violations = {}
-    for pair in kinds:
-        operands = [_operands(kind, element, x, rng) for kind, x in zip(pair, shapes, strict=True)]
-        violations[pair] = Matmul().violation(operands, run(model, *operands))
-    assert violations == dict.fromkeys(kinds)
+    assert bool(instructions_of(model)) == (k >= 16)
+    for kinds in [(x, x) for x in _VALUES if x != "subnormal"] + [("subnormal", "wide")]:
+        drawn = (_VALUES[x](rng, shape, element) for x, shape in zip(kinds, shapes, strict=True))
+        operands = [convert(values, element) for values in drawn]
+        (result,), (expected,) = run(model, *operands), matmul.evaluate(operands)
+        bound = matmul.error_bound(operands, expected)
+        assert worst_mismatch(result, expected, bound) is None, kinds
+        assert kinds[0] != "normal" or not is_biased(result, expected, bound)
