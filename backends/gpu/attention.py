@@ -222,7 +222,7 @@ class _Version:
 
     def _lay_out(self, buffer: str, width: int, order: tuple[int, ...] = ()) -> None:
         padding = padding_for(width, self.heads.element_bytes)
-        self.kernel = self.kernel.apply(LayOut(*self._own(buffer), order, padding))
+        self.kernel = self.kernel.apply(LayOut(self.prefix + buffer, order, padding))
 
     def _in_steps(self, label: str) -> None:
         (loop,) = self._own(label)

@@ -18,7 +18,7 @@ _VECTOR_BYTES = 16  # The widest load of one thread.
 _LINE_THREADS = 8  # Their vectors fill a cache line.
 _TILE_THREADS = 128
 _ROW_THREADS = 512
-_THREADS_PER_UNIT = 2048  # That a compute unit keeps in flight.
+_THREADS_PER_UNIT = 512  # For one query they take up to 128 registers each, of NVIDIA's 65,536.
 _MOST_STAGED_BYTES = 128  # Of keys, and again of values, in one thread's registers.
 _MOST_SUM_BYTES = 256  # In one thread's registers.
 _PER_QUERY_BUFFERS = 8  # The peak, the sum of the weights, the visible keys and so on.
@@ -28,9 +28,9 @@ _BLOCKS = (64, 64), (64, 32), (32, 64), (32, 32), (16, 128), (16, 64), (16, 32),
 
 
 class Heads(NamedTuple):
-    """The sizes of one attention. `count` is over the whole batch."""
+    """The sizes of one attention. `number` counts the heads of the whole batch."""
 
-    count: int
+    number: int
     queries: int
     keys: int
     width: int
@@ -170,7 +170,7 @@ def blocking_for_many(heads: Heads, gpu: Gpu, asked: HeadBlocking) -> HeadBlocki
 
     def busy_units(blocking: HeadBlocking) -> int:
         queries = typical(heads.queries)
-        groups = typical(heads.count) * ceil_div(queries, max(blocking.queries, 2 * FEW_QUERIES))
+        groups = typical(heads.number) * ceil_div(queries, max(blocking.queries, 2 * FEW_QUERIES))
         return min(groups, gpu.compute_units)
 
     return _require_possible(max(fitting, key=busy_units), gpu)
@@ -179,7 +179,7 @@ def blocking_for_many(heads: Heads, gpu: Gpu, asked: HeadBlocking) -> HeadBlocki
 def blocking_for_one(heads: Heads, gpu: Gpu, asked: HeadBlocking) -> HeadBlocking:
     """As many threads as the device has room for, each with a few vectors of keys in flight."""
     _require_possible(asked, gpu)
-    groups = typical(heads.count) * (heads.queries if is_static(heads.queries) else 1)
+    groups = typical(heads.number) * (heads.queries if is_static(heads.queries) else 1)
     room = max(gpu.compute_units * _THREADS_PER_UNIT // max(groups, 1), _TILE_THREADS)
     row_bytes = max(heads.width, heads.value_width) * heads.element_bytes
     most = _at_most(_ROW_THREADS, heads.keys * ceil_div(row_bytes, _VECTOR_BYTES))

@@ -23,7 +23,7 @@ GRID = "batch", "head", "block"
 
 _AXES = {"queries": "query", "keys": "key", None: "channel"}
 # "in" reads the queries, and a later nest like it is "out".
-_NESTS = {
+_NESTS: dict[tuple[str, ...], str] = {
     ("key", "query", "channel"): "qk",
     ("key", "channel", "query"): "pv",
     ("key", "query"): "softmax",

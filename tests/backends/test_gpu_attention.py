@@ -1,7 +1,9 @@
 """The GPU's schedule for attention, on the interpreter, which also finds races."""
 
+import numpy as np
 import pytest
 from gpu_attention import EXAMPLES, Case
+from harness import graph_module, run
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -18,9 +20,11 @@ from tegula.dialects.ccuo.operators.attention import Attention
 from tegula.dialects.task.ops import kernels
 from tegula.dialects.tile.memory import BufferOp
 from tegula.passes.gpu.phases import launches_of
+from tegula.support.corrections.printer import to_text
 from tegula.support.devices.gpu import NAMED_GPUS
 from tegula.support.ir.labels import label_of
 from tegula.support.ir.rewriting import ops_in
+from tegula.support.tensors.elements import F32, I8
 
 QUICK = "tiles with tails", "decoding"
 
@@ -32,6 +36,33 @@ def test_the_schedule_keeps_the_contract(name):
     module = EXAMPLES[name].mapped()
     tegula.apply(module, "tile-to-vector")
     EXAMPLES[name].check(tegula.compile(module, target="reference"))
+
+
+def _attend(q, k, v, mask=None):
+    contract = Attention(0.3, causal=True)
+    return q.graph.apply(contract, *contract.completed(q, k, v, mask, k.shape[2] - q.shape[2]))
+
+
+FUSED = {
+    "views": lambda q, k, v: _attend(q, k, v.transpose((0, 1, 3, 2))).transpose((0, 2, 1, 3)),
+    "keys of two operands": lambda q, k, v: _attend(q, k * v, k) + q,
+    "narrow values": lambda q, k, v: _attend(q, k, (v * 4).cast(I8).cast(F32) * 0.25),
+    "constant values": lambda q, k, v: _attend(q, k, q.graph.scalar(2, F32).broadcast(v.shape)),
+    "a computed mask": lambda q, k, v: _attend(q, k, v, q.compare("gt", -1.0)),
+}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name, queries", [*((x, 12) for x in FUSED), ("keys of two operands", 2)])
+def test_what_is_fused_around_it_keeps_the_schedule(name, queries):
+    rng = np.random.default_rng(0)
+    arrays = [rng.standard_normal((1, 1, n, 12), np.float32) for n in (queries, 12, 12)]
+    expected = run(tegula.compile(graph_module(FUSED[name], *arrays), target="reference"), *arrays)
+    passes = tegula.pipeline("gpu{device=generic}").stop(before="tile-to-vector")
+    tegula.apply(module := graph_module(FUSED[name], *arrays), passes)
+    assert 'task.anchor = "attention"' in to_text(module) and "qk.channel.0" in to_text(module)
+    results = run(tegula.compile(module, target="reference"), *arrays)
+    np.testing.assert_allclose(results[0], expected[0], rtol=1e-5, atol=1e-5)
 
 
 @pytest.mark.parametrize(

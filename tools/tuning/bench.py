@@ -20,7 +20,7 @@ from ...driver.checking.sampling import probing_inputs, sample_inputs
 from ...driver.entry import compile
 from ...driver.kernels import Kernel, examples_of
 from ...driver.lone_kernels import argument_names
-from ...driver.pipelines import pipeline, standard_pipeline
+from ...driver.pipelines import standard_pipeline
 from ...driver.registered_schedules import RECIPES
 from ...driver.runner import Runner
 from ...driver.text import read_text
@@ -57,7 +57,7 @@ class Setup:
     def machine(self) -> str:
         """The name by which results are kept, for the machine that this is called on."""
         module = ModuleOp([])
-        Runner().run(module, pipeline([SetTarget(self.target, self.cpu, self.device)]))
+        Runner().run(module, [SetTarget(self.target, self.cpu, self.device)])
         return machine_of(target_named(self.target), module)
 
 
