@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import DictionaryAttr
 from xdsl.rewriter import InsertPoint, Rewriter
 
 import tegula
-from tegula.backends.gpu.gemm_tiling import GemmProblem, GemmTiling, obstacle
+from tegula.backends.gpu.gemm_tiling import GemmTiling, obstacle
 from tegula.dialects.ccuo.operators.grouped import IndexedMatmul
 from tegula.dialects.ccuo.operators.linear import Matmul
 from tegula.dialects.ccuo.ops import OperatorOp
@@ -142,7 +142,7 @@ EXAMPLES = {
 
 
 def _is_possible(parameters):
-    return not obstacle(GemmTiling(**parameters), GemmProblem(1, 1, 1, 1000, 8), Gpu())
+    return not obstacle(GemmTiling(**parameters), 8, Gpu())
 
 
 @st.composite

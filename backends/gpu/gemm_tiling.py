@@ -13,14 +13,22 @@ from ...support.maths.shapes import ceil_div
 from ...support.sizes import is_static
 
 VECTOR_BYTES = 16  # The widest load of one thread.
-_MOST_THREADS = 256  # More would leave each thread too few registers.
-_MOST_SUM_BYTES = 512  # Of one thread: half of its registers.
-_MOST_STAGED = 64  # Elements of a slab that pass through one thread's registers.
+_CHOICES = {
+    "rows": (16, 32, 64, 128),
+    "columns": (16, 32, 64, 128),
+    "depth": (8, 16, 32, 64, 128),
+    "thread_rows": (8, 4, 2, 1),
+    "thread_columns": (8, 4, 2, 1),
+    "slices": (1, 2, 4, 8, 16),
+}
+_LEAST_THREADS, _MOST_THREADS = 128, 256
+_USUALLY_STAGED = 24  # Elements of a slab that pass through one thread's registers, at most.
 _EXTENTS = [16 << doublings for doublings in range(11)]  # That calls may have, if it varies.
 _LEAST_GAIN = 1.5  # At some extent, for which a second version is worth its compile time.
 
 # A compute unit, as NVIDIA's have been since 2016. Others differ by small factors.
 _LANES, _SCHEDULERS, _REGISTERS, _LOCAL_BYTES, _MOST_GROUPS = 32, 4, 1 << 16, 192 << 10, 16
+_THREAD_REGISTERS = 255
 _SPARE_REGISTERS = 32  # Of a thread, for addresses and indices.
 # In cycles. They are fitted to an H100's times.
 _LOCAL_LOAD = 2.5  # Of local memory, for a subgroup's vectors.
@@ -79,17 +87,21 @@ class GemmProblem:
     """False if the result's size has no bound, which partial sums in memory would multiply."""
 
 
-def padding_of(problem: GemmProblem) -> int:
-    """After each row of a slab, so that a transposing copy reaches all banks."""
-    return VECTOR_BYTES // problem.element_bytes
-
-
-def local_bytes(tiling: GemmTiling, problem: GemmProblem) -> int:
-    """Two slabs of each operand, and the slices' sums."""
-    slab = tiling.depth * (tiling.rows + tiling.columns + 2 * padding_of(problem))
+def local_bytes(tiling: GemmTiling, element_bytes: int) -> int:
+    """Two slabs of each operand, with a vector of padding in each row, and the slices' sums."""
+    row = (tiling.rows + tiling.columns) * element_bytes + 2 * VECTOR_BYTES
     sums = tiling.slices * tiling.rows * tiling.columns if tiling.slices > 1 else 0
-    buffers = 1 if problem.k <= tiling.depth else 2
-    return (max(buffers, 2) * slab + sums) * problem.element_bytes
+    return 2 * tiling.depth * row + sums * element_bytes
+
+
+def _blocks(tiling: GemmTiling, problem: GemmProblem) -> int:
+    return problem.batch * ceil_div(problem.m, tiling.rows) * ceil_div(problem.n, tiling.columns)
+
+
+def _words(tiling: GemmTiling, element_bytes: int) -> int:
+    """That a thread keeps in registers."""
+    elements = tiling.sums + tiling.thread_rows + tiling.thread_columns + _staged(tiling)
+    return elements * element_bytes // 4
 
 
 def _staged(tiling: GemmTiling) -> int:
@@ -97,7 +109,7 @@ def _staged(tiling: GemmTiling) -> int:
     return ceil_div(tiling.depth * (tiling.rows + tiling.columns), tiling.threads)
 
 
-def obstacle(tiling: GemmTiling, problem: GemmProblem, gpu: Gpu) -> str | None:
+def obstacle(tiling: GemmTiling, element_bytes: int, gpu: Gpu) -> str | None:
     """Why a tiling with all its sizes cannot run, if so."""
     if tiling.thread_rows > tiling.rows or tiling.thread_columns > tiling.columns:
         return "a thread's tile is larger than the block"
@@ -107,9 +119,10 @@ def obstacle(tiling: GemmTiling, problem: GemmProblem, gpu: Gpu) -> str | None:
         return "K is split either into slices or into parts"
     if tiling.threads > gpu.max_threads:
         return f"it has {tiling.threads} threads, but '{gpu.name}' allows {gpu.max_threads}"
-    if tiling.sums * problem.element_bytes > _MOST_SUM_BYTES or _staged(tiling) > _MOST_STAGED:
-        return "a thread would need too many registers"
-    if (needed := local_bytes(tiling, problem)) > gpu.local_bytes:
+    registers = _words(tiling, element_bytes) + _SPARE_REGISTERS
+    if registers > min(_THREAD_REGISTERS, _REGISTERS // tiling.threads):
+        return "its threads would need too many registers"
+    if (needed := local_bytes(tiling, element_bytes)) > gpu.local_bytes:
         return f"it needs {needed} bytes of local memory, but '{gpu.name}' has {gpu.local_bytes}"
     return None
 
@@ -139,15 +152,13 @@ def cycles(tiling: GemmTiling, problem: GemmProblem, gpu: Gpu) -> float:
         (steps * loads + 2 * copies) * subgroups * _LOCAL_LOAD,
         tiling.depth * (tiling.rows + tiling.columns) * size / _BYTES_PER_CYCLE,
     )
-    words = tiling.sums + tiling.thread_rows + tiling.thread_columns + _staged(tiling)
-    slab = SlabCost(busy, instructions, words * size // 4, local_bytes(tiling, problem))
+    slab = SlabCost(busy, instructions, _words(tiling, size), local_bytes(tiling, size))
     return grid_cycles(tiling, problem, gpu, slab)
 
 
 def grid_cycles(tiling: GemmTiling, problem: GemmProblem, gpu: Gpu, slab: SlabCost) -> float:
     """An estimate for the busiest compute unit, from its rates and from latencies."""
-    blocks = ceil_div(problem.m, tiling.rows) * ceil_div(problem.n, tiling.columns)
-    groups = ceil_div(problem.batch * blocks * tiling.parts, gpu.compute_units)
+    groups = ceil_div(_blocks(tiling, problem) * tiling.parts, gpu.compute_units)
     slabs = ceil_div(ceil_div(problem.k, tiling.depth), tiling.parts)
     size, busy = problem.element_bytes, slab.busy
     alone = max(busy, slab.serial, _LATENCY) + _SLAB
@@ -167,46 +178,49 @@ def up_to(extent: int, sizes: Sequence[int]) -> list[int]:
     return [size for size in sizes if size < 2 * extent or size == sizes[0]]
 
 
-def candidates(asked: GemmTiling, problem: GemmProblem) -> Iterator[GemmTiling]:
-    """The tilings that are worth a look, with the sizes that were asked for."""
-    choices = {
-        "rows": up_to(problem.m, (8, 16, 32, 64, 128)),
-        "columns": up_to(problem.n, (8, 16, 32, 64, 128)),
-        "depth": up_to(problem.k, (8, 16, 32, 64, 128)),
-        "thread_rows": (8, 4, 2, 1),
-        "thread_columns": (8, 4, 2, 1),
-    }
-    sizes = [[given] if (given := getattr(asked, name)) else x for name, x in choices.items()]
-    for rows, columns, depth, thread_rows, thread_columns in product(*sizes):
-        is_square = (
-            thread_columns // thread_rows in (1, 2) or thread_rows == 2 * thread_columns == 8
-        )
-        if is_square or asked.thread_rows or asked.thread_columns:
-            for slices, parts in _splits(asked, problem, depth):
-                yield GemmTiling(rows, columns, depth, thread_rows, thread_columns, slices, parts)
+def _combinations(asked: GemmTiling) -> Iterator[GemmTiling]:
+    """All that have the sizes which were asked for, with the largest tile for a thread first."""
+    sizes = ([given] if (given := getattr(asked, name)) else x for name, x in _CHOICES.items())
+    return (GemmTiling(*each, parts=asked.parts or 1) for each in product(*sizes))
 
 
-def _splits(asked: GemmTiling, problem: GemmProblem, depth: int) -> list[tuple[int, int]]:
-    slices = (
-        [asked.slices]
-        if asked.slices
-        else [x for x in (1, 2, 4, 8, 16) if 4 * x <= depth or x == 1]
+def _is_usual(tiling: GemmTiling) -> bool:
+    """Whether it is worth an estimate."""
+    return (
+        _LEAST_THREADS <= tiling.threads <= _MOST_THREADS
+        and tiling.thread_rows <= 2 * tiling.thread_columns <= 4 * tiling.thread_rows
+        and 8 <= tiling.depth // tiling.slices <= 32
+        and _staged(tiling) <= _USUALLY_STAGED
     )
-    many = (2, 3, 4, 6, 8, 12, 16, 32, 64, 128) if problem.may_use_scratch else ()
-    parts = [asked.parts] if asked.parts else [1, *(x for x in many if 2 * x * depth <= problem.k)]
-    return [x for x in product(slices, parts) if min(x) == 1] or [(asked.slices, asked.parts)]
 
 
-@functools.lru_cache(256)
+@functools.lru_cache(16)
+def _possible(asked: GemmTiling, element_bytes: int, gpu: Gpu) -> list[GemmTiling]:
+    """The usual ones, unless the device or the sizes that were asked for allow none of those."""
+    tilings = list(_combinations(asked))
+    for some in filter(_is_usual, tilings), tilings:
+        if possible := [x for x in some if not obstacle(x, element_bytes, gpu)]:
+            return possible
+    given = ", ".join(f"{name} = {size}" for name, size in vars(asked).items() if size)
+    reason = obstacle(tilings[0], element_bytes, gpu)
+    raise TegulaError(f"a GEMM cannot be tiled with {given or 'any sizes'}: {reason}")
+
+
+def candidates(asked: GemmTiling, problem: GemmProblem, gpu: Gpu) -> Iterator[GemmTiling]:
+    """With K in parts too, if the blocks are too few to keep all compute units busy."""
+    for tiling in _possible(asked, problem.element_bytes, gpu):
+        yield tiling
+        if asked.parts or tiling.slices > 1 or not problem.may_use_scratch:
+            continue
+        slabs, blocks = ceil_div(problem.k, tiling.depth), _blocks(tiling, problem)
+        for parts in (groups * gpu.compute_units // blocks for groups in (1, 2, 3)):
+            if (parts := min(parts, slabs // 2)) > 1:  # No part is to be empty.
+                yield replace(tiling, parts=ceil_div(slabs, ceil_div(slabs, parts)))
+
+
 def derived(asked: GemmTiling, problem: GemmProblem, gpu: Gpu) -> GemmTiling:
     """The fastest by the estimate."""
-    tilings = list(candidates(asked, problem))
-    if not (possible := [x for x in tilings if not obstacle(x, problem, gpu)]):
-        given = ", ".join(f"{name} = {size}" for name, size in vars(asked).items() if size)
-        reason = obstacle(tilings[0], problem, gpu)
-        raise TegulaError(f"a GEMM cannot be tiled with {given or 'any sizes'}: {reason}")
-    usual = [x for x in possible if gpu.subgroup_threads <= x.threads <= _MOST_THREADS]
-    return min(usual or possible, key=lambda tiling: cycles(tiling, problem, gpu))
+    return min(candidates(asked, problem, gpu), key=lambda tiling: cycles(tiling, problem, gpu))
 
 
 class Regime(NamedTuple):

@@ -114,7 +114,7 @@ def test_a_users_own_three_loops_get_the_schedule():
 @given(st.builds(GemmProblem, *[st.integers(1, 9000)] * 4, st.sampled_from([4, 8])), GPUS)
 def test_a_derived_tiling_keeps_to_the_limits(problem, gpu):
     tiling = derived(GemmTiling(), problem, gpu)
-    assert obstacle(tiling, problem, gpu) is None and 0 not in vars(tiling).values()
+    assert obstacle(tiling, problem.element_bytes, gpu) is None and 0 not in vars(tiling).values()
 
 
 @pytest.mark.parametrize("m, k, n", [(128, 384, 384), (128, 1536, 384), (49, 4608, 512)])
