@@ -25,6 +25,7 @@ from tegula.support.sizes import Size, evaluated
 from tegula.support.tensors.elements import Element, TensorSpec
 
 B, M, N, K = map(Size.named, "bmnk")
+DEVICE = "sm_70"  # It has f64, and no instruction for products.
 _WEIGHTS = 3  # Of an indexed matmul.
 
 
@@ -77,7 +78,7 @@ class Product:
                 Rewriter.erase_op(op)
         return module
 
-    def mapped(self, device="sm_75"):
+    def mapped(self, device=DEVICE):
         """Its kernel has the GEMM's schedule, and its barriers."""
         module, passes = self.module(), tegula.pipeline(f"gpu{{device={device}}}")
         tegula.apply(module, passes.stop(before="tile-to-vector"))

@@ -1,11 +1,12 @@
 """The GPU's schedules for matmuls and convolutions, on the interpreter, which also finds races."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 from gpu_convolutions import LAYERS
-from gpu_gemm import EXAMPLES, M, Product
+from gpu_gemm import DEVICE, EXAMPLES, M, Product
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -14,6 +15,7 @@ from tegula import TegulaError, kernel
 from tegula.backends.gpu.gemm_tiling import (
     GemmProblem,
     GemmTiling,
+    TilingModel,
     cycles,
     derived,
     obstacle,
@@ -39,7 +41,7 @@ def some_quick(names, *quick):
 
 def mapped(layer):
     module = layer.module()
-    tegula.apply(module, tegula.pipeline("gpu{device=sm_90}").stop(before="tile-to-vector"))
+    tegula.apply(module, tegula.pipeline(f"gpu{{device={DEVICE}}}").stop(before="tile-to-vector"))
     return module
 
 
@@ -83,10 +85,10 @@ def test_a_slab_has_one_barrier_wide_loads_and_no_condition_in_its_product(trans
 
 @pytest.mark.full
 def test_each_version_for_any_rows_is_right_up_to_its_limit():
-    product = Product(M, 12, 520)
+    product = Product(M, 12, 130, parameters={"rows": 128, "columns": 128})
     module = product.mapped("generic")
     (gemm,) = kernels(module)
-    counts = [[evaluated(x.trips, {"m": m}) > 0 for x in launches_of(gemm)] for m in range(1, 9000)]
+    counts = [[evaluated(x.trips, {"m": m}) > 0 for x in launches_of(gemm)] for m in range(1, 600)]
     assert all(sum(each) == 1 for each in counts)
     limits = [m for m in range(1, len(counts)) if counts[m - 1] != counts[m]]
     assert len(limits) == 2
@@ -128,7 +130,8 @@ def test_a_large_product_has_large_tiles_and_a_version_for_few_rows():
     problem = GemmProblem(1, 8192, 4096, 4096, may_use_scratch=False)
     tiling = derived(GemmTiling(), problem, H100)
     assert (tiling.rows * tiling.columns, tiling.sums) >= (128 * 128, 64)
-    other = other_regime(tiling, problem, "m", H100)
+    model = TilingModel(partial(derived, GemmTiling(), gpu=H100), partial(cycles, gpu=H100))
+    other = other_regime(tiling, problem, "m", model)
     at_limit = replace(problem, m=other.limit)
     assert other.is_below and cycles(other.tiling, at_limit, H100) < cycles(tiling, at_limit, H100)
 

@@ -2,7 +2,7 @@
 
 import pytest
 from gpu_convolutions import layers
-from gpu_gemm import EXAMPLES, products
+from gpu_gemm import DEVICE, EXAMPLES, products
 from gpu_harness import oclgrind_reports
 from hypothesis import given, settings
 
@@ -12,7 +12,7 @@ pytestmark = pytest.mark.full
 
 
 def check_on_the_device(case):
-    model = tegula.compile(case.module(), target="gpu", device="sm_90")
+    model = tegula.compile(case.module(), target="gpu", device=DEVICE)
     case.check(model)
     launches = [x for x in model.report.launches if {"matmul", "reduce"} & set(x.operators)]
     assert all((x.device, x.tier) == ("gpu", 3) for x in launches)
@@ -41,5 +41,5 @@ def test_oclgrind_finds_nothing():
     draw()
     subjects = [(case.module(), case.operands(case.sizes[0])) for case in cases]
     # Oclgrind takes some small inputs for uninitialised. The interpreter's NaNs show such reads.
-    reports = oclgrind_reports(subjects, device="sm_90", uninitialized=False)
+    reports = oclgrind_reports(subjects, device=DEVICE, uninitialized=False)
     assert [(x, report) for x, report in zip(cases, reports, strict=True) if report] == []

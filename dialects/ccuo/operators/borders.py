@@ -155,11 +155,9 @@ class Pad(DataMovement, Anchor):
     def masked_element(self, x: Buffer, index: Index) -> Scalar:
         """An element of a frame, by a load that has a mask."""
         inner, tests = shifted(index, [-before for before in self.before]), list[Scalar]()
-        for position, extent, before, after in zip(
-            inner, x.shape, self.before, self.after, strict=True
-        ):
-            tests += [Scalar.of_index(position) >= 0] if before else []
-            tests += [Scalar.of_index(position - extent) < 0] if after else []
+        for position, extent, *sides in zip(inner, x.shape, self.before, self.after, strict=True):
+            if any(sides):  # With both tests, the mask proves the index to be in range.
+                tests += Scalar.of_index(position) >= 0, Scalar.of_index(position - extent) < 0
         if not tests:
             return x[inner]
         inside = functools.reduce(Scalar.__and__, tests)
