@@ -47,6 +47,8 @@ def npu_sources(name: str) -> list[Path]:
 # What the GPU shares with the host is left to the certificate of `cpu`.
 _GPU = [
     *["support/devices/gpu.py", "support/devices/gpu_abi.py", "support/maths/known_integers.py"],
+    *["support/maths/known_integers.py", "dialects/vector/gpu.py", "dialects/vector/grids.py"],
+    *["lowering/tile_to_vector/launches.py", "lowering/tile_to_vector/assertions.py"],
     *["passes/gpu", "lowering/to_opencl", "backends/gpu"],
 ]
 GPU_SOURCES = [_ROOT / name for name in _GPU]

@@ -121,7 +121,7 @@ class Target:
             require(self.operators, Mapping, "a target's operators must map names to types")
         require(self.stages, Mapping | None, "a target's stages must map names to passes")
         require(self.emit, Mapping, "a target's emit must map names to functions")
-        for name in "link", "compile", "load", "auto_schedule":
+        for name in "link", "compile", "load", "auto_schedule", "devices", "describe":
             if not ((given := getattr(self, name)) is None or callable(given)):
                 raise TegulaError(f"a target's {name} must be a function, but is {given!r}")
         if bool(self.compile) != bool(self.load) or (self.link and self.load):

@@ -86,15 +86,18 @@ def test_a_certificate_follows_the_code_and_not_its_comments(offer):
     assert "source has changed" in uncertified(target).reason
 
 
-@pytest.mark.parametrize("name", ["cpu", "npu2"])
+@pytest.mark.parametrize("name", ["cpu", "gpu", "npu2"])
 def test_what_decides_the_code_is_among_the_sources(name, monkeypatch):
     """Every module of a lower level that runs while a layer is lowered and emitted."""
     monkeypatch.setenv("TEGULA_KERNEL_CACHE_MB", "0")
-    ran, sources = set(), registry.target_named(name).sources
+    monkeypatch.setenv("TEGULA_GPU_DEVICE", "generic")
+    monkeypatch.setitem(sys.modules, "pyopencl", None)
+    ran, sources = set(), [*registry.target_named(name).sources]
+    sources += registry.target_named("cpu").sources if name == "gpu" else []
     module = graph_module(lambda a: (a @ a).op("exp"), "64x64xf32")
     sys.setprofile(lambda frame, *_: ran.add(frame.f_code.co_filename))
     try:
-        tegula.compile(module, target=name, force_npu=name != "cpu")
+        tegula.compile(module, target=name, force_npu=name == "npu2")
     finally:
         sys.setprofile(None)
     levels = [

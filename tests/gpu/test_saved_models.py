@@ -133,6 +133,7 @@ def test_the_command_checks_it_and_names_the_device(saved):
     outcome = tegula_command("run", saved, "--dim", "n=5", "--device", 0, "--check", "--profile")
     assert outcome.status == 0 and f"on {chosen_device(0).listed.identity}" in outcome.out
     assert ("which is a CPU" in outcome.out) == (chosen_device(0).listed.kind == "cpu")
+    assert "GOP/s, f32 FMA" in outcome.out
 
 
 @pytest.mark.full

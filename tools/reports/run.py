@@ -1,7 +1,7 @@
 """What `tegula run` says of a model and its run."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +19,9 @@ from .cluster import cluster_facts, cluster_rows, cluster_table
 from .npu_time import array_rows, layer_table
 from .profile import details, kernel_facts, summary
 from .sizes import guard_rows, sizes_taken
+
+# So that a time is not taken for a GPU's.
+_CAVEATS = {"cpu": ", which is a CPU", "simulator": ", which is a simulator"}
 
 
 @dataclass(frozen=True)
@@ -73,8 +76,7 @@ class RunReport:
         on_host = "host", f"{duration(profile.host_seconds)} measured, {when}"
         rows += cluster_rows(profile) or [on_host]
         if report.device and profile.device_seconds:
-            measured = f"{duration(profile.device_seconds)} measured in kernels and copies"
-            rows.append(("device", f"{measured}, on {report.device}{_caveat(report)}"))
+            rows += _device_rows(report, profile.device_seconds, with_peak=self.is_detailed)
         rows += array_rows(report.target, profile)
         rows += [("output", f"{name}: {spec}") for name, spec in describe(profile.outputs).items()]
         return rows + layer_rows(report.precisions) + accuracy_rows(report.accuracy)
@@ -89,15 +91,18 @@ class RunReport:
         return own
 
 
-def _caveat(report: Report) -> str:
-    """So that the time is not taken for a GPU's."""
+def _device_rows(report: Report, seconds: float, *, with_peak: bool) -> Iterator[tuple[str, str]]:
     target = target_named(report.target)
-    kinds = (
-        {x.kind for x in devices_of(target) if x.identity == report.device}
-        if target.devices
-        else set[str]()
+    found = devices_of(target) if target.devices else []
+    device = next((each for each in found if each.identity == report.device), None)
+    caveat = _CAVEATS.get(device.kind, "") if device else ""
+    yield (
+        "device",
+        f"{duration(seconds)} measured in kernels and copies, on {report.device}{caveat}",
     )
-    return ", which is a CPU" if "cpu" in kinds else ", a simulator" if "simulator" in kinds else ""
+    if with_peak and device and device.peak:
+        name, rate = device.peak()
+        yield "peak", f"{rate / 1e9:,.0f} GOP/s, {name}"
 
 
 def _launch_facts(timing: Timing) -> dict[str, Any]:
