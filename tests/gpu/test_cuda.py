@@ -29,10 +29,14 @@ CONVOLUTION = """(float[n, 16, 14, 14] x, float[32, 16, 3, 3] w, float[32] b) =>
 }"""
 
 
-@pytest.mark.parametrize("model", [transformer_block, lambda: model_of(CONVOLUTION)])
-def test_nvrtc_compiles_a_models_kernels(model, tmp_path):
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [(transformer_block, ["--dim", "tokens=128"]), (lambda: model_of(CONVOLUTION), [])],
+    ids=["transformer", "convolution"],
+)
+def test_nvrtc_compiles_a_models_kernels(model, options, tmp_path):
     onnx.save(model(), path := tmp_path / "model.onnx")
-    source = tegula_opt(path, "-p", "gpu{device=sm_80}", "--emit", "cuda").out
+    source = tegula_opt(path, "-p", "gpu{device=sm_80}", "--emit", "cuda", *options).out
     symbols = re.findall(r"(?m)^void (\w+)\(", source)
     assert len(symbols) > 1
     assert sorted(re.findall(r"\.entry (\w+)\(", ptx_of(source))) == sorted(symbols)
