@@ -68,15 +68,13 @@ def schedule_attention(kernel: Kernel, gpu: Gpu) -> Kernel | None:
 
 
 def _scheduled(found: LabelledAttention, gpu: Gpu, asked: HeadBlocking) -> Kernel:
-    """Parameters are for the version that runs at the typical sizes, unless they give `queries`."""
-    kernel, heads = _with_plain_operands(found), found.heads
-    if asked.queries or lower_bound(heads.queries) >= FEW_QUERIES:
-        versions = {"": blocking_for_many(heads, gpu, asked)}
-    elif upper_bound(heads.queries) < FEW_QUERIES:
-        versions = {"": blocking_for_one(heads, gpu, asked)}
+    """Parameters are for the version that fits their `queries`, or else the typical sizes."""
+    kernel, heads, derived = _with_plain_operands(found), found.heads, HeadBlocking()
+    is_for_one = asked.queries == 1 if asked.queries else typical(heads.queries) < FEW_QUERIES
+    if not lower_bound(heads.queries) < FEW_QUERIES <= upper_bound(heads.queries):
+        versions = {"": (blocking_for_one if is_for_one else blocking_for_many)(heads, gpu, asked)}
     else:
-        derived = HeadBlocking()
-        few, many = (asked, derived) if typical(heads.queries) < FEW_QUERIES else (derived, asked)
+        few, many = (asked, derived) if is_for_one else (derived, asked)
         kernel = kernel.specialize(f"{heads.queries} < {FEW_QUERIES}", into=_FEW)
         versions = {
             f"{_FEW}.": blocking_for_one(heads, gpu, few),
@@ -167,7 +165,8 @@ class _Version:
         run = run_for(heads.width, across, heads.element_bytes)
         self._spread({"qk.key.part1": threads // across, "qk.channel": across}, run, vector=True)
         self._spread({"softmax.key": min(keys, threads)})
-        self._spread_rows("pv.key", "pv.channel", keys, heads.value_width)
+        # As many threads as can take one row's channels, so that few parts of each sum must meet.
+        self._spread_rows("pv.key", "pv.channel", 1, heads.value_width)
         self._spread({"sums.channel": min(heads.value_width, threads)})
 
     def tiles(self, weights: str) -> None:

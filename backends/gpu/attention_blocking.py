@@ -156,8 +156,6 @@ def _fits_registers(heads: Heads, blocking: HeadBlocking) -> bool:
 
 def blocking_for_many(heads: Heads, gpu: Gpu, asked: HeadBlocking) -> HeadBlocking:
     """The largest blocks that fit and fill the device. Very wide heads go one query at a time."""
-    if asked.queries == 1:
-        return blocking_for_one(heads, gpu, asked)
     _require_possible(asked, gpu)
     tilings = list(_tilings(heads, gpu, asked))
     if not (fitting := [x for x in tilings if local_bytes(heads, x) <= gpu.local_bytes]):

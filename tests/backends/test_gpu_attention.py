@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from gpu_attention import EXAMPLES, Case
+from gpu_attention import EXAMPLES, Case, M, N
 from harness import graph_module, run
 from hypothesis import given
 from hypothesis import strategies as st
@@ -19,7 +19,7 @@ from tegula.backends.gpu.attention_blocking import (
 from tegula.dialects.ccuo.operators.attention import Attention
 from tegula.dialects.task.ops import kernels
 from tegula.dialects.tile.memory import BufferOp
-from tegula.passes.gpu.phases import launches_of
+from tegula.passes.gpu.phases import launches_of, threads_asked
 from tegula.support.corrections.printer import to_text
 from tegula.support.devices.gpu import NAMED_GPUS
 from tegula.support.ir.labels import label_of
@@ -76,6 +76,14 @@ def test_scores_and_sums_stay_in_registers_and_nothing_goes_to_global_memory(dev
     assert len(kernel.args) == len(case.specs) + 1
     (launch,) = launches_of(kernel)
     assert launch.trips >= NAMED_GPUS[device].compute_units // 2
+
+
+@pytest.mark.full
+def test_parameters_for_a_prompt_leave_decoding_its_own_version():
+    case = Case(Attention(0.2), M, M + N, parameters={"queries": 16, "threads": 32})
+    (kernel,) = kernels(case.mapped())
+    prompt, decoding = map(threads_asked, launches_of(kernel))
+    assert prompt == 32 and decoding > 32
 
 
 @given(
