@@ -24,6 +24,7 @@ _HOST = [
     *["passes/graph", "passes/loop", "passes/task", "passes/targets", "passes/conversion.py"],
     *["lowering/from_python", "lowering/ccuo_to_tile", "lowering/to_llvm"],
     *["lowering/tile_to_vector", "passes/vector", "passes/cse.py"],
+    *["passes/gpu/__init__.py", "passes/gpu/phases.py"],  # `tile-to-vector` imports these.
     *[
         "lowering/from_users",
         "lowering/from_linalg/steps.py",
