@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from products import MATMULS, PACKED, Product, products
 
 import tegula
+from tegula import kernel
+from tegula.backends.gpu.gemv import schedule_gemv
 from tegula.backends.gpu.gemv_tiling import GemvProblem, GemvTiling, derived
 from tegula.dialects.task.ops import ConstantOp, kernels
 from tegula.dialects.tile.loops import ForOp
@@ -16,6 +18,7 @@ from tegula.support.devices.gpu import Gpu
 from tegula.support.ir.assumptions import assumptions_of
 from tegula.support.ir.ir_types import spec_of
 from tegula.support.ir.rewriting import ops_in
+from tegula.support.ir.watching import Watch, watched
 from tegula.support.tensors.elements import BF16, F32
 
 PIPELINE = "gpu{device=sm_90}"
@@ -48,9 +51,9 @@ def test_a_schedule_keeps_the_result(kind, data):
     ids=lambda product: product.kind,
 )
 def test_the_matrix_is_read_by_one_load_of_16_bytes(product):
-    *_, kernel = kernels(scheduled(product))
-    matrix = max(kernel.args[:-1], key=lambda buffer: spec_of(buffer).count)
-    (load,) = (op for op in ops_in(kernel, LoadOp) if op.buffer is matrix)
+    *_, function = kernels(scheduled(product))
+    matrix = max(function.args[:-1], key=lambda buffer: spec_of(buffer).count)
+    (load,) = (op for op in ops_in(function, LoadOp) if op.buffer is matrix)
     loop = load.parent_op()
     assert isinstance(loop, ForOp) and load.position.stride(loop.index) == 1
     assert loop.lanes * spec_of(matrix).element.size == 16
@@ -103,3 +106,18 @@ def test_narrow_weights_stay_narrow(precision, bits, rows):
     assert (layer.precision, layer.activations) == (precision, "bf16" if bits == 16 else "float")
     specs = (spec_of(op.results[0]) for op in ops_in(module, ConstantOp))
     assert max(spec.count * spec.element.size for spec in specs) == weight.size * bits // 8
+
+
+def test_a_product_whose_batches_depend_on_each_other_is_left_to_other_schedules():
+    def chain(x, w):
+        for step, i, j in kernel.grid(step=2, i=1, j=16):
+            total = kernel.buffer("total", (), "f32", fill=0)
+            for k in kernel.loop("k", 16):
+                total[()] += x[step, i, k] * w[k, j]
+            x[step + 1, i, j] = total[()]
+
+    plain = kernel.trace(chain, "3x1x16xf32", "16x16xf32")
+    with watched(watch := Watch()):
+        assert schedule_gemv(plain, Gpu(), lambda *_: None) is None
+    (remark,) = watch.remarks
+    assert "is not streamed: cannot bind 'batch0'" in remark.message
