@@ -7,7 +7,6 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import AccessOp, BufferOp, LoadOp, StoreOp
-from ...passes.gpu.phases import THREADS
 from ...passes.loop.matmul_nest import MatmulNest
 from ...passes.loop.relabeling import with_labels
 from ...passes.loop.schedule import Kernel
@@ -15,7 +14,6 @@ from ...passes.loop.slicing import statements
 from ...support.devices.gpu import THREAD, WORKGROUP
 from ...support.ir.ir_types import spec_of
 from ...support.ir.labels import label_of
-from ...support.ir.records import to_attribute
 from ...support.ir.rewriting import ops_in
 from ...support.maths.affine import Affine, Var
 from ...support.maths.row_major import delinearize
@@ -102,10 +100,9 @@ class GemmSteps:
         grid = [*self._parts, *self._batch, "i.0", "j.0"]
         if any(loop.only_loop is None for name in grid[:-1] for loop in self.kernel.loops(name)):
             self.kernel = self.kernel.sink_ops(grid[0], into="j.0")
-        for name in grid:
+        self.kernel = self.kernel.bind(grid[0], WORKGROUP, threads=self._threads)
+        for name in grid[1:]:
             self.kernel = self.kernel.bind(name, WORKGROUP)
-        for loop in self.kernel.loops(grid[0]):
-            loop.attributes[THREADS] = to_attribute(self._threads)
         if self._slices:
             self._lay_out("total.parts", ["slice", "i.1", "j.1"])
             self._share_the_last_sum()

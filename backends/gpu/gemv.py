@@ -19,7 +19,6 @@ from xdsl.ir import BlockArgument, SSAValue
 from ...dialects.tile.footprints import footprint
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import LoadOp
-from ...passes.gpu.phases import THREADS
 from ...passes.loop.boxes import StageBox
 from ...passes.loop.editing import accesses_to, capped, is_in_range
 from ...passes.loop.joining import joined
@@ -32,7 +31,7 @@ from ...support.devices.gpu import THREAD, WORKGROUP, Gpu
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from ...support.ir.labels import label_of
-from ...support.ir.records import get_record, to_attribute
+from ...support.ir.records import get_record
 from ...support.ir.rewriting import ops_in
 from ...support.ir.watching import remark
 from ...support.maths.shapes import ceil_div
@@ -226,10 +225,10 @@ class _Gemv:
             kernel = kernel.unroll(name, tiling.unroll if name == "step" else None)
         for name in ("slice.0", "across", "slice.1", *_RESULTS, *["sum.part"] * has_tree):
             kernel = kernel.bind(name, THREAD)
-        for name in (groups := (*self._batch, "j.0.0", "i.0")):
+        outermost, *others = *self._batch, "j.0.0", "i.0"
+        kernel = kernel.bind(outermost, WORKGROUP, threads=tiling.slices * tiling.column_threads)
+        for name in others:
             kernel = kernel.bind(name, WORKGROUP)
-        (outermost,) = kernel.loops(groups[0])
-        outermost.attributes[THREADS] = to_attribute(tiling.slices * tiling.column_threads)
         self.kernel = kernel
 
 

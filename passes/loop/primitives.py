@@ -5,8 +5,12 @@ from dataclasses import dataclass
 
 from ...dialects.tile.instructions.catalog import instruction_named
 from ...dialects.tile.loops import ForOp, loops_around
+from ...support.devices.gpu import WORKGROUP
 from ...support.errors import TegulaError, unknown
 from ...support.ir.locations import error_at
+from ...support.ir.records import to_attribute
+from ...support.sizes import is_static
+from ..gpu.phases import THREADS
 from . import blocks, marking, merging, reorder, tail_padding, tiling
 from .body import Body
 from .editing import refusal
@@ -197,16 +201,27 @@ def _sinkable(loop: ForOp) -> tuple[ForOp, ForOp] | None:
 
 @dataclass(frozen=True)
 class Bind(Primitive):
-    """Spread the iterations over a binding of the target, such as `threads` or an NPU's `rows`."""
+    """Spread the iterations over a binding of the target, such as `threads` or an NPU's `rows`.
+
+    On a GPU's outermost loop over work-groups, `threads` is the size of each.
+    """
 
     name = "loop-bind"
     knows_barriers = True
     loop: str
     to: str = "threads"
+    threads: int | None = None
 
     def rewrite(self, kernel: Body) -> None:
         for loop in kernel.loops(self.loop):
             marking.bind(loop, self.to)
+            if self.threads is None:
+                continue
+            if self.to != WORKGROUP:
+                raise refusal(loop, "bind", f"only a '{WORKGROUP}' has a number of threads")
+            if not is_static(self.threads) or self.threads < 1:
+                raise refusal(loop, "bind", f"a work-group cannot have {self.threads} threads")
+            loop.attributes[THREADS] = to_attribute(self.threads)
 
 
 @dataclass(frozen=True)

@@ -161,9 +161,12 @@ class Kernel(Body):
         options = {"tail": tail, "reassociate": reassociate}
         return self._step(primitives.UnrollAndJam, loop=loop, factor=factor, **options)
 
-    def bind(self, loop: str, to: str = "threads") -> Self:
-        """Spread the iterations over a binding of the target, as `threads` or an NPU's `rows`."""
-        return self._step(primitives.Bind, loop=loop, to=to)
+    def bind(self, loop: str, to: str = "threads", *, threads: int | None = None) -> Self:
+        """Spread the iterations over a binding of the target, as `threads` or an NPU's `rows`.
+
+        On a GPU's outermost loop over work-groups, `threads` is the size of each.
+        """
+        return self._step(primitives.Bind, loop=loop, to=to, threads=threads)
 
     def tensorize(self, loop: str, instruction: str | Instruction) -> Self:
         """Run the nest at `loop` as the instruction whose meaning it is. A record is registered."""

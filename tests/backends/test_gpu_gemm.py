@@ -104,7 +104,7 @@ def test_a_users_own_three_loops_get_the_schedule():
 
     plain = kernel.trace(accumulate, "20x35xf32", "35x24xf32", "20xf32", "20x24xf32")
     fast = plain.auto_schedule(target="gpu", device="sm_90", reassociate=True)
-    assert fast.buffers("a.local")
+    assert fast.buffers("a.local") and str(plain.apply(fast.schedule)) == str(fast)
     shapes = (20, 35), (35, 24), (20,), (20, 24)
     a, b, scale, c = (np.random.default_rng(0).integers(-3, 4, x).astype("f4") for x in shapes)
     expected = c + (a * scale[:, None]) @ b

@@ -1,4 +1,4 @@
-"""`pack_factors`, `cooperate` and `sink_ops`, as a user applies them to kernels."""
+"""The primitives of a GPU's GEMM, as a user applies them to kernels."""
 
 import numpy as np
 import pytest
@@ -86,3 +86,12 @@ def test_sinking_keeps_a_check_that_an_empty_loop_would_skip():
     assert np.array_equal(y, x[[2, 0]])
     with pytest.raises(TegulaError, match="out of range"):
         sunk.interpret(np.int64([2, 3]), np.empty((3, 0), "f4"), np.empty((2, 0), "f4"))
+
+
+def test_only_a_work_group_has_a_number_of_threads():
+    rows = kernel.trace(lambda x: x * 2, "4x8xf32")
+    assert "gpu.threads = 64" in str(rows.bind("i", "workgroup", threads=64))
+    with pytest.raises(TegulaError, match="only a 'workgroup' has a number of threads"):
+        rows.bind("i", "thread", threads=64)
+    with pytest.raises(TegulaError, match="a work-group cannot have 0 threads"):
+        rows.bind("i", "workgroup", threads=0)
