@@ -9,6 +9,7 @@ from gpu_harness import oclgrind_reports
 from harness import graph_module, run
 from hypothesis import given, settings
 from nvrtc import ptx_of
+from ptx_model import modelled
 from tensor_cores import (
     EXAMPLES,
     instructions_of,
@@ -41,9 +42,8 @@ WRONG = "the instruction '{}' does not compute its meaning"
 
 @pytest.fixture
 def with_tensor_cores():
-    if not (device := chosen_device()).description.offers("sm_80"):
+    if not chosen_device().description.offers("sm_80"):
         pytest.skip("the device has no tensor cores")
-    return device
 
 
 def test_a_users_instructions_run_once_they_pass_their_check():
@@ -99,17 +99,20 @@ def test_nvrtc_compiles_the_instructions(name):
     assert ".local" not in ptx  # Which is what PTX calls private arrays that are not in registers.
 
 
-def probe_of(instruction):
+def check(instruction):
+    """A device without tensor cores runs the text on a model of them."""
     layouts = [WindowLayout.dense(spec_of(x).shape) for x in instruction.nest.kernel.args]
     for number in instruction.fragments:
         layouts[number] = layouts[number]._replace(strides=(0, *layouts[number].strides[1:]))
     (probe,) = probes_for([Use(instruction, instruction.forms[0], tuple(layouts))])
-    return probe
+    if not (device := chosen_device()).description.offers("sm_80"):
+        probe = dataclasses.replace(probe, source=modelled(probe.source))
+    require_passing(probe, device)
 
 
 @pytest.mark.parametrize("instruction", INSTRUCTIONS, ids=lambda each: each.name)
-def test_each_of_ours_passes_its_check(instruction, with_tensor_cores):
-    require_passing(probe_of(instruction), with_tensor_cores)
+def test_each_of_ours_passes_its_check(instruction):
+    check(instruction)
 
 
 @pytest.mark.parametrize(
@@ -120,11 +123,11 @@ def test_each_of_ours_passes_its_check(instruction, with_tensor_cores):
         ("%0, %1, %2, %3", "%0, %2, %1, %3"),
     ],
 )
-def test_a_wrong_layout_fails_the_check(right, wrong, with_tensor_cores):
+def test_a_wrong_layout_fails_the_check(right, wrong):
     ours = PRODUCTS[Mma(BF16, BF16, F32)]
     forms = [kernel.Form("sm_80", ours.forms[0].lowering.replace(right, wrong))]
     with pytest.raises(TegulaError, match=WRONG.format("mma.bf16")):
-        require_passing(probe_of(dataclasses.replace(ours, forms=forms)), with_tensor_cores)
+        check(dataclasses.replace(ours, forms=forms))
 
 
 def assert_right_with_tensor_cores(product):
