@@ -4,10 +4,10 @@ A probe holds seeded operands and the results that the interpreter gives for the
 the program that uses the instruction, so each device runs it before it runs that.
 """
 
+import base64
 import functools
-from collections.abc import Iterator, Sequence
-
-import numpy as np
+import zlib
+from collections.abc import Mapping, Sequence
 
 from ...dialects.tile.instructions.checking import mismatch_message, uses_to_check
 from ...dialects.tile.instructions.meaning import WindowLayout
@@ -15,6 +15,7 @@ from ...dialects.tile.instructions.selection import Use
 from ...support.devices.gpu import LOCAL, PRIVATE
 from ...support.devices.gpu_abi import PROBE_SYMBOL, GpuProbe
 from ...support.errors import TegulaError
+from ...support.maths.shapes import round_up
 from ...support.tensors.elements import F64, Array
 from .expressions import integer, stored_type
 from .frame import INDENT, CBuffer
@@ -49,7 +50,9 @@ def _probe(use: Use) -> GpuProbe:
     results = {"masks": samples.masks, "lowest": samples.lowest, "ranges": samples.ranges}
     tables = {x.table: bits for x, bits in zip(operands, samples.operands, strict=True)} | results
     dealt_out = use._replace(layouts=tuple(operand.layout for operand in operands))
+    data, declarations = _packed(tables)
     body = [
+        *declarations,
         "const int sample = get_group_id(0), thread = get_local_id(0);",
         *(operand.declaration for operand in operands),
         *(operand.fill for operand in operands),
@@ -61,20 +64,24 @@ def _probe(use: Use) -> GpuProbe:
     lines = [
         "#pragma OPENCL FP_CONTRACT OFF",
         *(["#pragma OPENCL EXTENSION cl_khr_fp64 : enable"] if F64 in nest.elements else []),
-        *(line for name, bits in tables.items() for line in _table(name, bits)),
         f"__kernel __attribute__((reqd_work_group_size({threads}, 1, 1)))",
-        f"void {PROBE_SYMBOL}(volatile __global int *is_wrong) {{",
+        f"void {PROBE_SYMBOL}(__global const uchar *tables, volatile __global int *is_wrong) {{",
         *(INDENT + line for line in body),
         "}",
     ]
     mismatch = mismatch_message(use, "compile with device=generic")
-    return GpuProbe(use.instruction.name, "\n".join(lines), len(samples.masks), threads, mismatch)
+    source, text = "\n".join(lines), base64.b64encode(zlib.compress(data)).decode()
+    return GpuProbe(use.instruction.name, source, text, len(samples.masks), threads, mismatch)
 
 
-def _table(name: str, bits: Array) -> Iterator[str]:
-    yield f"__constant {_UNSIGNED[bits.itemsize]} {name}[][{bits.shape[1]}] = {{"
-    yield from (f"{{{','.join(map(hex, row))}}}," for row in np.asarray(bits).tolist())
-    yield "};"
+def _packed(tables: Mapping[str, Array]) -> tuple[bytes, list[str]]:
+    """Their bytes, and the declaration of each. They may exceed a device's constant memory."""
+    data, declarations = bytearray(), list[str]()
+    for name, bits in tables.items():
+        type, row = f"__global const {_UNSIGNED[bits.itemsize]}", f"[{bits.shape[1]}]"
+        declarations.append(f"{type} (*{name}){row} = ({type} (*){row})(tables + {len(data)});")
+        data += bits.tobytes().ljust(round_up(bits.nbytes, WIDEST_ACCESS), b"\0")
+    return bytes(data), declarations
 
 
 class _ProbedOperand:

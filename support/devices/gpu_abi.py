@@ -43,10 +43,12 @@ class GpuKernel:
 
 @dataclass(frozen=True)
 class GpuProbe:
-    """The check of an instruction: a function that sets its argument, an `int *`, if that fails."""
+    """The check of an instruction: a function of its tables, and of an `int *` that it may set."""
 
     instruction: str
     source: str
+    tables: str
+    """The operands and the results that they may give, through zlib and in Base64."""
     groups: int
     threads: int
     mismatch: str

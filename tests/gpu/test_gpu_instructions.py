@@ -23,7 +23,8 @@ from tensor_cores import (
 
 import tegula
 from tegula import TegulaError, kernel
-from tegula.backends.gpu.code import source_of
+from tegula.backends.gpu.code import compile_kernels, source_of
+from tegula.backends.gpu.executor import program_in
 from tegula.backends.gpu.instructions import INSTRUCTIONS, PRODUCTS, Mma
 from tegula.backends.gpu.opencl import chosen_device
 from tegula.backends.gpu.probes import require_passing
@@ -99,15 +100,27 @@ def test_nvrtc_compiles_the_instructions(name):
     assert ".local" not in ptx  # Which is what PTX calls private arrays that are not in registers.
 
 
-def check(instruction):
+def run_probe(probe):
     """A device without tensor cores runs the text on a model of them."""
+    if not (device := chosen_device()).description.offers("sm_80"):
+        probe = dataclasses.replace(probe, source=modelled(probe.source))
+    require_passing(probe, device)
+
+
+def check(instruction):
     layouts = [WindowLayout.dense(spec_of(x).shape) for x in instruction.nest.kernel.args]
     for number in instruction.fragments:
         layouts[number] = layouts[number]._replace(strides=(0, *layouts[number].strides[1:]))
     (probe,) = probes_for([Use(instruction, instruction.forms[0], tuple(layouts))])
-    if not (device := chosen_device()).description.offers("sm_80"):
-        probe = dataclasses.replace(probe, source=modelled(probe.source))
-    require_passing(probe, device)
+    run_probe(probe)
+
+
+def test_a_program_has_probes_for_its_own_layouts():
+    module = stopped_before(EXAMPLES["tails"].module(), "tile-to-vector")
+    probes = program_in(compile_kernels(gpu_kernels(module))).probes
+    assert sorted(probe.instruction for probe in probes) == ["ldmatrix.bf16", "mma.bf16"]
+    for probe in probes:
+        run_probe(probe)
 
 
 @pytest.mark.parametrize("instruction", INSTRUCTIONS, ids=lambda each: each.name)
