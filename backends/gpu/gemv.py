@@ -220,7 +220,8 @@ class _Gemv:
     def mark(self, tiling: GemvTiling) -> None:
         kernel, has_tree = self.kernel, is_tree(tiling.slices)
         (thread,) = kernel.loops("slice.1")
-        inner = [loop.label.data for loop in ops_in(thread, ForOp)[1:] if not loop.vector]
+        loops = ops_in(thread, ForOp)[1:]
+        inner = [x.label.data for x in loops if not x.vector or x.trips > x.lanes]
         for name in (*dict.fromkeys(inner), *(["sum.step", "sum.sum"] if has_tree else ["sum"])):
             kernel = kernel.unroll(name, tiling.unroll if name == "step" else None)
         for name in ("slice.0", "across", "slice.1", *_RESULTS, *["sum.part"] * has_tree):
