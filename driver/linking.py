@@ -36,6 +36,7 @@ from ..dialects.program.module import (
     TARGET,
     is_graph,
     target_cpu,
+    target_gpu,
     updated_inputs,
 )
 from ..dialects.task import ops as task
@@ -45,6 +46,8 @@ from ..dialects.task.exchanges import ExchangeOp, ReceiveOp, SendOp, TransferOp
 from ..dialects.task.sizes import BindSizeOp, bound_names
 from ..dialects.task.temporaries import supports_in
 from ..dialects.task.workload import INSTRUCTIONS, bytes_touched, instructions_in, operations_of
+from ..dialects.tile.instructions.selection import reported_names, uses_in
+from ..dialects.tile.levels import is_mapped
 from ..passes.reserved_names import DISPLACED, RESERVED_NAMES
 from ..passes.targets.declaration import Target
 from ..support.devices.cluster import Cluster
@@ -81,19 +84,20 @@ def link(module: ModuleOp, entry: func.FuncOp, *, native: bool, threads: int = 1
     kernels = [callee for callee in launched if isinstance(callee, func.FuncOp)]
     sequences = [callee for callee in launched if callee.name == _SEQUENCE]
     executors: _Executors = {}
+    used: dict[func.FuncOp, tuple[str, ...]] = {}
     if native and (placed := [kernel for kernel in kernels if _back_end_of(kernel)]):
         target = target_named(get_text(module, TARGET) or "")
         if target.load and not task.has_streams(entry):
             return link(*_with_streams(module, entry), native=True, threads=threads)
         theirs = _linked_by(target, placed, get_text(module, CHOSEN_DEVICE))
         executors.update(((k, s), (theirs, n)) for n, k in enumerate(placed) for s in streams[k])
+        used = {x: reported_names(uses_in(x, target_gpu(module))) for x in placed if is_mapped(x)}
         kernels = [kernel for kernel in kernels if kernel not in placed]
-    used: dict[func.FuncOp, tuple[str, ...]] = {}
     if kernels:
         host = _native(kernels, target_cpu(module), threads) if native else interpreting(kernels)
         executors.update(((k, s), (host, n)) for n, k in enumerate(kernels) for s in streams[k])
         if isinstance(host, CpuExecutor):
-            used = dict(zip(kernels, host.running.exports.instructions, strict=True))
+            used |= dict(zip(kernels, host.running.exports.instructions, strict=True))
     if sequences:
         _finish_designs(sequences)
     for stream in {stream for sequence in sequences for stream in streams[sequence]}:

@@ -54,6 +54,6 @@ def _modelled(match):
 def modelled(source):
     shared = "__local uint Registers[32][6]; __local uint *__local Rows[32];"
     source = source.replace("is_wrong) {", f"is_wrong) {{ {shared} int Me = get_local_id(0);")
-    source, count = _ASM.subn(_modelled, re.sub(r"#ifdef \w+", "", source))
+    source, count = _ASM.subn(_modelled, source.replace("#ifndef __CUDACC__", ""))
     assert count == 1
     return _OTHER_BRANCH.sub("", source)

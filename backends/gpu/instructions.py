@@ -118,7 +118,7 @@ def _load_lowering(element: Element) -> str:
         "uint Words[4];",
         'asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"',
         '    : "=r"(Words[0]), "=r"(Words[1]), "=r"(Words[2]), "=r"(Words[3])',
-        "#ifdef __OPENCL_VERSION__",
+        "#ifndef __CUDACC__",
         '    : "r"((uint)(size_t)($matrices + Row)) : "memory");',
         "#else",
         '    : "r"((uint)__cvta_generic_to_shared($matrices + Row)) : "memory");',

@@ -78,7 +78,9 @@ def test_a_saved_model_checks_its_instructions_where_it_is_loaded(tmp_path):
         return loops.bind(f"{name}.0", "workgroup").bind(f"{name}.1", "thread")
 
     module = graph_module(lambda a, b: a - b, "64xf32", "64xf32")
-    tegula.compile(module, target="gpu", device="generic").save(tmp_path / "m.tgm")
+    model = tegula.compile(module, target="gpu", device="generic")
+    assert instructions_of(model) == {"sub"}
+    model.save(tmp_path / "m.tgm")
     with pytest.raises(TegulaError, match=WRONG.format("sub")):
         run(tegula.load(tmp_path / "m.tgm"), *[np.zeros(64, "f4")] * 2)
 
