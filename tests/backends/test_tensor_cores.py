@@ -10,6 +10,7 @@ import tegula
 from tegula import TegulaError, kernel
 from tegula.backends.gpu.instructions import LOADS, PRODUCTS
 from tegula.dialects.ccuo.operators.convolution import Conv
+from tegula.dialects.ccuo.operators.linear import Matmul
 from tegula.dialects.tile.instructions.op import InstructionOp
 from tegula.dialects.tile.interpreter import interpret
 from tegula.support.ir.rewriting import ops_in
@@ -95,6 +96,21 @@ def test_the_gemm_is_right_as_gpu_ir(name):
     module = lowered(EXAMPLES[name].module())
     assert f"mma.{EXAMPLES[name].element}" in issued(module)
     EXAMPLES[name].check(tegula.compile(module, target="reference"))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("axes, name", [((0, 1), "mma.ui8.i8"), ((1, 0), "mma.i8.ui8")])
+def test_each_factor_keeps_its_sign(axes, name):
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(0, 256, (20, 40), np.uint8), rng.integers(-128, 128, (40, 24), np.int8)
+
+    def write(a, b):
+        return a.graph.apply(Matmul(), a, b).transpose(axes)
+
+    module = lowered(graph_module(write, "20x40xui8", "40x24xi8"))
+    assert name in issued(module)
+    (result,) = run(tegula.compile(module, target="reference"), a, b)
+    assert np.array_equal(result, (a.astype(np.int32) @ b).transpose(axes))
 
 
 @pytest.mark.full
