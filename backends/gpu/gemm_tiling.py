@@ -30,7 +30,7 @@ _LEAST_GAIN = 1.5  # At some extent, for which a second version is worth its com
 _LANES, _SCHEDULERS, _REGISTERS, _LOCAL_BYTES, _MOST_GROUPS = 32, 4, 1 << 16, 192 << 10, 16
 _THREAD_REGISTERS = 255
 _SPARE_REGISTERS = 32  # Of a thread, for addresses and indices.
-# In cycles. They are fitted to an H100's times.
+# In cycles, roughly.
 _LOCAL_LOAD = 2.5  # Of local memory, for a subgroup's vectors.
 _STAGING = 8  # Of a scheduler, for a vector on its way to local memory.
 _SLAB = 120  # At a barrier, and until the first operands are in registers.
@@ -185,10 +185,10 @@ def _combinations(asked: GemmTiling) -> Iterator[GemmTiling]:
 
 
 def _is_usual(tiling: GemmTiling) -> bool:
-    """Whether it is worth an estimate."""
+    """Whether it is worth an estimate. With oblong tiles, an H100's times were erratic."""
     return (
         _LEAST_THREADS <= tiling.threads <= _MOST_THREADS
-        and tiling.thread_rows <= 2 * tiling.thread_columns <= 4 * tiling.thread_rows
+        and tiling.thread_rows == tiling.thread_columns
         and 8 <= tiling.depth // tiling.slices <= 32
         and _staged(tiling) <= _USUALLY_STAGED
     )
