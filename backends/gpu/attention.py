@@ -81,7 +81,7 @@ def _scheduled(found: LabelledAttention, gpu: Gpu, asked: HeadBlocking) -> Kerne
             "": blocking_for_many(heads, gpu, many),
         }
     for prefix, blocking in versions.items():
-        version = _Version(kernel, prefix, heads, blocking)
+        version = _AttentionSteps(kernel, prefix, heads, blocking)
         version.block()
         if blocking.queries == 1:
             version.one_query()
@@ -107,7 +107,7 @@ def _with_plain_operands(found: LabelledAttention) -> Kernel:
 
 
 @dataclass
-class _Version:
+class _AttentionSteps:
     """The steps for the loops and buffers whose labels start with `prefix`."""
 
     kernel: Kernel
