@@ -18,6 +18,7 @@ from ..registry import is_built_in, own_name, passes_of
 from ..single_pass import Instrument, print_remark
 from .baseline import Baseline, Difference, runnable
 from .blame import Fault, Search, faulty_step
+from .gpu_kernels import TO_LAUNCHES, has_barriers_in_loops, with_launches
 from .hazards import has_doubtful_marks
 from .subjects import Ways, has_small_kernels, lack_of_device
 
@@ -49,6 +50,7 @@ class CheckEach(Instrument):
         self._obstacle: TegulaError | None = None
         self._unchecked: list[str] = []  # The passes since the last comparison.
         self._steps_in_order = 0  # Of the latest passes, how many begin `tile-to-vector`.
+        self._barriers_are_placed = False
 
     def before(self, current: ModulePass, module: ModuleOp) -> None:
         if self._baseline is None:
@@ -68,6 +70,7 @@ class CheckEach(Instrument):
 
     def after(self, current: ModulePass, module: ModuleOp, watch: Watch, seconds: float) -> None:
         ways = self._ways_after(current)
+        self._barriers_are_placed |= current.name == "place-barriers"
         if are_equivalent(module.body, self._previous.body):
             return
         if self._baseline is None:
@@ -85,10 +88,12 @@ class CheckEach(Instrument):
                 if fault := faulty_step(module, interpreting, found):
                     raise fault
             error = Fault(current, self._previous, module, len(watch.rewrites), search).error(found)
-            error.notes += _other_suspects(self._previous, module)
+            error.notes += _other_suspects(current, self._previous, module)
             if self._unchecked:
                 error.notes += (f"the fault may be in {' or '.join(self._unchecked)}, before it",)
             raise error
+        if not is_built_in(current):
+            self._require_no_new_race(current, module, len(watch.rewrites), self._baseline)
         self._unchecked.clear()
         self._remark_on_limits(current, self._baseline)
         if precision := declared_precision(current):
@@ -97,9 +102,24 @@ class CheckEach(Instrument):
     def finish(self, succeeded: bool) -> None:
         baseline, obstacle = self._baseline, self._obstacle
         self._baseline = self._obstacle = None
-        self._steps_in_order, self._unchecked = 0, []
+        self._steps_in_order, self._unchecked, self._barriers_are_placed = 0, [], False
         if succeeded and baseline is None and obstacle is not None:
             raise obstacle
+
+    def _require_no_new_race(
+        self, current: ModulePass, module: ModuleOp, rewrites: int, baseline: Baseline
+    ) -> None:
+        """Loops that run in order hide a missing barrier, so a later pass would get the blame."""
+        if not (self._barriers_are_placed or has_barriers_in_loops(self._previous)):
+            return
+
+        def search(version: ModuleOp, like: Difference | None) -> Difference | None:
+            if not (launched := with_launches(version)) or lack_of_device(launched):
+                return None
+            return difference_after(current, launched, baseline, like)
+
+        if (found := search(module, None)) and not search(self._previous, found):
+            raise Fault(current, self._previous, module, rewrites, search).error(found)
 
     def _remark_on_limits(self, current: ModulePass, baseline: Baseline) -> None:
         """Where finding no difference does not show that the numbers are kept."""
@@ -119,7 +139,7 @@ class CheckEach(Instrument):
         remaining = passes_of(own_name(TILE_TO_VECTOR))[self._steps_in_order :]
         is_next = is_built_in(current) and remaining[:1] == [current.name]
         self._steps_in_order = self._steps_in_order + 1 if is_next else 0
-        is_covered = self._steps_in_order > 1 and current.name != "tile-to-gpu"
+        is_covered = self._steps_in_order > 1 and current.name != TO_LAUNCHES
         return Ways.ALL_BUT_NATIVE if is_covered else Ways.ALL
 
     def _obstacle_in_steps(self, module: ModuleOp) -> TegulaError | None:
@@ -165,8 +185,10 @@ def _can_interpret_steps(module: ModuleOp) -> bool:
     return has_small_kernels(module) and not has_doubtful_marks(module)
 
 
-def _other_suspects(before: ModuleOp, after: ModuleOp) -> tuple[str, ...]:
-    """The simulator runs only lowered designs, so the first check of one tries more passes."""
+def _other_suspects(current: ModulePass, before: ModuleOp, after: ModuleOp) -> tuple[str, ...]:
+    """The first run of threads side by side, or of a design, tries more passes than the last."""
+    if current.name == TO_LAUNCHES:
+        return ("threads ran in order until now, so 'place-barriers' may be missing or at fault",)
     if ops_in(before, DeviceOp) or not ops_in(after, DeviceOp):
         return ()
     passes = "'legalize-dma', 'allocate-bds' and 'lower-objectfifos'"
