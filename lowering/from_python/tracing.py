@@ -29,6 +29,7 @@ from .sizes import EXTENT, keep_guards, own_guards, parse_shape
 from .storing import Intermediate, assign
 from .tidying import tidy
 from .trace_state import STATE, TraceState, state
+from .uniform_bounds import hoist_uniform_bounds
 
 RESULTS = "tile.results"  # Of a kernel: how many of its last arguments a call may allocate.
 _VARIADIC = inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD
@@ -102,6 +103,7 @@ def trace(
         kernel.attributes[RESULTS] = IntegerAttr(len(results), i64)
     if guards:
         keep_guards(kernel, guards, list(specs.values()))
+    hoist_uniform_bounds(kernel)
     tidy(kernel)
     inherit_location(kernel, users_location())
     verify(kernel)
