@@ -85,6 +85,6 @@ def unknown(what: str, word: str, known: Iterable[str]) -> TegulaError:
     return TegulaError(f"unknown {what} '{word}'{hint}")
 
 
-def out_of_range(index: int, extent: int) -> str:
+def out_of_range(index: int | str, extent: int) -> str:
     """The message of a failed bounds check, the same from every back end."""
     return f"index {index} is out of range for an axis of {extent}"

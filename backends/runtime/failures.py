@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from ...support.devices.abi import CHECK_BITS, RuntimeCheck
+from ...support.devices.abi import CHECK_BITS, INDEX_LIMIT, RuntimeCheck
 from ...support.errors import TegulaError, out_of_range
 from ...support.sizes import evaluated
 from ...support.sizes.text import parse_size
@@ -15,7 +15,9 @@ def failed_check(
     """The message and the location that a kernel's status stands for."""
     check = checks[status % (1 << CHECK_BITS) - 1]
     extent = evaluated(parse_size(str(check.extent)), sizes)
-    return check.message or out_of_range(status >> CHECK_BITS, extent), check.place
+    index = status >> CHECK_BITS
+    shown = f"{index} or beyond" if abs(index) == INDEX_LIMIT else index
+    return check.message or out_of_range(shown, extent), check.place
 
 
 def launch_error(launch: Launch | None, message: str, place: str | None) -> TegulaError:

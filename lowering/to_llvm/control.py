@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 
 from ...dialects.vector.checks import check_of
 from ...dialects.vector.values import unroll_factor
-from ...support.devices.abi import CHECK_BITS
+from ...support.devices.abi import CHECK_BITS, INDEX_LIMIT
 from ...support.maths.affine import Affine, Var
 from .builder import Value, vector_type
 from .frame import Entry, Frame, type_of
@@ -94,11 +94,11 @@ def _assert(frame: Frame, op: "cf.AssertOp") -> None:
     """The kernel returns the check's number, and above it the index that its message shows."""
     checks, (check, shown) = frame.unit.checks, check_of(op)
     checks.setdefault(op, check)
-    number, limit = list(checks).index(op) + 1, 2 ** (63 - CHECK_BITS) - 1
+    number = list(checks).index(op) + 1
 
     def status() -> Value:
         index = frame.value(shown).cast("sext", "i64") if shown else frame.builder.literal(0, "i64")
-        clamped = index.intrinsic("smin", limit).intrinsic("smax", -limit)
+        clamped = index.intrinsic("smin", INDEX_LIMIT).intrinsic("smax", -INDEX_LIMIT)
         return clamped.op("shl", CHECK_BITS).op("or", number)
 
     holds = frame.value(op.operands[0])

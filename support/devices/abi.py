@@ -21,6 +21,7 @@ FIRST_STEP = 2
 PROBE_PREFIX = "probe."
 
 CHECK_BITS = 20  # A failed check returns its number in these bits, and the index in the others.
+INDEX_LIMIT = 2 ** (63 - CHECK_BITS) - 1  # An index that is further from 0 is returned as this far.
 
 
 @dataclass(frozen=True)
