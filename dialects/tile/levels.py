@@ -21,6 +21,11 @@ def is_mapped(kernel: Operation) -> bool:
     return MAPPED in kernel.attributes
 
 
+def is_for_gpu(kernel: Operation) -> bool:
+    """Whether nothing else can run it. GPU IR that is written by hand need not say it is mapped."""
+    return is_mapped(kernel) or any(op.name == LAUNCH for op in kernel.walk())
+
+
 def first_lowered_op(kernel: Operation) -> Operation | None:
     """If there is one, the analyses of `tile` do not see all that the kernel does."""
     return next(filter(_is_opaque, kernel.walk()), None)

@@ -13,6 +13,7 @@ from ...support.ir.locations import error_at
 from ...support.ir.records import get_text, to_attribute
 from ...support.ir.rewriting import ops_in
 from ..program.module import DEVICE, TARGET, functions
+from .barrier import barriers_of
 from .instructions.catalog import instruction_memories
 from .loops import ForOp
 from .memory import BufferOp
@@ -75,6 +76,8 @@ def require_known(kernel: Operation, known: Spaces, owner: str) -> None:
     """`owner` says whose names these are, as in "the target 'cpu' declares"."""
     for op, kind, name, choices in _undeclared(kernel, known):
         notes = [f"{owner} {', '.join(choices) or 'none'}"]
+        if kind == "binding" and isinstance(op, ForOp) and barriers_of(op):
+            notes.append(f"a barrier binds its loops too; bind '{op.label.data}' to one of these")
         raise error_at(op, f"unknown {kind} '{name}'{suggestion(name, choices)}", notes)
 
 

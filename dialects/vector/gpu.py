@@ -20,7 +20,6 @@ from ...support.ir.records import to_attribute
 from ...support.ir.rewriting import ancestors
 from ...support.sizes import is_static
 from ...support.tensors.elements import TensorSpec
-from .extending import extended
 from .grids import GROUP_ID, GROUPS, THREAD_ID, group_count, thread_count
 from .values import constant_lanes
 
@@ -144,7 +143,10 @@ class GpuLaunchOp(gpu.LaunchOp):
             raise TegulaError("must have the constant 1 for its dimensions y and z")
         if self.threads < 1:
             raise TegulaError(f"needs at least one thread, but has {self.threads}")
-        _ = self.groups
+        if is_static(self.groups) and self.groups < 0:
+            raise TegulaError(f"cannot have {self.groups} work-groups")
+        if any(op.name == "memref.alloca" and is_in_workgroup(op.results[0]) for op in self.walk()):
+            raise TegulaError("shares only its 'workgroup' buffers; a memref.alloca is private")
         buffers, count = self.workgroup_buffers, self.attributes.get(_WORKGROUP_BUFFERS)
         if (count or IntegerAttr(0, i64)) != IntegerAttr(len(buffers), i64):
             raise TegulaError("may have only 'workgroup' buffers; a private one is a memref.alloca")
@@ -213,5 +215,4 @@ class GpuLaunchOp(gpu.LaunchOp):
         return op
 
 
-_OPS = extended(gpu.GPU, [GpuBarrierOp, GpuLaunchOp, GpuTerminatorOp])
-GPU_DIALECT = Dialect(_OPS.name, list(_OPS.operations), [*_OPS.attributes, AddressSpaceAttr])
+GPU_DIALECT = Dialect("gpu", [GpuBarrierOp, GpuLaunchOp, GpuTerminatorOp], [AddressSpaceAttr])

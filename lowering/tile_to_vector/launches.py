@@ -48,6 +48,14 @@ def _unmapped(op: Operation, reason: str) -> TegulaError:
     return error_at(op, f"in a mapped kernel, {reason}", ["'map-threads' gives a kernel that form"])
 
 
+def _outside_grids(op: Operation, kernel: func.FuncOp) -> TegulaError:
+    if any(inner.name == LAUNCH for inner in op.walk()):
+        return error_at(op, f"a '{LAUNCH}' must stand directly in its kernel, not in '{op.name}'")
+    if any(other.name == LAUNCH for other in kernel.body.ops):
+        return error_at(op, f"'{op.name}' must be inside a '{LAUNCH}'")
+    return _unmapped(op, f"this must be in a loop that is bound to '{WORKGROUP}'")
+
+
 def _thread_count(grid: ForOp) -> int:
     phases = (loop for loop in ops_in(grid, ForOp) if loop.binding == THREAD)
     return threads_asked(grid) or next((phase.trips for phase in phases), 1)
@@ -204,7 +212,7 @@ class TileToGpu(KernelConversion):
         for op in kernel.body.block.ops:
             is_grid = op.name == LAUNCH or (isinstance(op, ForOp) and op.binding == WORKGROUP)
             if not is_grid and (op.regions or any(map(is_buffer, (*op.operands, *op.results)))):
-                raise _unmapped(op, f"this must be in a loop that is bound to '{WORKGROUP}'")
+                raise _outside_grids(op, kernel)
         return [GridToLaunch(builder)]
 
     def lowers(self, op: Operation) -> bool:

@@ -96,7 +96,9 @@ def _grid_of(outermost: ForOp) -> list[ForOp]:
     stray = next(x for x in ops_in(outermost, ForOp) if x.binding == WORKGROUP and x not in grid)
     problem = f"'{stray.label.data}' is bound to '{WORKGROUP}' inside other statements"
     reason = "work-groups cannot wait for each other, so their loops must be the outermost"
-    raise error_at(stray, problem, [reason])
+    advice = "to launch them several times, as for time steps, repeat them with Python's range"
+    is_repeated = outermost.binding is None
+    raise error_at(stray, problem, [reason, advice] if is_repeated else [reason])
 
 
 def _launch_of_grid(outermost: ForOp, *, must_run: bool) -> ForOp:

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import func
-from xdsl.dialects.builtin import Float64Type, ModuleOp, StringAttr
+from xdsl.dialects.builtin import Float64Type, ModuleOp, StringAttr, UnitAttr
 from xdsl.passes import ModulePass
 
 from ...dialects.program.module import DEVICE, target_gpu
 from ...dialects.task.ops import OPERATORS, TIER, kernels
-from ...dialects.tile.levels import first_lowered_op
+from ...dialects.tile.levels import MAPPED, first_lowered_op, is_for_gpu
 from ...dialects.tile.spaces import keeps_to, used_in
 from ...support.devices.gpu import FP64, GPU_SPACES, Gpu
 from ...support.ir.records import get_text
@@ -42,9 +42,13 @@ class GpuPlace(ModulePass):
         for kernel in (each for each in kernels(op) if DEVICE not in each.attributes):
             is_users = bool(used_in(kernel).bindings)  # Such a schedule needs no certificate.
             operators = (get_text(kernel, OPERATORS) or "").split()
-            if obstacle := _obstacle(kernel, target_gpu(op)):
+            if is_for_gpu(kernel):
+                placed.append(kernel)
+            elif obstacle := _obstacle(kernel, target_gpu(op)):
                 remark(kernel, f"@{kernel.sym_name.data} runs on the host: {obstacle}")
             elif is_users or not refuses(op, DEVICE_GATE, operators):
                 placed.append(kernel)
         for kernel in each_rewrite("place", placed):
             kernel.attributes[DEVICE] = StringAttr(gpu_device(op))
+            if is_for_gpu(kernel):
+                kernel.attributes[MAPPED] = UnitAttr()

@@ -54,3 +54,27 @@ func.func @no_address_space(%n: index) attributes {tile.mapped} {
   }
   return
 }
+
+// -----
+
+func.func @negative_grid() attributes {tile.mapped} {
+  %c1 = arith.constant 1 : index
+  %less = arith.constant -1 : index
+  // expected-error @+1 {{cannot have -1 work-groups}}
+  gpu.launch blocks(%g, %0, %1) in (%2 = %less, %3 = %c1, %4 = %c1) threads(%t, %5, %6) in (%7 = %c1, %8 = %c1, %9 = %c1) {
+    gpu.terminator
+  }
+  return
+}
+
+// -----
+
+func.func @shared_alloca() attributes {tile.mapped} {
+  %c1 = arith.constant 1 : index
+  // expected-error @+1 {{shares only its 'workgroup' buffers}}
+  gpu.launch blocks(%g, %0, %1) in (%2 = %c1, %3 = %c1, %4 = %c1) threads(%t, %5, %6) in (%7 = %c1, %8 = %c1, %9 = %c1) {
+    %row = memref.alloca() : memref<4xf32, #gpu.address_space<workgroup>>
+    gpu.terminator
+  }
+  return
+}
