@@ -63,7 +63,7 @@ def _undeclared(
         if isinstance(op, ForOp) and op.bind and op.bind.data not in known.bindings:
             yield op, "binding", op.bind.data, list(known.bindings)
         if isinstance(op, BufferOp) and op.level and op.level.data not in known.memory_spaces:
-            spaces = [*known.memory_spaces, *sorted(instruction_memories())]
+            spaces = list(dict.fromkeys([*known.memory_spaces, *sorted(instruction_memories())]))
             if op.level.data not in spaces:
                 yield op, "memory space", op.level.data, spaces
 
