@@ -7,7 +7,7 @@ A kernel's functions all have the same parameters:
     the status          like a buffer: one 64-bit word, which is 0 until a check fails
 
 The first check to fail stores its number in `GpuKernel.checks`, from 1, in the word's low
-`CHECK_BITS`, and the index in the rest. A buffer that is not a view starts at a multiple of 64 bytes.
+`CHECK_BITS`, and the index in the rest. A buffer that is no view is aligned to 64 bytes.
 """
 
 from collections.abc import Sequence

@@ -93,7 +93,7 @@ class RunReport:
 
 def _device_rows(report: Report, seconds: float, *, with_peak: bool) -> Iterator[tuple[str, str]]:
     target = target_named(report.target)
-    found = devices_of(target) if target.devices else []
+    found = devices_of(target) if target.devices else ()
     device = next((each for each in found if each.identity == report.device), None)
     caveat = _CAVEATS.get(device.kind, "") if device else ""
     yield (
