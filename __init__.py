@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from .driver.sources import read
     from .passes.targets.declaration import Target
     from .passes.task.arena_packing import pack_buffers
-    from .support.devices.listing import DeviceInfo
     from .support.devices.interface import Accelerator, Queues
+    from .support.devices.listing import DeviceInfo
     from .support.errors import DesignFault, TegulaError
 
 __all__ = [
