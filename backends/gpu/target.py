@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 
 _STAGES: dict[str, list[str]] = {
     "place": [],
-    "fuse": ["fuse{skip=chains,sequels mask-pads=true}"],
+    # OpenCL promises 1024 bytes of parameters. A buffer takes 16 of them, and a size 8.
+    "fuse": ["fuse{skip=chains,sequels mask-pads=true max-buffers=40}"],
     "schedule": ["gpu-place", "gpu-schedule", "map-threads", "assign-memory-spaces"],
     "finish": ["place-barriers", "annotate-arguments"],
 }

@@ -21,6 +21,7 @@ from ...dialects.ccuo.operators.shape import Concat
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import DIVISIBLE, FusionOp, IfOp, WhileOp
 from ...dialects.program.module import DEVICE, functions
+from ...support.errors import TegulaError
 from ...support.ir.rewriting import ops_in, used_by
 from ...support.ir.watching import each_rewrite, explain
 from ..loop.schedule_catalog import PARAMETERS, scheduled_by_users
@@ -40,6 +41,7 @@ from .rules import Switched
 
 _MOST_STAGES = 8
 _MOST_PARTS = MAX_NEST_OPS - 1  # Of one concatenation; each may then bring a view into its kernel.
+_FEWEST_BUFFERS = 3  # Those of a binary operator.
 _CHAINED = Fusion.REDUCTION, Fusion.LIGHT
 
 
@@ -71,10 +73,10 @@ def _divide(fusion: FusionOp) -> None:
         dissolve(fusion)
 
 
-def _split(concat: OperatorOp) -> None:
+def _split(concat: OperatorOp, width: int) -> None:
     """Make a tree of a wide concatenation. The analysis of a kernel is quadratic in its nests."""
-    while len(parts := concat.operands) > _MOST_PARTS:
-        groups = [parts[n : n + _MOST_PARTS] for n in range(0, len(parts), _MOST_PARTS)]
+    while len(parts := concat.operands) > width:
+        groups = [parts[n : n + width] for n in range(0, len(parts), width)]
         graph = graph_before(concat)
         joined = (graph.apply(concat.contract, *map(graph.tensor, group)) for group in groups)
         concat.operands = [x.value for x in joined]
@@ -156,9 +158,11 @@ class _Chains:
     def _is_open(self, chain: list[Nest], nest: Nest) -> bool:
         nests = [*chain, nest]
         anchors = [op for each in nests if isinstance(op := each.own[0], OperatorOp)]
+        own = [op for each in nests for op in each.own]
         is_small = len(nests) <= _MOST_STAGES and sum(len(x.ops) for x in nests) <= 2 * MAX_NEST_OPS
         return (
             is_small
+            and self._nesting.fits(own, [op for each in nests for op in each.inlined])
             and not any(each.kind in (Fusion.ANCHOR, Fusion.REVISITING) for each in nests)
             and not any(op.CONTRACT.name in self._apart for op in anchors)
             and not any(
@@ -194,17 +198,22 @@ class FuseOperators(Switched):
     The rules are `epilogues` and `prologues`, which join an anchor's stores and loads; `pads`, by
     which a store goes to the interior of a pad; `chains`, by which nests go before their users; and
     `sequels`, by which they follow a contraction. With `mask_pads`, the padding of a convolution or
-    a pooling is never stored: each load of a window has a mask.
+    a pooling is never stored: each load of a window has a mask. With `max_buffers`, no group grows
+    beyond that many operands and results.
     """
 
     name = "fuse"
     mask_pads: bool = False
+    max_buffers: int | None = None
 
     @classmethod
     def rule_names(cls) -> list[str]:
         return ["epilogues", "prologues", "pads", "chains", "sequels"]
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if self.max_buffers is not None and self.max_buffers < _FEWEST_BUFFERS:
+            problem = f"max-buffers must be at least {_FEWEST_BUFFERS}, but is {self.max_buffers}"
+            raise TegulaError(problem)
         apart = scheduled_by_users(op)
         for function in functions(op):
             for fusion in ops_in(function, FusionOp):
@@ -214,15 +223,18 @@ class FuseOperators(Switched):
                 self._fuse(block, apart)
 
     def _fuse(self, block: Block, apart: Iterable[str]) -> None:
+        width = min(self.max_buffers - 1, _MOST_PARTS) if self.max_buffers else _MOST_PARTS
         for op in list(block.ops):
             if isinstance(op, OperatorOp) and op.CONTRACT is Concat and _class_on_host(op):
-                _split(op)
+                _split(op, width)
             is_frame = self.mask_pads and _class_on_host(op) and frame_of(op)
             if is_frame and Pad.name not in apart and _is_read_in_windows(op):
                 op.attributes[MASKED] = UnitAttr()
         inlining = {rule: rule not in self.skip for rule in ("epilogues", "prologues")}
         pads = "pads" not in self.skip and Pad.name not in apart
-        nesting = Nesting(list(block.ops), _class_on_host, (), pads=pads, **inlining)
+        nesting = Nesting(
+            list(block.ops), _class_on_host, (), pads=pads, max_buffers=self.max_buffers, **inlining
+        )
         joined = _Chains(nesting, apart)
         if "sequels" not in self.skip:
             joined.join_windows()

@@ -114,6 +114,17 @@ def _is_smaller(a: SSAValue, b: SSAValue) -> bool:
     return typical(few) < typical(many) or isinstance(exact_quotient(many, few), Size)
 
 
+def _is_scalar_constant(op: object) -> bool:
+    return isinstance(op, ConstantOp) and spec_of(op.result).count == 1
+
+
+def _buffer_count(own: Collection[Operation], inlined: Collection[Operation] = ()) -> int:
+    """The most arguments that a kernel of these ops can have. Any of its own may be stored."""
+    ops = {*own, *inlined}
+    inputs = {x for op in ops for x in op.operands if x.owner not in ops}
+    return sum(not _is_scalar_constant(x.owner) for x in inputs) + sum(len(x.results) for x in own)
+
+
 def _users(op: Operation) -> set[Operation]:
     return {use.operation for result in op.results for use in result.uses}
 
@@ -130,7 +141,9 @@ class Nesting:
         epilogues: bool = True,
         prologues: bool = True,
         pads: bool = True,
+        max_buffers: int | None = None,
     ) -> None:
+        self._max_buffers = max_buffers
         self._ops, self._escaping, self._prologues = ops, escaping, prologues
         self._position = {op: position for position, op in enumerate(ops)}
         self.bindings = Bindings(ops)
@@ -158,6 +171,10 @@ class Nesting:
         held = (self._holders.get(use.operation, {None}) for use in value.uses)
         outside: set[Nest | None] = {None} if value in self._escaping else set()
         return outside.union(*held)
+
+    def fits(self, own: Collection[Operation], inlined: Collection[Operation] = ()) -> bool:
+        """Whether one kernel may have all the buffers of these ops."""
+        return self._max_buffers is None or _buffer_count(own, inlined) <= self._max_buffers
 
     def _with_epilogue(self, anchor: Operation) -> list[Operation]:
         """The users, in program order, as far as only the last value escapes.
@@ -226,6 +243,8 @@ class Nesting:
             return "would scatter the channels, which is slower than a transposition"
         if op in self._owner:
             return "is in another fusion already"
+        if not self.fits([*group, op]):
+            return f"could give the kernel more than {self._max_buffers} buffers"
         others = [x.owner for x in op.operands if x.owner not in group]
         if not agree or any(each in group for each in self._upstream(others, group[0])):
             return "takes two different elements of it"
@@ -287,11 +306,13 @@ class Nesting:
         if any(map(masked_pad, _users(op) & nest.ops)):
             return False  # Only a load can have a mask.
         if isinstance(op, ConstantOp):
-            return spec_of(op.result).count == 1
+            return _is_scalar_constant(op)
         if len(nest.own) + len(nest.inlined) >= MAX_NEST_OPS or not self._prologues:
             return False
         if self._classes[op] not in _INLINED or len(nest.paths_to(op)) > _MOST_READS:
             return False  # With each `x + view(x)`, the paths would double.
+        if not self.fits(nest.own, [*nest.inlined, op]):
+            return False
         if reduces_windows(anchor := nest.own[0]) and _moves_last_axis(op):
             # That of an image would make each tap gather its channels. That of windows does not.
             return spec_of(op.results[0]).rank > spec_of(anchor.results[0]).rank
