@@ -53,7 +53,9 @@ class Measurement:
             times.append(sum(x.seconds for x in own if x.simulated == target.simulated))
         rate = contract.operations(program.specs) / min(times)
         shapes = ", ".join("x".join(map(str, x.shape)) for x in program.specs[:2])
-        peak = device.peak() if device and device.peak else (target.peak or _host_peak)(element)
+        if device and device.peak:  # That is of one type, and a floor is a share of the type's own.
+            return Speed(self.operator, self.type, shapes, rate, *device.peak(), floor=None)
+        peak = (target.peak or _host_peak)(element)
         return Speed(self.operator, self.type, shapes, rate, *peak, contract.floors.get(element))
 
 
