@@ -17,10 +17,12 @@ FEW_QUERIES = 8  # Below this, each has a work-group of its own.
 _VECTOR_BYTES = 16  # The widest load of one thread.
 _LINE_THREADS = 8  # Their vectors fill a cache line.
 _TILE_THREADS = 128
+_LEAST_TILE = 16  # Scores of one thread. With fewer, local memory limits the products.
+_SMALL_BLOCK = 16  # Queries. Smaller blocks fill more compute units, but are no faster.
 _ROW_THREADS = 512
 _THREADS_PER_UNIT = 512  # For one query they take up to 128 registers each, of NVIDIA's 65,536.
-_MOST_STAGED_BYTES = 128  # Of keys, and again of values, in one thread's registers.
-_MOST_SUM_BYTES = 256  # In one thread's registers.
+_ROW_BYTES = 128  # Of keys, and again of values, that a thread of one query has in flight.
+_MOST_OWN_BYTES = 256  # Of a block's keys, values or sums in one thread's registers.
 _PER_QUERY_BUFFERS = 8  # The peak, the sum of the weights, the visible keys and so on.
 _SPARE_BYTES = 512  # Of local memory, for scalars and alignment.
 # Queries and keys in a block, those first that reuse the most.
@@ -139,7 +141,9 @@ def _tilings(heads: Heads, gpu: Gpu, asked: HeadBlocking) -> Iterator[HeadBlocki
     for queries, keys in _BLOCKS:
         queries = asked.queries or max(_at_most(queries, heads.queries), FEW_QUERIES)
         keys = asked.keys or max(_at_most(keys, heads.keys), _LINE_THREADS)
-        threads = asked.threads or _power_below(min(_TILE_THREADS, gpu.max_threads, queries * keys))
+        # Blocks of fewer queries are for a device that is not full, which needs the threads more.
+        tiles = queries * keys // (_LEAST_TILE if queries > _SMALL_BLOCK else 1)
+        threads = asked.threads or _power_below(min(_TILE_THREADS, gpu.max_threads, tiles))
         # Each thread's tile of the scores is about square.
         square = _power_below(int((threads * keys / queries) ** 0.5))
         across = asked.across or min(max(square, threads // queries), threads & -threads)
@@ -148,10 +152,7 @@ def _tilings(heads: Heads, gpu: Gpu, asked: HeadBlocking) -> Iterator[HeadBlocki
 
 def _fits_registers(heads: Heads, blocking: HeadBlocking) -> bool:
     row_bytes = max(heads.width, heads.value_width) * heads.element_bytes
-    return (
-        blocking.keys * row_bytes <= blocking.threads * _MOST_STAGED_BYTES
-        and blocking.queries * row_bytes <= blocking.threads * _MOST_SUM_BYTES
-    )
+    return max(blocking.queries, blocking.keys) * row_bytes <= blocking.threads * _MOST_OWN_BYTES
 
 
 def blocking_for_many(heads: Heads, gpu: Gpu, asked: HeadBlocking) -> HeadBlocking:
@@ -168,7 +169,7 @@ def blocking_for_many(heads: Heads, gpu: Gpu, asked: HeadBlocking) -> HeadBlocki
 
     def busy_units(blocking: HeadBlocking) -> int:
         queries = typical(heads.queries)
-        groups = typical(heads.number) * ceil_div(queries, max(blocking.queries, 2 * FEW_QUERIES))
+        groups = typical(heads.number) * ceil_div(queries, max(blocking.queries, _SMALL_BLOCK))
         return min(groups, gpu.compute_units)
 
     return _require_possible(max(fitting, key=busy_units), gpu)
@@ -183,7 +184,7 @@ def blocking_for_one(heads: Heads, gpu: Gpu, asked: HeadBlocking) -> HeadBlockin
     most = _at_most(_ROW_THREADS, heads.keys * ceil_div(row_bytes, _VECTOR_BYTES))
     wanted = min(room, max(most, gpu.subgroup_threads), gpu.max_threads)
     threads = asked.threads or _power_below(wanted)
-    keys = min(_power_below(threads * _MOST_STAGED_BYTES // row_bytes), threads)
+    keys = min(_power_below(threads * _ROW_BYTES // row_bytes), threads)
     keys = asked.keys or max(_at_most(keys, heads.keys), 2)
     across = asked.across or row_layout(keys, heads.width, threads, heads.element_bytes)[1]
     return _require_possible(
