@@ -18,9 +18,9 @@ _LEAST_K = 16  # A shorter sum gains nothing, and its truncation would show as a
 _MOST_THREADS = 256  # More would leave each thread too few registers.
 _MOST_WORDS = 224  # Of one thread's sums, fragments and next slab. It has 255 registers.
 
-# A compute unit of an H100.
+# A compute unit of an H100 or an H200.
 _TENSOR_CORES = 4
-_INSTRUCTION = 6  # Cycles of one tensor core.
+_INSTRUCTION = 8  # Cycles of one tensor core, fitted to an H200's times.
 _BANK_BYTES = 128  # What local memory gives in a cycle.
 _BYTES_PER_CYCLE = 32  # From L2.
 
@@ -91,4 +91,5 @@ def derived(asked: GemmTiling, problem: GemmProblem, mma: Mma, gpu: Gpu) -> Gemm
     if problem.k < _LEAST_K:
         return None
     possible = [x for x in candidates(asked, problem, mma) if is_possible(x, mma, gpu)]
-    return min(possible, key=lambda x: cycles(x, problem, mma, gpu), default=None)
+    usual = [x for x in possible if x.threads > SUBGROUP_THREADS]  # One alone hides no latency.
+    return min(usual or possible, key=lambda x: cycles(x, problem, mma, gpu), default=None)
