@@ -66,7 +66,9 @@ class Product:
             )
             y = x @ (others[0].transpose((1, 0)) if self.kind == "by rows" else others[0])
         if self.tiling:
-            set_record(y.value.owner, PARAMETERS, self.tiling)
+            ops = y.value.owner.parent.ops
+            (product,) = (op for op in ops if op.name.endswith("matmul"))
+            set_record(product, PARAMETERS, self.tiling)
         return y.cast(F32) + np.arange(y.shape[-1] if self.kind != "matrix first" else 1, dtype="f")
 
     def module(self):

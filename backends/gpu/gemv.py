@@ -162,7 +162,8 @@ class _Gemv:
         nest = self._nest
         loads = ceil_div(nest.depth.trips, self._lanes)
         steps = nest.group.trips if nest.group and self._splits_groups else loads
-        terms = self._lanes * (nest.word.trips if nest.word else 1)
+        depth = typical(nest.depth.trips) if self._splits_groups else self._lanes
+        terms = depth * (nest.word.trips if nest.word else 1)
         return GemvProblem(
             max(typical(math.prod(loop.trips for loop in nest.batch)), 1),
             rows,

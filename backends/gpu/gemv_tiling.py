@@ -100,10 +100,12 @@ def derived(asked: GemvTiling, problem: GemvProblem, gpu: Gpu) -> GemvTiling:
     # A quarter is left for the second level of the sum.
     room = gpu.local_bytes * 3 // 4 // (rows * columns * problem.accumulator_bytes)
     most = max(min(gpu.max_threads, _MOST_THREADS, room), 1)
-    slices = ceil_div(gpu.compute_units * _THREADS_PER_UNIT, tiles)
+    # Where a step reads a cache line of the row, more columns in a subgroup beat more slices.
+    sharing = 2 if rows <= 2 and problem.row_bytes >= _LINE_LOADS * LOAD_BYTES else 1
+    slices = ceil_div(gpu.compute_units * _THREADS_PER_UNIT // sharing, tiles)
 
     if is_along_k:  # The more rows there are, the more the threads should share their loads.
-        adjacent = asked.adjacent or (_LINE_LOADS if rows <= 2 else _SECTOR_LOADS)
+        adjacent = asked.adjacent or (_LINE_LOADS // sharing if rows <= 2 else _SECTOR_LOADS)
         slices = asked.slices or _even_part(
             problem.steps, min(max(slices, adjacent), most // 4 or 1)
         )
