@@ -61,7 +61,7 @@ def _listed(target: Target) -> Iterator[ListedDevice]:
         )
         return
     own, choice = devices_of(target), choice_for(target.name)
-    default = chosen_number(own, None if choice in target.descriptions else choice)
+    default = chosen_number(target.name, own, None if choice in target.descriptions else choice)
     for number, device in enumerate(own):
         yield ListedDevice(
             **vars(device),

@@ -100,8 +100,12 @@ def _owner(name: str, tables: Tables | None, choice: str | None) -> Target:
         name = DISPLACED + stored.name if stored.is_built_in else stored.name
     target = target_named(name)
     target.require_schema(SCHEMA_VERSION)
-    if choice and (not target.devices or choice in target.descriptions):
-        raise TegulaError(f"this model is compiled already, so the device '{choice}' has no use")
+    if choice and not target.devices:
+        problem = f"this model is compiled already for '{target.name}'"
+        raise TegulaError(f"{problem}, which has no choice of devices, such as '{choice}'")
+    if choice in target.descriptions:
+        problem = f"this model is compiled already, and '{choice}' only describes a device"
+        raise TegulaError(problem, notes=["choose one that 'tegula devices' lists"])
     device_of(target, choice)
     return target
 

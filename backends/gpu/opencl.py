@@ -74,7 +74,8 @@ class OpenClDevice:
                 lacks.append(f"{needed} {unit} in a work-group, where it has {most}")
         if lacks:
             problem = f"the kernels need what {self.listed.identity} lacks"
-            raise TegulaError(f"{problem}: {'; '.join(lacks)}")
+            advice = "to run it here, compile it for this device and not for a description"
+            raise TegulaError(f"{problem}: {'; '.join(lacks)}", notes=[advice])
 
     def build(self, source: str) -> Any:
         """A built `pyopencl.Program`, from the cache if this driver has built this text before."""
@@ -127,4 +128,4 @@ def chosen_device(given: str | int | None = None) -> OpenClDevice:
     choices = choice_for(GPU, given), choice_for(GPU)
     choice = next((each for each in choices if each not in NAMED_GPUS), None)
     devices = all_devices()
-    return devices[chosen_number([device.listed for device in devices], choice)]
+    return devices[chosen_number(GPU, [device.listed for device in devices], choice)]

@@ -38,7 +38,9 @@ def _schedules() -> Schedules:
 def _devices() -> list[DeviceInfo]:
     from .opencl import all_devices
 
-    return [device.listed for device in all_devices()]
+    devices = all_devices()
+    devices[0].require_own_process()  # So that nothing chooses a device that cannot run.
+    return [device.listed for device in devices]
 
 
 def _describe(module: ModuleOp, given: str | None) -> None:

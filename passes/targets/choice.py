@@ -28,4 +28,4 @@ def device_of(target: Target, choice: str | None) -> DeviceInfo | None:
     if not target.devices or choice in target.descriptions:
         return None
     devices = devices_of(target)
-    return devices[chosen_number(devices, choice, target.descriptions)]
+    return devices[chosen_number(target.name, devices, choice, target.descriptions)]

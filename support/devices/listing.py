@@ -30,14 +30,20 @@ class DeviceInfo:
         return f"{self.name} ({self.driver})" if self.driver else self.name
 
 
+def _variable_of(target: str) -> str:
+    return f"TEGULA_{re.sub(r'[^A-Z0-9]', '_', target.upper())}_DEVICE"
+
+
 def choice_for(target: str, given: str | int | None = None) -> str | None:
     """What was given, or else the value of the target's variable, such as `TEGULA_GPU_DEVICE`."""
-    variable = f"TEGULA_{re.sub(r'[^A-Z0-9]', '_', target.upper())}_DEVICE"
-    return (os.environ.get(variable) if given in (None, "") else str(given)) or None
+    return (os.environ.get(_variable_of(target)) if given in (None, "") else str(given)) or None
 
 
 def chosen_number(
-    devices: Sequence[DeviceInfo], choice: str | None, descriptions: Collection[str] = ()
+    target: str,
+    devices: Sequence[DeviceInfo],
+    choice: str | None,
+    descriptions: Collection[str] = (),
 ) -> int:
     """A choice is a number, or part of a name or a driver's. The best device is listed first."""
     if not choice:
@@ -51,6 +57,9 @@ def chosen_number(
     partial = [n for n, x in enumerate(devices) if wanted in x.identity.casefold()]
     found = [] if is_number else whole or partial
     notes = [f"{n}: {devices[n].identity}" for n in found or range(len(devices))]
+    notes += (
+        [f"{_variable_of(target)} is set to '{choice}'"] if choice == choice_for(target) else []
+    )
     if not found:
         notes += [f"descriptions to compile for: {', '.join(descriptions)}"] if descriptions else []
         raise TegulaError(f"this machine has no device '{choice}'; it has:", notes=notes)

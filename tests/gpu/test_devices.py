@@ -80,6 +80,13 @@ def test_a_wrong_choice_is_refused(machine, target, choice, message):
         tegula.compile(layer()[0], target=target, device=choice)
 
 
+def test_a_wrong_choice_by_the_variable_names_it(machine, monkeypatch):
+    machine(A10)
+    monkeypatch.setenv("TEGULA_GPU_DEVICE", "radeon")
+    with pytest.raises(tegula.TegulaError, match="TEGULA_GPU_DEVICE is set to 'radeon'"):
+        described()
+
+
 def test_a_module_keeps_its_description_until_another_is_asked_for(machine, tmp_path):
     machine()
     (path := tmp_path / "a.mlir").write_text("")

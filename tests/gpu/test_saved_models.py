@@ -134,6 +134,17 @@ def test_the_command_checks_it_and_names_the_device(saved):
     assert outcome.status == 0 and f"on {chosen_device(0).listed.identity}" in outcome.out
     assert ("which is a CPU" in outcome.out) == (chosen_device(0).listed.kind == "cpu")
     assert "GOP/s, f32 FMA" in outcome.out
+    kernels = json.loads(tegula_command("run", saved, "--profile", "--json").out)["profile"]
+    (softmax,) = (each for each in kernels if "softmax" in each["kernel"])
+    assert 0 < softmax["share_of_peak"] < 1
+
+
+@pytest.mark.full
+def test_a_forked_child_is_refused_at_once(saved, monkeypatch, no_compiler):
+    monkeypatch.setattr(chosen_device(0), "_process", 0)
+    with pytest.raises(tegula.TegulaError, match="after a fork"):
+        tegula.load(saved)
+    assert "gpu" not in {device.target for device in tegula.devices()}
 
 
 @pytest.mark.full

@@ -16,12 +16,22 @@ from ...support.units import duration
 _KERNELS_SHOWN = 6  # Without --profile, for each device, the slowest.
 
 
-def kernel_facts(kernel: KernelTime) -> dict[str, Any]:
+def _share_of_peak(kernel: KernelTime, device_peak: float | None) -> float | None:
+    """A device's peak is that of its plain arithmetic, which says nothing of an instruction."""
+    first = kernel.timings[0]
+    if not (device_peak and first.on_device) or first.launch.instructions:
+        return kernel.share_of_peak
+    is_measurable = kernel.operations and kernel.seconds
+    return kernel.operations / kernel.seconds / device_peak if is_measurable else None
+
+
+def kernel_facts(kernel: KernelTime, device_peak: float | None) -> dict[str, Any]:
     clock = "simulated_seconds" if kernel.simulated else "seconds"
-    names = "kernel", "device", "tier", "operations", "bytes", "share_of_peak", "nodes"
+    names = "kernel", "device", "tier", "operations", "bytes", "nodes"
     return {name: getattr(kernel, name) for name in names} | {
         "launches": len(kernel.timings),
         clock: kernel.seconds,
+        "share_of_peak": _share_of_peak(kernel, device_peak),
         "bytes_per_second": kernel.bytes_per_second,
         "peak": kernel.peak and dataclasses.asdict(kernel.peak),
     }
@@ -51,14 +61,14 @@ def summary(profile: Profile) -> Table:
     return table
 
 
-def details(profile: Profile) -> RenderableType:
+def details(profile: Profile, device_peak: float | None) -> RenderableType:
     """A table for each device, since simulated time is not added to measured time."""
     kernels = profile.kernels
     lines = itertools.chain(_peaks(kernels), map(_sources, kernels))
-    return Group(*map(_table, _by_device(profile)), *lines)
+    return Group(*(_table(each, device_peak) for each in _by_device(profile)), *lines)
 
 
-def _table(kernels: Sequence[KernelTime]) -> Table:
+def _table(kernels: Sequence[KernelTime], device_peak: float | None) -> Table:
     clock = "simulated" if kernels[0].simulated else "measured"
     figures = "tier", "calls", clock, "share", "GOP/s", "of peak", "GB/s"
     columns = (Column(name, justify="right", no_wrap=True) for name in figures)
@@ -66,11 +76,13 @@ def _table(kernels: Sequence[KernelTime]) -> Table:
     table = Table(name, *columns, box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
     total = sum(each.seconds for each in kernels) or 1
     for each in kernels:
-        share, rate = each.share_of_peak, each.bytes_per_second
+        share, rate = _share_of_peak(each, device_peak), each.bytes_per_second
         row = (
             *(each.kernel, str(each.tier), str(len(each.timings)), duration(each.seconds)),
             f"{each.seconds / total:.1%}",
-            f"{each.operations / each.seconds / 1e9:.1f}" if each.operations else "",
+            f"{each.operations / each.seconds / 1e9:.1f}"
+            if each.operations and each.seconds
+            else "",
             "" if share is None else f"{share:.0%}",
             f"{rate / 1e9:.1f}" if rate else "",
         )

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from rich.console import Group, RenderableType
@@ -12,6 +13,7 @@ from ...backends.runtime.report import Report, Timing
 from ...dialects.program.signature import Port, listed
 from ...driver.registry import target_named
 from ...passes.targets.choice import devices_of
+from ...support.devices.listing import DeviceInfo
 from ...support.units import duration, size
 from ..arrays import describe
 from .accuracy import accuracy_rows, layer_rows
@@ -37,6 +39,24 @@ class RunReport:
     """None if the model was compiled."""
     is_detailed: bool
 
+    @cached_property
+    def _device(self) -> DeviceInfo | None:
+        """The listed one that has done work in this run."""
+        if not (self.report.device and self.profile.device_seconds):
+            return None
+        target = target_named(self.report.target)
+        found = devices_of(target) if target.devices else []
+        return next((each for each in found if each.identity == self.report.device), None)
+
+    @cached_property
+    def _device_peak(self) -> tuple[str, float] | None:
+        device = self._device
+        return device.peak() if self.is_detailed and device and device.peak else None
+
+    @property
+    def _peak_rate(self) -> float | None:
+        return self._device_peak[1] if self._device_peak else None
+
     def facts(self) -> dict[str, Any]:
         profile = self.profile
         facts = dataclasses.asdict(self.report) | {
@@ -51,7 +71,7 @@ class RunReport:
         if self.load_seconds is not None:
             facts["load_seconds"] = self.load_seconds
         if self.is_detailed:
-            facts["profile"] = list(map(kernel_facts, profile.kernels))
+            facts["profile"] = [kernel_facts(each, self._peak_rate) for each in profile.kernels]
         if any(timing.array for timing in profile.timings):
             facts["layers"] = list(map(dataclasses.asdict, profile.layers))
         return facts | cluster_facts(profile)
@@ -76,33 +96,29 @@ class RunReport:
         on_host = "host", f"{duration(profile.host_seconds)} measured, {when}"
         rows += cluster_rows(profile) or [on_host]
         if report.device and profile.device_seconds:
-            rows += _device_rows(report, profile.device_seconds, with_peak=self.is_detailed)
+            rows += self._device_rows()
         rows += array_rows(report.target, profile)
         rows += [("output", f"{name}: {spec}") for name, spec in describe(profile.outputs).items()]
         return rows + layer_rows(report.precisions) + accuracy_rows(report.accuracy)
 
+    def _device_rows(self) -> Iterator[tuple[str, str]]:
+        caveat = _CAVEATS.get(self._device.kind, "") if self._device else ""
+        time = duration(self.profile.device_seconds)
+        yield "device", f"{time} measured in kernels and copies, on {self.report.device}{caveat}"
+        if self._device_peak:
+            name, rate = self._device_peak
+            yield "peak", f"{rate / 1e9:,.0f} GOP/s, {name}"
+
     def tables(self) -> RenderableType:
         profile = self.profile
         own = (
-            Group(details(profile), layer_table(profile)) if self.is_detailed else summary(profile)
+            Group(details(profile, self._peak_rate), layer_table(profile))
+            if self.is_detailed
+            else summary(profile)
         )
         if cluster_facts(profile):
             return Group(own, cluster_table(profile, all_links=self.is_detailed))
         return own
-
-
-def _device_rows(report: Report, seconds: float, *, with_peak: bool) -> Iterator[tuple[str, str]]:
-    target = target_named(report.target)
-    found = devices_of(target) if target.devices else ()
-    device = next((each for each in found if each.identity == report.device), None)
-    caveat = _CAVEATS.get(device.kind, "") if device else ""
-    yield (
-        "device",
-        f"{duration(seconds)} measured in kernels and copies, on {report.device}{caveat}",
-    )
-    if with_peak and device and device.peak:
-        name, rate = device.peak()
-        yield "peak", f"{rate / 1e9:,.0f} GOP/s, {name}"
 
 
 def _launch_facts(timing: Timing) -> dict[str, Any]:
