@@ -6,23 +6,25 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.builtin import ModuleOp, StringAttr, UnitAttr
 
 from ..backends.runtime.device_executor import DeviceExecutor
-from ..dialects.program.module import DEVICE
-from ..dialects.tile.levels import first_lowered_op, is_mapped
+from ..dialects.program.module import DEVICE, GPU_DESCRIPTION, target_gpu
+from ..dialects.tile.levels import MAPPED, first_lowered_op, is_for_gpu, is_mapped
 from ..dialects.tile.overwriting import is_overwritten
 from ..dialects.vector.arguments import given_arguments
 from ..passes.loop import schedule
 from ..passes.targets.declaration import Target
 from ..passes.targets.set_target import SetTarget
 from ..passes.task.hoist_scratch import HoistScratch
+from ..support.devices.gpu import FP64
 from ..support.devices.interface import Launcher, Queues
 from ..support.errors import TegulaError
 from ..support.tensors.arrays import raw_bytes
 from ..support.tensors.elements import Array, TensorSpec
 from .kernel_calls import Invoke, callable_kernel
 from .kernel_signatures import KernelSignature
+from .number_arguments import narrow_doubles
 from .pipelines import Pipeline, stage_of
 from .runner import Runner
 
@@ -43,6 +45,8 @@ def module_for(
     _require_lone_kernels(target)
     module = ModuleOp([placed := function.clone()])
     placed.attributes[DEVICE] = StringAttr(target.device_name)
+    if is_for_gpu(placed):
+        placed.attributes[MAPPED] = UnitAttr()
     runner.run(module, Pipeline((SetTarget(target.name, None, device),)))
     return module
 
@@ -51,6 +55,8 @@ def prepare_for(module: ModuleOp, target: Target, runner: Runner) -> None:
     """What comes before `tile-to-vector`. Nests without marks get a schedule that keeps order."""
     (function,) = module.ops
     assert isinstance(function, func.FuncOp) and target.auto_schedule
+    if GPU_DESCRIPTION in module.attributes and not target_gpu(module).offers(FP64):
+        narrow_doubles(function)
     if not (is_mapped(function) or first_lowered_op(function)):
         result = target.auto_schedule(schedule.Kernel(function), module, reassociate=False)
         schedule.install(result, function, tier=2)

@@ -22,7 +22,7 @@ from ..dialects.program.module import DEVICE
 from ..dialects.task import ops as task
 from ..dialects.tile.instructions.selection import reported_names, uses_in
 from ..dialects.tile.interpreter import interpret
-from ..dialects.tile.levels import is_mapped
+from ..dialects.tile.levels import is_for_gpu
 from ..dialects.tile.loops import ForOp
 from ..dialects.tile.spaces import declared_in, used_in
 from ..dialects.vector.arguments import given_arguments
@@ -45,6 +45,7 @@ from ..passes.targets.set_target import chosen_target
 from ..passes.targets.standing import uncertified
 from ..passes.task.hoist_scratch import hoist_scratch
 from ..support.devices.cpu import checked_threads, cpu_named
+from ..support.devices.gpu import GPU
 from ..support.errors import TegulaError, require, unknown
 from ..support.ir.assumptions import assumptions_of, set_assumptions
 from ..support.ir.highlighting import html_of
@@ -85,11 +86,11 @@ def _lowered(function: func.FuncOp, cpu: str, passes: PipelineLike) -> func.Func
 
 def _device_target(function: func.FuncOp, name: str | None, device: str | None) -> Target | None:
     """None for the host. By default, a kernel that was lowered for a device stays with that."""
-    name = name or (get_text(function, DEVICE) if is_mapped(function) else None) or "cpu"
-    target = chosen_target(name, device)
+    own = (get_text(function, DEVICE) or GPU) if is_for_gpu(function) else "cpu"
+    target = chosen_target(name or own, device)
     if target.name != "cpu":
         return target
-    if is_mapped(function):
+    if is_for_gpu(function):
         raise error_at(function, "this kernel is lowered for a GPU, so it is not for 'cpu'")
     return None
 

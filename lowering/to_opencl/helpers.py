@@ -2,9 +2,7 @@
 
 import re
 
-from ...support.devices.abi import CHECK_BITS
-
-_INDEX_LIMIT = 2 ** (63 - CHECK_BITS) - 1
+from ...support.devices.abi import CHECK_BITS, INDEX_LIMIT
 
 _FLOOR_DIV = """\
 static inline {type} floor_div_{type}({type} a, {type} b) {{
@@ -33,7 +31,7 @@ static inline ushort float_to_half(float x) {
 _FAIL_CHECK = f"""\
 // The first thread to fail leaves its check's number in the status, and above that the index.
 static inline void fail_check(__global uchar *status, uint number, long index) {{
-    const long limit = {_INDEX_LIMIT:#x}L;
+    const long limit = {INDEX_LIMIT:#x}L;
     const ulong word = ((ulong)max(min(index, limit), -limit) << {CHECK_BITS}) | number;
     __global uint *halves = (__global uint *)status;
     if (atomic_cmpxchg(halves, 0u, (uint)word) == 0u) {{

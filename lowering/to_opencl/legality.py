@@ -21,6 +21,10 @@ from .memory import WIDEST_ACCESS
 
 _KNOWN = {*ENTRIES, "gpu.launch", "gpu.terminator"}
 _WITHOUT_EFFECT = ("arith.", "math.", "vector.", "memref.reinterpret_cast")
+_HIDDEN_F64 = (
+    "a traced kernel has f64 in arithmetic among Python's floats, and in a very long or"
+    " symbolic sum; give it np.float32 numbers, and add into a kernel.buffer of f32"
+)
 
 
 def require_translatable(kernel: func.FuncOp) -> None:
@@ -72,7 +76,8 @@ def require_runnable(kernel: func.FuncOp, gpu: Gpu) -> None:
     """On this GPU."""
     device = f"the GPU '{gpu.name}'"
     if not gpu.offers(FP64) and (op := first_use_of_f64(kernel)):
-        raise error_at(op, f"this needs f64, but {device} lacks the feature '{FP64}'")
+        problem = f"this needs f64, but {device} lacks the feature '{FP64}'"
+        raise error_at(op, problem, [_HIDDEN_F64])
     for launch in (op for op in kernel.body.ops if isinstance(op, GpuLaunchOp)):
         for what, needed, most in (
             ("threads in a work-group", launch.threads, gpu.max_threads),

@@ -147,3 +147,21 @@ def test_an_index_too_large_for_the_status_is_not_shown_as_another():
     gather = kernel.trace(lambda x, index: x[index], "4xf32", "1xi64")
     with pytest.raises(TegulaError, match=r"index -\d+ or beyond is out of range"):
         gather(np.zeros(4, np.float32), np.array([-(2**62)]))
+
+
+def test_gpu_ir_that_is_written_by_hand_needs_no_target():
+    by_hand = kernel.read(BY_HAND)
+    assert "tile.mapped" in str(by_hand.lower(device="generic"))
+    with pytest.raises(TegulaError, match="is lowered for a GPU"):
+        by_hand.compile(target="cpu")
+
+
+def test_a_python_float_needs_no_f64_on_the_device():
+    axpy = kernel.trace(lambda a, x, y: a * x + y / a, 2.0, "?xf32", "?xf32")
+    assert "double" not in axpy.emit("opencl", device="generic")
+    x, y = np.random.default_rng(0).random((2, 9), np.float32)
+    lowered = axpy.lower(target="gpu", device="generic")
+    assert np.array_equal(lowered.interpret(0.1, x, y), 0.1 * x + y / 0.1)
+    in_doubles = kernel.trace(lambda a, x: a * a * x, 2.0, "?xf32")
+    with pytest.raises(TegulaError, match=r"give it np\.float32 numbers"):
+        in_doubles.emit("opencl", device="generic")
