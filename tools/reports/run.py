@@ -45,7 +45,7 @@ class RunReport:
         if not (self.report.device and self.profile.device_seconds):
             return None
         target = target_named(self.report.target)
-        found = devices_of(target) if target.devices else []
+        found = devices_of(target) if target.devices else ()
         return next((each for each in found if each.identity == self.report.device), None)
 
     @cached_property
