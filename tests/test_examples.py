@@ -147,6 +147,7 @@ SCOPES = {
     "pdl": for_pdl,
     "stablehlo-export": for_export,
     "README": for_readme,
+    "gpu": for_readme,
     "python": for_python,
     "certification": for_certification,
     "state": for_state,
