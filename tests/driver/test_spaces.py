@@ -76,9 +76,9 @@ def test_its_lowered_module_runs_on_reference_but_not_on_another_device(grid, tm
 def test_a_kernel_by_itself_takes_the_names_of_any_installed_back_end(grid):
     plain, x = kernel.trace(negate, "8xf32"), np.arange(8, dtype=np.float32)
     with pytest.raises(tegula.TegulaError, match=r"test_spaces.py:\d+.*did you mean 'threads'"):
-        plain.bind("i", "thread")
-    with pytest.raises(tegula.TegulaError, match="unknown binding 'thread'"):
-        kernel.read(str(plain.bind("i")).replace("threads", "thread"))
+        plain.bind("i", "threds")
+    with pytest.raises(tegula.TegulaError, match="unknown binding 'threds'"):
+        kernel.read(str(plain.bind("i")).replace("threads", "threds"))
     grid()
     with pytest.raises(tegula.TegulaError, match="memory space 'locl'; did you mean 'local'"):
         plain.stage("x", level="locl")
