@@ -69,7 +69,9 @@ def minilm() -> Iterator[Case]:
 def resnet50() -> Iterator[Case]:
     (case,) = cases_of("resnet50")
     yield Case("static", case.path, [case.inputs])
-    path = exports.cached("resnet50-any-size", partial(exports.export_classifier, RESNET, any_size=True))
+    path = exports.cached(
+        "resnet50-any-size", partial(exports.export_classifier, RESNET, any_size=True)
+    )
     crops = {"image": np.concatenate([image()[..., :70, :97], image()[..., -70:, -97:]])}
     yield Case("any size", path, [case.inputs, crops], {"typical": {"height": 224, "width": 224}})
 

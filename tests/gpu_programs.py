@@ -11,9 +11,9 @@ from tegula.support.tensors.elements import Element, convert
 
 INTEGERS = ["i1", "i4", "i8", "i16", "i32", "i64"]
 FLOATS = ["f32", "f64", "f16", "bf16", "f8E4M3FN"]
-INTEGER_OPS = ["addi", "subi", "muli", "divsi", "divui", "floordivsi", "remsi", "remui", "maxsi", "minsi", "maxui", "minui", "andi", "ori", "xori", "shli", "shrui", "shrsi"]
+INTEGER_OPS = ["addi", "subi", "muli", "divsi", "divui", "floordivsi", "remsi", "remui", "maxsi", "minsi", "maxui", "minui", "andi", "ori", "xori", "shli", "shrui", "shrsi"]  # fmt: skip
 INTEGER_PREDICATES = ["eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"]
-FLOAT_PREDICATES = ["false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord", "ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true"]
+FLOAT_PREDICATES = ["false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord", "ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true"]  # fmt: skip
 ON_GRID = 'attributes {tegula.device = "gpu", tile.mapped}'
 
 
@@ -101,7 +101,8 @@ def float_table(type):
     """Of the ops that are exact."""
     rows = [(f"%r = arith.{x}f %x, %y : {type}", type) for x in ["add", "sub", "mul", "div", "rem"]]
     rows += [
-        (f"%r = math.{x} %x : {type}", type) for x in ["absf", "sqrt", "floor", "ceil", "trunc", "roundeven"]
+        (f"%r = math.{x} %x : {type}", type)
+        for x in ["absf", "sqrt", "floor", "ceil", "trunc", "roundeven"]
     ]
     rows += [(f"%r = arith.negf %x : {type}", type), (f"%r = math.copysign %x, %y : {type}", type)]
     rows += [(f"%r = arith.cmpf {name}, %x, %y : {type}", "i1") for name in FLOAT_PREDICATES]

@@ -50,6 +50,8 @@ class Form:
         require(self.hardware, str, "a form's hardware must be the names of features")
         if not callable(self.lowering):
             require(self.lowering, str | None, "a form's lowering must be a function or text")
+        if self.lowering == "":
+            raise TegulaError("a form's lowering is empty; give None if it has none")
         if not (callable(self.rate) or (type(self.rate) in (int, float) and self.rate > 0)):
             raise TegulaError(f"a form's rate must be a positive number, but is {self.rate!r}")
         if not callable(self.fits):
