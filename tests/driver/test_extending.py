@@ -280,3 +280,9 @@ def test_an_exception_in_a_users_operator_shows_their_line(files):
     result = tegula_command("run", "g.mlir", "--check")
     assert (result.status, "Traceback" in result.err) == (1, False)
     assert "np.tanhh(x)" in result.err
+
+
+def test_a_users_dialect_may_be_called_gpu(files):
+    Path("mine.py").write_text(PLAIN_XDSL.replace('"toy', '"gpu'))
+    Path("mine.mlir").write_text('"gpu.ping"() : () -> ()')
+    assert "gpu.pong" in tegula_opt("mine.mlir", "--load", "mine.py", "-p", "rally").out
