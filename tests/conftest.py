@@ -37,6 +37,13 @@ settings.load_profile("seeded")
 Operation._repr_pretty_ = lambda op, printer, cycle: printer.text(str(op))
 
 
+def pytest_collection_finish():
+    """Collections would otherwise take a seventh of the time, mostly to go through the imports."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
 @pytest.fixture(autouse=True, scope="session")
 def private_cache(tmp_path_factory):
     os.environ["TEGULA_CACHE"] = str(tmp_path_factory.mktemp("cache"))

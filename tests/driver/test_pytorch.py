@@ -293,6 +293,6 @@ def test_options(torch, compiled):
     error = (compiled(model, precision="int8")(x) - model(x)).abs().max()
     assert 1e-4 < error < 0.05
     assert [report.precision for report in tegula.pytorch.reports()] == ["int8"]
-    for options, message in ({"thread": 1}, "did you mean 'threads'"), ({"target": "gpu"}, "gpu"):
+    for options, message in ({"thread": 1}, "did you mean 'threads'"), ({"target": "tpu"}, "tpu"):
         with pytest.raises(TegulaError, match=message):
             tegula.pytorch.backend(None, [], options=options)

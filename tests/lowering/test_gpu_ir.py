@@ -395,7 +395,10 @@ def test_operators_on_each_kind_of_element(name, element):
     tegula.apply(module, tegula.pipeline(GPU).stop(before=PIPELINE))
     expected = run(tegula.compile(module, target="reference"), *arrays)
     tegula.apply(module, PIPELINE)
-    printed = mlir_opt(to_text(ModuleOp([x.clone() for x in compiled_kernels(module)])))
+    kernels = ModuleOp([x.clone() for x in compiled_kernels(module)])
+    is_generic = "tile.instruction" in names_in(kernels)  # Upstream has no such op.
+    options = ["--allow-unregistered-dialect"] if is_generic else []
+    printed = mlir_opt(to_text(kernels, generic=is_generic), *options)
     assert "gpu.launch" in names_in(parse(printed))
     actual = run(tegula.compile(module, target="reference"), *arrays)
     for ours, theirs in zip(actual, expected, strict=True):
