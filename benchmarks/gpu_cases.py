@@ -26,6 +26,11 @@ class Case:
     """Ours. PyTorch keeps the module's own type."""
     with_graphs: bool = False
 
+    @property
+    def has_codes(self) -> bool:
+        """Whether our weights are integers, so that PyTorch's result is not the one to expect."""
+        return self.precision in ("int8", "int4")
+
     def made(self) -> tuple[torch.nn.Module, Tensors]:
         torch.manual_seed(0)
         module, inputs = self.make()
@@ -142,7 +147,9 @@ _STREAMED = 8192, 16384  # Even in int4 this is more than the L2 of any GPU up t
 
 CASES = {
     **{"gemm-{}x{}x{}".format(*sizes): Case(partial(linear, *sizes)) for sizes in _GEMMS},
-    "gemm-bf16-4096x4096x4096": Case(partial(linear, 4096, 4096, 4096, torch.bfloat16)),
+    "gemm-bf16-4096x4096x4096": Case(
+        partial(linear, 4096, 4096, 4096, torch.bfloat16), precision="bf16"
+    ),
     "gemv-f32": Case(partial(linear, 1, *_STREAMED)),
     "gemv-f32-8-rows": Case(partial(linear, 8, *_STREAMED)),
     "gemv-bf16": Case(partial(linear, 1, *_STREAMED, torch.bfloat16)),

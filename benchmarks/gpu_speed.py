@@ -90,8 +90,8 @@ def compile_to(folder: Path, name: str, target: str) -> None:
         program, options = DecoderStep(module).exported(), {"state": {"present_*": "past_*"}}
     else:
         program, options = torch.export.export(module, inputs), {}
-    if case.precision != "keep":
-        options["precision"] = tegula.Precision(case.precision, activations="float")
+    narrow = case.has_codes and tegula.Precision(case.precision, activations="float")
+    options["precision"] = narrow or case.precision
     model = tegula.compile(program, target=target, threads=1, **options)
     if target == "gpu":
         model.save(folder / f"{name}.tgm")
@@ -184,7 +184,7 @@ def measure(name: str, made: tuple[torch.nn.Module, Tensors], folder: Path, opti
     model = on_the_gpu(at_tier_3(tegula.load(folder / f"{name}.tgm", check_weights=False)))
     ours, module = Ours(model, case, inputs), module.to(options.peer)
     peers = [eager(module, case, inputs, options.peer)]
-    expected = peers[0]() if case.precision == "keep" else np.load(folder / f"{name}.npy")
+    expected = np.load(folder / f"{name}.npy") if case.has_codes else peers[0]()
     if case.with_graphs and options.peer == "cuda":
         peers.append(in_cuda_graph(module, inputs))
     error = float(np.max([relative_error(x(), expected) for x in (ours, *peers[1:])]))
@@ -226,7 +226,7 @@ def main() -> int:
     names = [x for x in CASES if {x, x.partition("-")[0]} & set(options.names)]
     # The slowest to compile are the last cases, and start first.
     jobs = [(name, "gpu") for name in reversed(names)]
-    jobs[0:0] = [(name, "cpu") for name in reversed(names) if CASES[name].precision != "keep"]
+    jobs[0:0] = [(name, "cpu") for name in reversed(names) if CASES[name].has_codes]
 
     outcomes, workers = dict[str, Outcome](), min(os.cpu_count() or 1, len(jobs))
     with tempfile.TemporaryDirectory() as folder:

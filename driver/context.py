@@ -27,7 +27,7 @@ OWN_DIALECTS: dict[str, Callable[[], Dialect]] = {
     "sdy": functools.partial(imported, "..dialects.stablehlo", "Shardy", __package__),
 }
 
-# Tegula cannot do without these. Any other dialect, `gpu` too, gives way to a user's of the same name.
+# Tegula cannot do without these. Any other dialect, `gpu` too, gives way to a user's.
 _RESERVED = frozenset(["ccuo", "tile", "task", "aie", "aiex", *DIALECT_NAMES]) - {"gpu"}
 
 

@@ -13,6 +13,7 @@ from tegula.backends.gpu.gemm_tiling import GemmTiling, obstacle
 from tegula.dialects.ccuo.operators.grouped import IndexedMatmul
 from tegula.dialects.ccuo.operators.linear import Matmul
 from tegula.dialects.ccuo.ops import OperatorOp
+from tegula.dialects.program.module import allow_flushing
 from tegula.dialects.task.ops import TIER, kernels
 from tegula.dialects.tile.memory import BufferOp
 from tegula.passes.graph.grouping import fusion_of
@@ -65,6 +66,7 @@ class Product:
             return self._turned("c", (c + 2).op("maximum", c * 2) if self.fused else c)
 
         module = graph_module(write, *self.specs)
+        allow_flushing(module)  # So that floats get tensor cores.
         ops = ops_in(module, OperatorOp)
         (product,) = (op for op in ops if op.CONTRACT in (Matmul, IndexedMatmul))
         if self.parameters:

@@ -30,7 +30,7 @@ from ...support.ir.ir_types import element_of, spec_of
 from ...support.ir.labels import label_of
 from ...support.ir.records import get_record
 from ...support.ir.rewriting import ops_in
-from ...support.ir.watching import remark
+from ...support.ir.watching import explain, remark
 from ...support.tensors.elements import I8, U8, Element
 from .gemm import in_versions, problem_of
 from .gemm_steps import A, B, GemmSteps
@@ -44,11 +44,18 @@ _STEP = "mma.k.step"
 _SUBGROUPS = "mma.i.subgroup", "mma.j.subgroup"
 
 
-def schedule_tensor_gemm(kernel: Kernel, gpu: Gpu) -> Kernel | None:
-    """Only for factors that the kernel itself widens from a type that the instructions take."""
+def schedule_tensor_gemm(kernel: Kernel, gpu: Gpu, *, may_flush: bool) -> Kernel | None:
+    """Only for factors that the kernel itself widens from a type that the instructions take.
+
+    Floats need `may_flush`: tensor cores truncate, and lose more bits of subnormal factors than the
+    contract allows.
+    """
     nest = matmul_nest(kernel.function)
     mma = nest and _types_of(nest)
     if not (nest and mma and PRODUCTS[mma].form_on(gpu)):
+        return None
+    if _accumulator(nest.update).is_float and not may_flush:
+        explain(nest.update, "tensor cores truncate floats, so they need precision=bf16")
         return None
     asked = get_record(kernel.function, PARAMETERS, GemmTiling) or GemmTiling()
     if not (tiling := derived(asked, problem_of(nest), mma, gpu)):

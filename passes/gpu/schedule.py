@@ -7,7 +7,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.passes import ModulePass
 
-from ...dialects.program.module import target_gpu
+from ...dialects.program.module import MAY_FLUSH, target_gpu
 from ...dialects.tile.levels import PROVED
 from ...support.devices.gpu import GPU, Gpu
 from ...support.ir.records import get_record
@@ -22,9 +22,12 @@ from .phases import gpu_kernels
 _log = logging.getLogger("tegula")
 
 
-def scheduled_for_gpu(kernel: Kernel, gpu: Gpu, *, reassociate: bool) -> tuple[Kernel, int]:
+def scheduled_for_gpu(
+    kernel: Kernel, gpu: Gpu, *, reassociate: bool, may_flush: bool = True
+) -> tuple[Kernel, int]:
     """The kernel with its schedule, and that one's tier. The generic one takes what is left."""
-    own = target_named(GPU).schedules().apply(kernel, gpu) if reassociate else None
+    schedule = target_named(GPU).schedules().apply
+    own = schedule(kernel, gpu, may_flush=may_flush) if reassociate else None
     generic = GpuGeneric.on(gpu, reassociate=reassociate)
     return (own or kernel).apply(generic), 3 if own else 2
 
@@ -46,10 +49,11 @@ class GpuSchedule(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         placed, gpu = gpu_kernels(op), target_gpu(op)
         unscheduled = [kernel for kernel in unscheduled_kernels(op) if kernel in placed]
+        may_flush = MAY_FLUSH in op.attributes
         for function in each_rewrite("schedule", unscheduled):
             # The contracts allow a sum in any order.
             result, tier = cached_schedule(
-                ctx, scheduled_for_gpu, Kernel(function), gpu, reassociate=True
+                ctx, scheduled_for_gpu, Kernel(function), gpu, reassociate=True, may_flush=may_flush
             )
             result.function.attributes[PROVED] = UnitAttr()
             install(result, function, tier)

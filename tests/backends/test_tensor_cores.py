@@ -11,6 +11,7 @@ from tegula import TegulaError, kernel
 from tegula.backends.gpu.instructions import LOADS, PRODUCTS
 from tegula.dialects.ccuo.operators.convolution import Conv
 from tegula.dialects.ccuo.operators.linear import Matmul
+from tegula.dialects.program.module import MAY_FLUSH
 from tegula.dialects.tile.instructions.op import InstructionOp
 from tegula.dialects.tile.interpreter import interpret
 from tegula.support.ir.rewriting import ops_in
@@ -140,6 +141,12 @@ def test_a_convolution_gets_them_with_a_lower_precision():
 def test_other_types_devices_and_slabs_get_no_tensor_cores(element, device, k, depth):
     product = Product(16, k, 16, element=element, parameters=tiling(16, 16, depth, 2, 4, 1))
     assert 'instruction "' not in str(stopped_before(product.module(), "map-threads", device))
+
+
+@pytest.mark.parametrize("element", ["bf16", "f16", "i8"])
+def test_floats_get_them_only_if_they_may_lose_subnormal_numbers(element):
+    (module := Product(16, 32, 16, element=element).module()).attributes.pop(MAY_FLUSH)
+    assert ('instruction "' in str(stopped_before(module, "map-threads"))) == (element == "i8")
 
 
 def test_a_subgroup_issues_a_users_instruction_together():

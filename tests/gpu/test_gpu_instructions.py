@@ -30,6 +30,7 @@ from tegula.backends.gpu.opencl import chosen_device
 from tegula.backends.gpu.probes import require_passing
 from tegula.dialects.ccuo.operators.linear import Matmul
 from tegula.dialects.ccuo.tolerance import is_biased, worst_mismatch
+from tegula.dialects.program.module import MAY_FLUSH
 from tegula.dialects.tile.instructions.meaning import WindowLayout
 from tegula.dialects.tile.instructions.selection import Use
 from tegula.lowering.to_opencl.probes import probes_for
@@ -175,14 +176,18 @@ _VALUES = {
 @pytest.mark.parametrize("element", [BF16, F16], ids=str)
 @pytest.mark.parametrize("k", [3, 16, 40, 1024, 32768])
 def test_their_sums_keep_to_the_contract(element, k, with_tensor_cores):
-    """Tensor cores truncate, so errors lean towards 0 where all terms have one sign."""
+    """Tensor cores truncate and lose bits of subnormal factors, so by default floats get none."""
     rng, shapes, matmul = np.random.default_rng(0), ((256, k), (k, 256)), Matmul()
     product = Product(256, k, 256, element=element.name, parameters={"parts": 1})
-    model = tegula.compile(product.module(), target="gpu")
+    (module := product.module()).attributes.pop(MAY_FLUSH)
+    default, model = (tegula.compile(x, target="gpu") for x in (module, product.module()))
     assert bool(instructions_of(model)) == (k >= 16)
     for kinds in [(x, x) for x in _VALUES if x != "subnormal"] + [("subnormal", "wide")]:
         drawn = (_VALUES[x](rng, shape, element) for x, shape in zip(kinds, shapes, strict=True))
         operands = [convert(values, element) for values in drawn]
+        assert matmul.violation(operands, run(default, *operands)) is None, kinds
+        if "subnormal" in kinds:  # Which `may_flush` exempts.
+            continue
         (result,), (expected,) = run(model, *operands), matmul.evaluate(operands)
         bound = matmul.error_bound(operands, expected)
         assert worst_mismatch(result, expected, bound) is None, kinds
