@@ -23,8 +23,8 @@ func.func @k() {
 // -----
 
 func.func @k() {
-  // expected-error @+1 {{unknown memory space 'local'}}
-  %near = tile.buffer in "local" : memref<8xi8>
+  // expected-error @+1 {{unknown memory space 'shared'}}
+  %near = tile.buffer in "shared" : memref<8xi8>
   return
 }
 
