@@ -29,6 +29,7 @@ def mutate(monkeypatch, module_name, old, new):
         for text in (source, edited)
     )
     changed = {name for name, code in after.items() if code != before.get(name)}
+    gc.unfreeze()  # Or else the collector would not know of what was imported.
     functions = [
         each
         for each in gc.get_referrers(vars(module))
