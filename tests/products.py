@@ -112,7 +112,7 @@ def products(draw, kind):
         columns=draw(st.sampled_from([32, 9, 40, 67] + [1, 3] * (kind != "matrix first"))),
         groups=draw(st.sampled_from([4, 1, 3, 18])),
         size=draw(st.sampled_from([4, 1, 5, 8] + [24] * (kind != "blockwise"))),
-        element=draw(st.sampled_from([F32, F16, BF16] + [I8] * (not is_packed))),
+        element=draw(st.sampled_from([F32, F16, BF16] if is_packed else [F32, F16, BF16, I8])),
         bits=draw(st.sampled_from([4, 8] + [2] * (kind == "weight only"))),
         typical=typical,
         tiling=draw(st.none() | tilings) if is_packed or typical != 128 else None,
