@@ -113,7 +113,10 @@ class DmaBdOp(Deferring):
         if not isinstance(self.buffer.owner, BufferOp) and not isinstance(parent, Command):
             raise TegulaError("needs an 'aie.buffer' as its buffer")
         if isinstance(value := self.attributes.get("pad_value"), IntegerAttr) and value.value.data:
-            raise TegulaError("has a 'pad_value', but only padding with zeros is modelled")
+            raise TegulaError(
+                "has a 'pad_value', but the hardware has one for each channel, not for each BD",
+                notes=["give it to the channel's 'aie.dma' or 'aie.dma_start'"],
+            )
 
     def print(self, printer: Printer) -> None:
         with printer.in_parens():

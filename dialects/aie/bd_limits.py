@@ -75,6 +75,14 @@ def check_access(
         raise TegulaError(f"reaches elements {start} to {end - 1} of a buffer of {spec.count}")
 
 
+def check_pad_value(channel: ChannelId, npu: Npu) -> None:
+    """Refuse a channel that cannot pad with anything but zeros."""
+    if channel.direction != Direction.MM2S or not npu.limits(channel.tile).max_padding:
+        raise TegulaError("has a pad value, but only a MemTile pads, and only when it sends")
+    if not npu.pad_value_bits:
+        raise TegulaError(f"has a pad value, but {npu.name} pads only with zeros")
+
+
 def check_bd(bd: DmaBdOp, channel: ChannelId, npu: Npu) -> None:
     size, stride, _ = bd.iteration_fields
     check_access(bd.buffer, bd.offset.value.data, Dim(size, stride), bd.pattern, channel.tile, npu)

@@ -8,7 +8,7 @@ from xdsl.ir import Block, Operation
 from ...support.ir.locations import error_at
 from .array import EndOp, TileProgram
 from .bd import DmaBdOp
-from .dma import DmaOp, DmaStartOp, NextBdOp
+from .dma import DmaOp, DmaStartOp, NextBdOp, Start
 from .flows import ChannelId
 from .resources import BufferOp, LockOp, UseLockOp
 from .tasks import Configure
@@ -32,6 +32,8 @@ class BdChain:
     links: list[ChainLink]
     loops_to: int | None
     runs: int
+    pad_value: int = 0
+    """The unsigned 32-bit word with which its BDs pad."""
 
 
 def chains_of(program: TileProgram) -> list[BdChain]:
@@ -40,15 +42,22 @@ def chains_of(program: TileProgram) -> list[BdChain]:
     for op in program.body.blocks[0].ops:
         if isinstance(op, DmaOp):
             links = [_link(region.block.ops, op) for region in op.bodies]
-            chains.append(BdChain(op, op.channel_on(program.position), links, op.loops_to, op.runs))
+            chains.append(_started(op, program, links, op.loops_to))
     starts, op = list[DmaStartOp](), program.body.blocks[0].last_op
     while isinstance(op, DmaStartOp):
         if op in starts:
             raise error_at(op, "'aie.dma_start' is reached again, so it would be queued for ever")
         starts.append(op)
-        chains.append(BdChain(op, op.channel_on(program.position), *_follow(op.first), op.runs))
+        chains.append(_started(op, program, *_follow(op.first)))
         op = op.following.last_op
     return chains
+
+
+def _started(
+    start: Start, program: TileProgram, links: list[ChainLink], loops_to: int | None
+) -> BdChain:
+    channel = start.channel_on(program.position)
+    return BdChain(start, channel, links, loops_to, start.runs, start.pad_word)
 
 
 def chain_of_task(task: Configure, channel: ChannelId) -> BdChain:

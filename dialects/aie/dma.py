@@ -99,10 +99,14 @@ class ShimAllocationOp(IRDLOperation):
 
 
 class Start(IRDLOperation):
-    """Queues a chain on a channel, to run `repeat_count` + 1 times."""
+    """Queues a chain on a channel, to run `repeat_count` + 1 times.
+
+    `pad_value` is the 32-bit word that the channel sends wherever one of its BDs has padding.
+    """
 
     direction = prop_def(DirectionAttr)
     number = prop_def(IntegerAttr[I32])
+    pad_value = opt_attr_def(IntegerAttr[I32])
     valid = result_def(i1)
 
     @property
@@ -110,6 +114,11 @@ class Start(IRDLOperation):
         """How many times the chain runs."""
         repeats = self.get_attr_or_prop("repeat_count")
         return 1 + (repeats.value.data if isinstance(repeats, IntegerAttr) else 0)
+
+    @property
+    def pad_word(self) -> int:
+        """`pad_value` as an unsigned number, which is 0 if there is none."""
+        return 0 if self.pad_value is None else self.pad_value.value.data % 2**32
 
     def channel_on(self, tile: Position) -> ChannelId:
         """:meta private:"""

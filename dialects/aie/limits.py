@@ -25,7 +25,7 @@ from .array import (
 )
 from .attributes import SubviewType
 from .bd import DmaBdOp
-from .bd_limits import check_access, check_bd, suggesting, within
+from .bd_limits import check_access, check_bd, check_pad_value, suggesting, within
 from .chains import BdChain, chain_of_task, chains_of
 from .dma import ShimAllocationOp
 from .fifo import FifoOp, LinkOp
@@ -168,6 +168,8 @@ class _Checker:
 
     def _static_chain(self, chain: BdChain) -> None:
         channel = self._channel(chain.channel)
+        if chain.pad_value:
+            check_pad_value(channel, self._npu)
         self._queued[channel] += 1
         if self._queued[channel] > self._npu.queue_depth + 1:
             queue = f"runs one task and queues {self._npu.queue_depth}"

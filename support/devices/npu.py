@@ -138,6 +138,8 @@ class Npu:
     queue_depth: int
     max_repeat: int
     max_iteration: int
+    pad_value_bits: int
+    """Of the word with which a MemTile's channel pads. With none, it pads with zeros."""
     streams_up: int
     streams_down: int
     streams_across: int
