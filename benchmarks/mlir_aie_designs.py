@@ -1,22 +1,25 @@
 """Simulates the designs of an mlir-aie checkout that run on hardware, and checks their results.
 
-    python benchmarks/mlir_aie_designs.py CHECKOUT [npu1|npu2]
+    python benchmarks/mlir_aie_designs.py CHECKOUT [NAME ...]
 
-The designs are test/npu-xrt/**/*.mlir, unchanged but for the device's placeholder. The inputs and
-the expected outputs here are those of their host programs in fifield/mlir-aie at 9796296.
+The designs are test/npu-xrt/**/*.mlir, unchanged but for the device's placeholder, for which each
+runs on every device that its lit files name. NAME chooses some, and may have wildcards. Hosts that
+also check the hardware's trace are followed as far as the data go.
 """
 
+import fnmatch
+import re
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from measuring import print_table
+from mlir_aie_hosts import HOSTS, HostRun
 
 import tegula
 
-
-def counting(count, first=1, dtype=np.int32):
-    return np.arange(first, first + count).astype(dtype)
+PLACEHOLDER = "NPUDEVICE"
 
 
 def add_one(source, destination, count):
@@ -43,101 +46,85 @@ KERNELS = {
 }
 
 
-def adding(amount, count=64, first=1):
-    return [counting(count, first)], counting(count, first) + amount
+class Outcome(NamedTuple):
+    verdict: str
+    reason: str = ""
+    warnings: tuple[tuple[str, str], ...] = ()
+    """The kind and the text of each."""
 
 
-def padded(data, shape, pads, amount, room):
-    inputs = [np.pad(data, (0, room - data.size))]
-    return inputs, np.pad(data.reshape(shape), pads) + amount
+def variants(path: Path) -> dict[str, str]:
+    """The design's text for each device that it is tested on."""
+    text = path.read_text()
+    if PLACEHOLDER not in text:
+        return dict.fromkeys(re.findall(r"aie\.device\((\w+)\)", text)[:1], text)
+    commands = "".join(lit.read_text() for lit in path.parent.glob("*.lit"))
+    devices = sorted(set(re.findall(rf"{PLACEHOLDER}/(\w+)/", commands)))
+    return {device: text.replace(PLACEHOLDER, device) for device in devices}
 
 
-def halves(first, second):
-    return [np.ones(8192, np.int8)], np.repeat([1 + first, 1 + second], 4096)
+def mismatch(output: np.ndarray, expected) -> str | None:
+    if callable(expected):
+        return None if expected(output) else f"is {output}"
+    expected = expected.ravel()
+    if not (wrong := np.flatnonzero(output[: expected.size] != expected)).size:
+        return None
+    first = f"element {wrong[0]} is {output[wrong[0]]}, not {expected[wrong[0]]}"
+    return f"has {wrong.size} of {expected.size} wrong: {first}"
 
 
-X, A, B = counting(4096), counting(2560), counting(2560, 10_001)
-IMAGE = np.random.default_rng(0).integers(0, 255, 8192, np.uint8)
-SUMS = [10, *(counting(96) + counting(96, 2)).reshape(8, 12).sum(1)]
-
-# By folder: the inputs and the output, or those for each device of the file.
-HOSTS = {
-    "add_12_i8_using_2d_dma_op_with_padding": padded(
-        np.ones(61 * 56, np.int8), (61, 56), [(2, 1), (4, 4)], 12, 61 * 56
-    ),
-    "add_21_i8_using_dma_op_with_padding": padded(
-        counting(32, 1, np.int8), (4, 8), [(0, 0), (4, 4)], 21, 64
-    ),
-    "add_378_i32_using_dma_op_with_padding": padded(
-        counting(52), (4, 13), [(0, 0), (2, 1)], 378, 64
-    ),
-    "add_256_using_dma_op_no_double_buffering": adding(256, first=0),
-    "add_314_using_dma_op": adding(314),
-    **dict.fromkeys(["add_one_cpp_aiecc", "add_one_cpp_aiecc_xchesscc"], adding(1)),
-    **dict.fromkeys(["add_one_func_link_with_chess", "add_one_func_link_with_peano"], adding(1)),
-    **dict.fromkeys(["add_one_objFifo", "add_one_objFifo_elf"], adding(41)),
-    **dict.fromkeys(
-        ["add_one_scale_func_link_with_chess", "add_one_scale_func_link_with_peano"],
-        ([counting(64)], 2 * counting(64, 2)),
-    ),
-    "add_one_two": {"design1": adding(1), "design2": adding(2, first=2)},
-    "add_one_two_runlist": {"aie_add_1": adding(1), "aie_add_2": adding(2, first=2)},
-    "add_one_two_txn": {"add_one": adding(1), "add_two": adding(102, first=2)},
-    "add_one_using_dma": adding(1),
-    "core_dmas/dma_configure_task_lock": adding(0, 1024),
-    "core_dmas/dma_configure_task_token": adding(0, 1024),
-    "dmabd_task_queue": ([counting(5, 0), counting(96), counting(96, 2)], np.array(SUMS)),
-    **dict.fromkeys(
-        ["memtile_dmas/dma_configure_task_lock", "memtile_dmas/dma_configure_task_token"],
-        ([X], X.reshape(4, -1)[[2, 0, 3, 1]]),
-    ),
-    "packet_flow": ([np.ones(4096, np.int8)], np.full(4096, 13)),
-    **dict.fromkeys(["packet_flow_fanin", "packet_flow_fanout"], halves(12, 7)),
-    "runtime_cumsum": ([np.repeat([1] + [0] * 7, 16)], np.repeat([1, 1, 2, 4, 8, 16, 32, 64], 16)),
-    "shim_dma_bd_reuse": ([A, B], np.stack([A.reshape(10, -1), B.reshape(10, -1)], 1)),
-    **dict.fromkeys(
-        ["static_L1_init", "vec_vec_add_memtile_init", "vec_vec_add_tile_init"],
-        ([counting(256), counting(256, 0)], counting(256) + counting(256, 0)),
-    ),
-    "two_col": (
-        [IMAGE.view(np.int32)],
-        np.where(IMAGE > 50, 255, 0).astype(np.uint8).view(np.int32),
-    ),
-    **dict.fromkeys(["vec_mul_event_trace", "vec_mul_trace_distribute_lateral"], ([X, [3]], 3 * X)),
-    "vector_scalar_using_dma": ([X], 3 * X),
-}
-
-
-def outcome(text: str, host) -> tuple[str, str]:
-    """The verdict, and the reason or the kinds of warnings."""
-    kinds: dict[str, None] = {}
-    for name, (inputs, expected) in (host if isinstance(host, dict) else {None: host}).items():
-        given = {f"arg{position}": array for position, array in enumerate(inputs)}
+def check(text: str, runs: list[HostRun]) -> Outcome:
+    warnings: list[tuple[str, str]] = []
+    for run in runs:
+        given = {key if isinstance(key, str) else f"arg{key}": x for key, x in run.inputs.items()}
         try:
-            result = tegula.simulate(text, given, KERNELS, design_name=name)
-        except tegula.DesignFault as fault:
-            return "FATAL", fault.message
+            result = tegula.simulate(
+                text, given, KERNELS, design_name=run.design, runs=run.dispatches
+            )
         except tegula.TegulaError as error:
-            return "refused", f"{error.place or ''} {error.message}".replace("<design>:", "at ")
-        if expected is None:
-            return "unchecked", "its host program is not known here"
-        if not np.array_equal([*result.outputs.values()][-1].ravel(), expected.ravel()):
-            return "WRONG", ""
-        kinds.update(dict.fromkeys(warning.kind for warning in result.warnings))
-    return "right", ", ".join(kinds)
+            verdict = "FATAL" if isinstance(error, tegula.DesignFault) else "refused"
+            return Outcome(verdict, f"{error.place or ''} {error.message}".strip())
+        warnings += ((warning.kind, str(warning)) for warning in result.warnings)
+        after = given | result.outputs
+        for name, expected in ((f"arg{at}", x) for at, x in run.expected.items()):
+            problem = mismatch(np.ravel(after[name]), expected) if name in after else "is unwritten"
+            if problem:
+                return Outcome("WRONG", f"{name} {problem}", tuple(warnings))
+    return Outcome("right", warnings=tuple(warnings))
 
 
-def main(checkout: str, device: str = "npu2") -> int:
+def check_on_all(texts: dict[str, str], runs: list[HostRun] | None) -> Outcome:
+    """The first outcome that is not right, or else one with all the warnings."""
+    if not texts or runs is None:
+        return Outcome("unchecked", "its host program or its device is not known here")
+    outcomes = {device: check(text, runs) for device, text in texts.items()}
+    for device, outcome in outcomes.items():
+        if outcome.verdict != "right":
+            return outcome._replace(reason=f"on {device}: {outcome.reason}")
+    warnings = tuple(dict.fromkeys(x for outcome in outcomes.values() for x in outcome.warnings))
+    return Outcome("right", ", ".join(dict(warnings)), warnings)
+
+
+def main(checkout: str, *patterns: str) -> int:
     root, rows = Path(checkout) / "test" / "npu-xrt", []
     for path in sorted(root.rglob("*.mlir")):
         folder = path.parent.relative_to(root).as_posix()
-        text = path.read_text().replace("NPUDEVICE", device)
         name = folder if path.name == "aie.mlir" else f"{folder}/{path.name}"
-        rows.append([name, *outcome(text, HOSTS.get(folder, ([], None)))])
-    print_table(["design", "result", "reason, or warnings"], rows)
-    verdicts = [verdict for _, verdict, _ in rows]
+        if patterns and not any(fnmatch.fnmatch(name, pattern) for pattern in patterns):
+            continue
+        runs = next((runs for key, runs in HOSTS.items() if re.fullmatch(key, folder)), None)
+        texts = variants(path)
+        outcome = check_on_all(texts, runs)
+        for _, warning in outcome.warnings:
+            print(warning.replace("<design>", path.relative_to(root).as_posix()))
+        reason = outcome.reason.replace("<design>:", "at ")
+        rows.append([name, ", ".join(texts), outcome.verdict, reason])
+    if not rows:
+        sys.exit(f"{root} has no such design")
+    print_table(["design", "devices", "result", "reason, or warnings"], rows)
+    verdicts = [verdict for _, _, verdict, _ in rows]
     print(", ".join(f"{verdicts.count(each)} {each}" for each in dict.fromkeys(verdicts)))
-    return not rows or "WRONG" in verdicts or "FATAL" in verdicts
+    return "WRONG" in verdicts or "FATAL" in verdicts
 
 
 if __name__ == "__main__":
