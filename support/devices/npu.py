@@ -14,6 +14,7 @@ from ..tensors.elements import Element
 
 NPUS = ("npu1", "npu2")
 WORD_BYTES = 4  # DMAs address memory, and streams carry data, in 32-bit words.
+_BD_WORDS = 8
 _LARGEST = {"columns": 32, "compute_rows": 8, "shape": 32, "memory_bytes": 1 << 26, "bds": 1024}
 
 TileKind: TypeAlias = Literal["shim", "memory", "compute"]
@@ -105,6 +106,9 @@ class NpuTiming:
     push_seconds: float
     token_seconds: float
     word_write_seconds: float
+    """Of a `write32`, which is also how a parameter or a lock is set."""
+    mask_write_seconds: float
+    """Of a `maskwrite32`, which reads the register first."""
     watchdog_seconds: float
     vector_bits: int
     loop_cycles: int
@@ -117,6 +121,11 @@ class NpuTiming:
     def transfer_seconds(self) -> float:
         """Of the commands for one transfer: to write its BD, push it and await it."""
         return self.bd_write_seconds + self.push_seconds + self.token_seconds
+
+    def block_write_seconds(self, words: int) -> float:
+        """Of a `blockwrite`: on the line through the times of one word and of a BD's eight."""
+        each = max(self.bd_write_seconds - self.word_write_seconds, 0) / (_BD_WORDS - 1)
+        return max(self.bd_write_seconds + (words - _BD_WORDS) * each, 0)
 
 
 @dataclass(frozen=True)
