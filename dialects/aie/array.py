@@ -13,6 +13,7 @@ from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
     operand_def,
+    opt_attr_def,
     opt_prop_def,
     prop_def,
     region_def,
@@ -30,13 +31,13 @@ from xdsl.traits import (
     OptionalSymbolOpInterface,
     SymbolTable,
 )
-from xdsl.utils.hints import isa
 
 from ...support.devices.npu import Npu, Position, TileKind, npu_named
 from ...support.errors import TegulaError, unknown
 from ...support.ir.locations import blaming
 from ...support.ir.records import get_text
 from ..program.module import NPU_CHANGES
+from .attributes import PacketAttr
 from .numbers import int32
 
 
@@ -96,15 +97,39 @@ class DeviceOp(IRDLOperation):
         return op
 
 
+BANK_AWARE, SEQUENTIAL = "bank-aware", "basic-sequential"
+
+
+class AnyTile(IRDLOperation):
+    """The base of the tiles, placed or not."""
+
+    allocation_scheme = opt_attr_def(StringAttr)
+    """How its buffers get addresses: `bank-aware`, `basic-sequential`, or by default either."""
+    controller_id = opt_attr_def(PacketAttr)
+    """The header of its tokens' packets. Tokens arrive whatever it is."""
+    result = result_def(IndexType)
+    traits = traits_def(HasParent(DeviceOp))
+
+    @property
+    def scheme(self) -> str | None:
+        """:meta private:"""
+        return None if self.allocation_scheme is None else self.allocation_scheme.data
+
+    def verify_(self) -> None:
+        if self.scheme not in (None, BANK_AWARE, SEQUENTIAL):
+            known = f"but there are only '{BANK_AWARE}' and '{SEQUENTIAL}'"
+            raise TegulaError(f"has the allocation scheme '{self.scheme}', {known}")
+        if self.scheme and tile_kind(self.result) == "shim":
+            raise TegulaError("has an allocation scheme, but a ShimTile has no memory")
+
+
 @irdl_op_definition
-class TileOp(IRDLOperation):
+class TileOp(AnyTile):
     """The tile at a column and a row. Row 0 has the ShimTiles and row 1 the MemTiles."""
 
     name = "aie.tile"
     col = prop_def(IntegerAttr[I32])
     row = prop_def(IntegerAttr[I32])
-    result = result_def(IndexType)
-    traits = traits_def(HasParent(DeviceOp))
     assembly_format = "`(` $col `,` $row `)` attr-dict"
 
     def __init__(self, position: Position) -> None:
@@ -121,15 +146,13 @@ _LOGICAL_KINDS: dict[str, TileKind] = {
 
 
 @irdl_op_definition
-class LogicalTileOp(IRDLOperation):
+class LogicalTileOp(AnyTile):
     """A tile of some kind, with `?` for each coordinate that `place-tiles` is to choose."""
 
     name = "aie.logical_tile"
     tile_type = prop_def(StringAttr)
     col = opt_prop_def(IntegerAttr[I32])
     row = opt_prop_def(IntegerAttr[I32])
-    result = result_def(IndexType)
-    traits = traits_def(HasParent(DeviceOp))
 
     def __init__(self, kind: TileKind, column: int | None = None, row: int | None = None) -> None:
         names = {own: name for name, own in _LOGICAL_KINDS.items()}
@@ -150,6 +173,7 @@ class LogicalTileOp(IRDLOperation):
     def verify_(self) -> None:
         if self.tile_type.data not in _LOGICAL_KINDS:
             raise TegulaError(f"must be one of {', '.join(_LOGICAL_KINDS)}")
+        AnyTile.verify_(self)
 
     def print(self, printer: Printer) -> None:
         column, row = ("?" if wish is None else wish for wish in self.wishes)
@@ -224,13 +248,13 @@ class CoreOp(TileProgram):
     """The program of a CompTile's core."""
 
     name = "aie.core"
+    stack_size = opt_attr_def(IntegerAttr[I32])
     assembly_format = _PROGRAM_FORMAT
 
     @property
     def stack_bytes(self) -> int | None:
         """Its `stack_size`, or None if it has the device's default."""
-        size = self.attributes.get("stack_size")
-        return size.value.data if isa(size, IntegerAttr) else None
+        return None if self.stack_size is None else self.stack_size.value.data
 
 
 @irdl_op_definition

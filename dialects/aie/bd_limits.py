@@ -16,6 +16,7 @@ from .bd import DmaBdOp
 from .flows import ChannelId
 
 _TASKS_SHOWN = 4
+_SHORTEST_BURST = 64  # bytes
 
 
 def within(what: str, value: int, low: int, high: int, owner: str) -> None:
@@ -73,6 +74,16 @@ def check_access(
     end = start + addressing.reach((outer, *pattern))
     if start < 0 or end > spec.count:
         raise TegulaError(f"reaches elements {start} to {end - 1} of a buffer of {spec.count}")
+
+
+def check_burst_length(length: int, tile: Position, npu: Npu) -> None:
+    """In bytes. 0 stands for the longest."""
+    if length and tile.kind != "shim":
+        raise TegulaError("has a burst length, which only a ShimTile's BDs have")
+    known = [n for power in range(8) if (n := _SHORTEST_BURST << power) <= npu.max_burst_bytes]
+    if length not in (0, *known):
+        listed = ", ".join(map(str, known))
+        raise TegulaError(f"has a burst length of {length}, but {npu.name} has only {listed}")
 
 
 def check_pad_value(channel: ChannelId, npu: Npu) -> None:

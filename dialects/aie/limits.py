@@ -12,6 +12,7 @@ from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import naming
 from ...support.ir.rewriting import ancestors
 from . import addressing
+from .allocation import buffer_addresses, lock_ids, static_bd_ids
 from .array import (
     CoreOp,
     DeviceOp,
@@ -31,13 +32,12 @@ from .dma import ShimAllocationOp
 from .fifo import FifoOp, LinkOp
 from .fifo_uses import FifoUse
 from .flows import DMA, ChannelId, FlowOp, PacketPort
-from .resources import BufferOp, LockOp, Resource, UseLockOp, lock_of, stored_bytes
+from .resources import BufferOp, LockOp, Resource, UseLockOp, lock_of
 from .routing import routes_of
 from .sequence import MemcpyOp, RtpWriteOp, SetLockOp, TransferOp, WaitOp
 from .symbols import Symbols
 from .tasks import AwaitTaskOp, Configure, SyncOp
 
-_LISTED_BUFFERS = 16
 _NO_TOKEN = "the task needs {issue_token = true}"
 
 
@@ -49,7 +49,8 @@ def check_design(device: DeviceOp) -> None:
     for op in device.body.walk():
         with naming(op):
             checker.check(op)
-    checker.check_memories()
+    for allocate in (buffer_addresses, lock_ids, static_bd_ids):
+        allocate(device)
     routes_of(device)
 
 
@@ -65,8 +66,6 @@ class _Checker:
     def __init__(self, device: DeviceOp) -> None:
         self._npu = device.npu
         self._symbols = Symbols(device)
-        self._buffers = defaultdict[Position, list[BufferOp]](list)
-        self._stacks: dict[Position, int] = {}
         self._locks = Counter[Position]()
         self._bds = defaultdict[tuple[Position, int], set[DmaBdOp]](set)
         self._queued = Counter[ChannelId]()
@@ -76,8 +75,6 @@ class _Checker:
         match op:
             case TileOp():
                 self._take(f"{self._tile(position_of(op.result))}", "is declared twice")
-            case BufferOp():
-                self._buffers[op.position].append(op)
             case LockOp():
                 self._lock(op)
             case UseLockOp() | SetLockOp():
@@ -138,7 +135,6 @@ class _Checker:
             raise TegulaError(f"is lock {count} of {lock.position}, which has {limits.locks}")
         if lock.id is not None:
             within("the id", lock.id.value.data, 0, limits.locks - 1, f"a {limits.title}")
-            self._take(f"lock {lock.id.value.data} of {lock.position}", "is declared twice")
         self._lock_value(lock.initial)
 
     def _channel(self, channel: ChannelId) -> ChannelId:
@@ -159,7 +155,10 @@ class _Checker:
             return
         self._take(f"the core of {tile}", "already has a program")
         if isinstance(program, CoreOp) and program.stack_bytes is not None:
-            self._stacks[tile] = program.stack_bytes
+            limits = self._npu.limits(tile)
+            within(
+                "a stack of", program.stack_bytes, 0, limits.memory_bytes - 1, f"a {limits.title}"
+            )
         for user, resource in _resources_used_in(program):
             if not can_reach(tile, resource.position):
                 with naming(user):
@@ -239,21 +238,6 @@ class _Checker:
             if type not in (fifo.type.object, SubviewType(fifo.type.object)):
                 given = type.object if isinstance(type, SubviewType) else type
                 raise TegulaError(f"gives {given}, not {fifo.type.object}")
-
-    def check_memories(self) -> None:
-        for tile, buffers in self._buffers.items():
-            limits = self._npu.limits(tile)
-            sizes = {buffer: stored_bytes(buffer.result.type) for buffer in buffers}
-            stack = self._stacks.get(tile, limits.stack_bytes)
-            available = limits.memory_bytes - stack
-            if sum(sizes.values()) > available:
-                largest = sorted(buffers, key=lambda buffer: -sizes[buffer])[:_LISTED_BUFFERS]
-                needs = f"{sum(sizes.values())} bytes, but a {limits.title} has {available}"
-                notes = [f"{sizes[buffer]:>7} bytes: {buffer.title}" for buffer in largest]
-                if stack:
-                    notes.append(f"{stack:>7} bytes: the stack, which comes on top")
-                with naming(largest[0]):
-                    raise TegulaError(f"does not fit: {tile} needs {needs}", notes=notes)
 
 
 def _resources_used_in(core: TileProgram) -> Iterator[tuple[Operation, Resource]]:

@@ -5,6 +5,7 @@ from typing import Self
 
 from xdsl.dialects.builtin import (
     I32,
+    BoolAttr,
     DenseIntOrFPElementsAttr,
     IndexType,
     IntegerAttr,
@@ -70,11 +71,22 @@ class BufferOp(Resource):
 
     name = "aie.buffer"
     initial_value = opt_prop_def(Attribute)
+    address = opt_attr_def(IntegerAttr[I32])
+    """Where it must start, in bytes."""
+    mem_bank = opt_attr_def(IntegerAttr[I32])
+    """The bank that it should be in."""
+    aligned = opt_attr_def(BoolAttr)
+    """Whether it starts where a core can load a whole vector. By default it does if it fits so."""
     result = result_def(MemRefType)
 
     def __init__(self, tile: SSAValue, type: Attribute, initial: Attribute | None = None) -> None:
         properties = {"initial_value": initial}
         super().__init__(operands=[tile], result_types=[type], properties=properties)
+
+    @property
+    def bank(self) -> int | None:
+        """`mem_bank` as a number."""
+        return None if self.mem_bank is None else self.mem_bank.value.data
 
     def verify_(self) -> None:
         OnTile.verify_(self)

@@ -44,6 +44,9 @@ class TileLimits:
 
     title: str
     memory_bytes: int
+    memory_banks: int
+    alignment_bytes: int
+    """Of a buffer's address, for the widest load."""
     stack_bytes: int
     channels: int
     bds: int
@@ -147,6 +150,8 @@ class Npu:
     queue_depth: int
     max_repeat: int
     max_iteration: int
+    max_burst_bytes: int
+    """Of a ShimTile's accesses to DRAM. A BD may ask for any power of two from 64 to this."""
     pad_value_bits: int
     """Of the word with which a MemTile's channel pads. With none, it pads with zeros."""
     streams_up: int

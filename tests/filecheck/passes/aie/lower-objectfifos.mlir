@@ -94,6 +94,9 @@ aie.device(npu1) {
   %core = aie.tile(0, 2)
   // expected-error @+1 {{does not fit: tile (0, 2) needs 65536 bytes, but a CompTile has 64512}}
   aie.objectfifo @a(%mem, {%core}, 2 : i32) : !aie.objectfifo<memref<8192xi32>>
+  aie.core(%core) {
+    aie.end
+  }
 }
 
 // -----
