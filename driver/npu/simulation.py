@@ -61,12 +61,16 @@ def integer_arguments(sequence: SequenceOp) -> dict[str, int]:
 
 
 def design_of(
-    sequence: SequenceOp, inputs: Mapping[str, Any], file: Path | None, kernel_rate: float = 0
+    sequence: SequenceOp,
+    inputs: Mapping[str, Any],
+    file: Path | None,
+    kernel_rate: float = 0,
+    dispatch_us: float | None = None,
 ) -> Design:
     """Of `inputs` it takes the integers. `file` has changes to the device's description."""
     device, numbers = device_of(sequence), dict[int, int]()
-    if file or kernel_rate:
-        device.change(changes_from(device.device.data, file, kernel_rate, device.npu.changes))
+    earlier = device.npu.changes
+    device.change(changes_from(device.device.data, file, kernel_rate, dispatch_us, earlier))
     for name, position in integer_arguments(sequence).items():
         if name in inputs:
             if not re.fullmatch(r"-?\d{1,18}", str(inputs[name])):
@@ -110,6 +114,7 @@ def simulate(
     runs: int = 1,
     timing_only: bool = False,
     device: str | os.PathLike[str] | None = None,
+    dispatch_us: float | None = None,
 ) -> Simulation:
     """Run a design's runtime sequence on the simulator.
 
@@ -126,6 +131,7 @@ def simulate(
         runs: Dispatch so many times without loading the design again, and give the last result.
         timing_only: Skip the data and the checks. The cycles are the same; there are no outputs.
         device: A TOML file with changes to the description of the design's NPU.
+        dispatch_us: The microseconds that your machine takes to dispatch a sequence.
     """
     require(given := {} if inputs is None else inputs, Mapping, "inputs must map names to arrays")
     require(defines, Mapping | None, "defines must map names to values")
@@ -143,9 +149,8 @@ def simulate(
         stubs=stub_kernels,
     )
     arrays = {name: x for name, x in given.items() if name not in integer_arguments(chosen)}
-    result = design_of(chosen, given, Path(device) if device else None).run(
-        arrays, settings, runs=runs
-    )
+    loaded = design_of(chosen, given, Path(device) if device else None, dispatch_us=dispatch_us)
+    result = loaded.run(arrays, settings, runs=runs)
     if strict:
         require_no_hazards(result)
     return result

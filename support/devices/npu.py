@@ -15,6 +15,7 @@ from ..tensors.elements import Element
 NPUS = ("npu1", "npu2")
 WORD_BYTES = 4  # DMAs address memory, and streams carry data, in 32-bit words.
 _BD_WORDS = 8
+_MOST_DISPATCH_US = 1e6
 _LARGEST = {"columns": 32, "compute_rows": 8, "shape": 32, "memory_bytes": 1 << 26, "bds": 1024}
 
 TileKind: TypeAlias = Literal["shim", "memory", "compute"]
@@ -163,6 +164,8 @@ class Npu:
     host: Host
     measured: str
     """The kinds of a core's work whose cycles a measurement backs, with commas between them."""
+    errors: dict[str, float]
+    """The relative error to expect of each part of a run's time that measurements back."""
     changes: str = ""
     """How it differs from the device of its name."""
 
@@ -228,7 +231,7 @@ def _check(changes: dict[str, Any], base: dict[str, Any], path: str = "") -> Non
         if isinstance(old, dict) and isinstance(value, dict):
             _check(cast(Any, value), base[key], f"{path}{key}.")
         elif isinstance(old, str):
-            if value != old:
+            if value != old and not (key == "measured" and isinstance(value, str)):
                 raise TegulaError(f"'{path}{key}' cannot be changed from '{old}'")
         elif not _is_like(value, base[key], key):
             raise TegulaError(f"'{path}{key}' must be like {base[key]!r}, but is {value!r}")
@@ -270,25 +273,38 @@ def npu_named(name: str, changes: str = "") -> Npu:
         _check(theirs := tomllib.loads(changes), facts)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise TegulaError(f"this is not TOML: {error}") from None
-    facts = _merged(facts, theirs)
+    usual_dispatch, facts = facts["timing"]["dispatch_seconds"], _merged(facts, theirs)
     del facts["family"]
+    if facts["timing"]["dispatch_seconds"] != usual_dispatch:  # It is that of the user's machine.
+        facts["errors"]["dispatch"] = facts["errors"]["given_dispatch"]
+    del facts["errors"]["given_dispatch"]
     tiles = {kind: TileLimits(**limits) for kind, limits in facts.pop("tiles").items()}
     instructions = tuple(_instruction(*item) for item in facts.pop("instructions").items())
     facts |= {"timing": NpuTiming(**facts["timing"]), "host": Host(**facts["host"])}
     return Npu(name, tiles=tiles, instructions=instructions, changes=changes, **facts)
 
 
-def changes_from(name: str, file: Path | None, kernel_rate: float = 0, earlier: str = "") -> str:
-    """What a user's device file and kernel rate change, on top of `earlier`."""
+def changes_from(
+    name: str,
+    file: Path | None,
+    kernel_rate: float = 0,
+    dispatch_us: float | None = None,
+    earlier: str = "",
+) -> str:
+    """What a user's device file, kernel rate and dispatch cost change, on top of `earlier`."""
     text = decode(read_bytes(file), str(file)) if file else ""
     try:
         npu_named(name, text)
     except TegulaError as error:
         raise error.at(str(file) if file else None) from None
-    rate = {"timing": {"kernel_rate": kernel_rate}} if kernel_rate else {}
-    return changes_text(
-        functools.reduce(_merged, [tomllib.loads(earlier), tomllib.loads(text), rate])
-    )
+    timing = {"kernel_rate": kernel_rate} if kernel_rate else {}
+    if dispatch_us is not None:
+        if not 0 <= dispatch_us < _MOST_DISPATCH_US:
+            limits = "0 or more microseconds, and under a second"
+            raise TegulaError(f"a dispatch must take {limits}, but takes {dispatch_us:g}")
+        timing["dispatch_seconds"] = float(dispatch_us) / 1e6
+    tables = tomllib.loads(earlier), tomllib.loads(text), {"timing": timing}
+    return changes_text(functools.reduce(_merged, tables))
 
 
 def changes_text(table: dict[str, Any], path: str = "") -> str:

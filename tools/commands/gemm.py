@@ -83,7 +83,7 @@ def _simulate(
 
 
 def main(options: argparse.Namespace) -> int:
-    changes = changes_from(options.target, options.device, options.kernel_rate)
+    changes = changes_from(options.target, options.device, options.kernel_rate, options.dispatch_us)
     npu = npu_named(options.target, changes)
     problem = _problem(options, npu)
     require_directories(options.trace, options.report)

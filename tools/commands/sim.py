@@ -50,7 +50,9 @@ def _settings(options: argparse.Namespace) -> Settings:
 def main(options: argparse.Namespace) -> int:
     sequence = chosen_sequence(_module(options.design), options.design_name, options.sequence)
     files = [pair for pair in options.input if pair[0] not in integer_arguments(sequence)]
-    design = design_of(sequence, dict(options.input), options.device, options.kernel_rate)
+    design = design_of(
+        sequence, dict(options.input), options.device, options.kernel_rate, options.dispatch_us
+    )
     inputs = read_arrays("argument", files, design.arguments)
     drawn = [] if options.timing_only else inputs_to_draw(options, design.inputs, inputs)
     expected = read_arrays("output", options.expect, design.outputs)
