@@ -25,20 +25,30 @@ from .array import DeviceOp, EndOp, position_of, tile_kind
 from .attributes import Direction
 from .numbers import int32
 
-DMA, TRACE = "DMA", "Trace"
+DMA, CORE, CONTROL, TRACE = "DMA", "Core", "TileControl", "Trace"
 MAX_PACKET_ID = 31
-_CONTROL = ("TileControl", "Ctrl")
+_DATA_BUNDLES = {DMA, CORE, CONTROL}
+_OLDER_NAMES = {"Ctrl": CONTROL}
 
 
 class ChannelId(NamedTuple):
-    """One DMA channel of the array."""
+    """One DMA channel of the array, or with another `bundle` a core's or a control port."""
 
     tile: Position
     direction: Direction
     number: int
+    bundle: str = DMA
 
     def __str__(self) -> str:
-        return f"{self.direction} {self.number} of {self.tile}"
+        if self.bundle == DMA:
+            return f"{self.direction} {self.number} of {self.tile}"
+        way = "output" if self.direction == Direction.MM2S else "input"
+        return f"{self.bundle} {way} {self.number} of {self.tile}"
+
+    @property
+    def reaches_dram(self) -> bool:
+        """Whether it is a DMA channel of a ShimTile."""
+        return self.bundle == DMA and self.tile.kind == "shim"
 
 
 def _parse_port(parser: Parser) -> tuple[SSAValue, str, int]:
@@ -47,7 +57,16 @@ def _parse_port(parser: Parser) -> tuple[SSAValue, str, int]:
     parser.parse_punctuation(",")
     bundle = parser.parse_identifier_or_str_literal()
     parser.parse_punctuation(":")
-    return tile, bundle, parser.parse_integer()
+    return tile, _OLDER_NAMES.get(bundle, bundle), parser.parse_integer()
+
+
+def _print_port(
+    printer: Printer, tile: SSAValue, bundle: StringAttr, number: IntegerAttr[I32]
+) -> None:
+    printer.print_ssa_value(tile)
+    printer.print_string(", ")
+    printer.print_identifier_or_string_literal(bundle.data)
+    printer.print_string(f" : {number.value.data}")
 
 
 @irdl_op_definition
@@ -59,30 +78,53 @@ class FlowOp(IRDLOperation):
     dest = operand_def(IndexType)
     source_channel = prop_def(IntegerAttr[I32])
     dest_channel = prop_def(IntegerAttr[I32])
+    source_bundle = prop_def(StringAttr, default_value=StringAttr(DMA))
+    dest_bundle = prop_def(StringAttr, default_value=StringAttr(DMA))
     traits = traits_def(HasParent(DeviceOp))
 
-    def __init__(self, source: SSAValue, sending: int, dest: SSAValue, receiving: int) -> None:
-        properties = {"source_channel": int32(sending), "dest_channel": int32(receiving)}
+    def __init__(
+        self,
+        source: SSAValue,
+        sending: int,
+        dest: SSAValue,
+        receiving: int,
+        bundles: tuple[str, str] = (DMA, DMA),
+    ) -> None:
+        """An end with the bundle `Core` is a core's own stream port."""
+        properties = {
+            "source_channel": int32(sending),
+            "dest_channel": int32(receiving),
+            "source_bundle": StringAttr(bundles[0]),
+            "dest_bundle": StringAttr(bundles[1]),
+        }
         super().__init__(operands=[source, dest], properties=properties)
 
     @property
     def channels(self) -> tuple[ChannelId, ChannelId]:
         """The one that sends, and the one that receives."""
+        sending, receiving = self.source_channel.value.data, self.dest_channel.value.data
         return (
-            ChannelId(position_of(self.source), Direction.MM2S, self.source_channel.value.data),
-            ChannelId(position_of(self.dest), Direction.S2MM, self.dest_channel.value.data),
+            ChannelId(position_of(self.source), Direction.MM2S, sending, self.source_bundle.data),
+            ChannelId(position_of(self.dest), Direction.S2MM, receiving, self.dest_bundle.data),
         )
+
+    @property
+    def carries_data(self) -> bool:
+        """False if it comes from a trace unit."""
+        return self.source_bundle.data != TRACE
 
     def verify_(self) -> None:
         tile_kind(self.source)
         tile_kind(self.dest)
+        sender, receiver = self.source_bundle.data, self.dest_bundle.data
+        if sender not in (DMA, CORE, TRACE) or receiver not in (DMA, CORE):
+            raise TegulaError(f"from {sender} to {receiver} is not modelled, only DMA and Core")
 
     def print(self, printer: Printer) -> None:
         with printer.in_parens():
-            printer.print_ssa_value(self.source)
-            printer.print_string(f", DMA : {self.source_channel.value.data}, ")
-            printer.print_ssa_value(self.dest)
-            printer.print_string(f", DMA : {self.dest_channel.value.data}")
+            _print_port(printer, self.source, self.source_bundle, self.source_channel)
+            printer.print_string(", ")
+            _print_port(printer, self.dest, self.dest_bundle, self.dest_channel)
         printer.print_op_attributes(self.attributes)
 
     @classmethod
@@ -91,11 +133,7 @@ class FlowOp(IRDLOperation):
             source, sender, sending = _parse_port(parser)
             parser.parse_punctuation(",")
             dest, receiver, receiving = _parse_port(parser)
-        if (sender, receiver) != (DMA, DMA):
-            raise TegulaError(
-                f"an 'aie.flow' from {sender} to {receiver} is not modelled, only DMA"
-            )
-        op = cls(source, sending, dest, receiving)
+        op = cls(source, sending, dest, receiving, (sender, receiver))
         op.attributes.update(parser.parse_optional_attr_dict())
         return op
 
@@ -114,19 +152,17 @@ class PacketPort(IRDLOperation):
 
     @property
     def channel(self) -> ChannelId:
-        """The DMA channel, if `bundle` is `DMA`."""
+        """The DMA channel, or the port of another bundle."""
         direction = Direction.MM2S if isinstance(self, PacketSourceOp) else Direction.S2MM
-        return ChannelId(position_of(self.tile), direction, self.number.value.data)
+        tile, number = position_of(self.tile), self.number.value.data
+        return ChannelId(tile, direction, number, self.bundle.data)
 
     def verify_(self) -> None:
         tile_kind(self.tile)
 
     def print(self, printer: Printer) -> None:
         with printer.in_angle_brackets():
-            printer.print_ssa_value(self.tile)
-            printer.print_string(", ")
-            printer.print_identifier_or_string_literal(self.bundle.data)
-            printer.print_string(f" : {self.number.value.data}")
+            _print_port(printer, self.tile, self.bundle, self.number)
         printer.print_op_attributes(self.attributes)
 
     @classmethod
@@ -156,7 +192,7 @@ class PacketDestOp(PacketPort):
 class PacketFlowOp(IRDLOperation):
     """Takes the packets with this `id` from any of its sources to all of its destinations.
 
-    A packet is what one BD sends. Routes from a tile's control or trace unit carry no data.
+    A packet is what one BD sends. Routes for traces and for tokens carry no data.
     """
 
     name = "aie.packet_flow"
@@ -180,6 +216,11 @@ class PacketFlowOp(IRDLOperation):
         """
         return {port.bundle.data for port in self.ports(PacketSourceOp)}
 
+    @property
+    def carries_data(self) -> bool:
+        """False if it is for a trace, or takes tokens out of the array."""
+        return all(port.bundle.data in _DATA_BUNDLES for port in self.ports(PacketPort))
+
     def verify_(self) -> None:
         if not all(isinstance(op, PacketPort | EndOp) for op in self.body.ops):
             raise TegulaError("may hold only sources and destinations")
@@ -187,10 +228,9 @@ class PacketFlowOp(IRDLOperation):
             raise TegulaError("needs a source and a destination")
         if not 0 <= self.id.value.data <= MAX_PACKET_ID:
             raise TegulaError(f"has the id {self.id.value.data}, of 0 to {MAX_PACKET_ID}")
-        others = {port.bundle.data for port in self.ports(PacketPort)} - {DMA}
-        if others and not self.bundles <= {TRACE, *_CONTROL}:
-            what = "control packets" if others.intersection(_CONTROL) else f"a {min(others)} port"
-            raise TegulaError(f"is a route for {what}, which is not modelled")
+        others = {port.bundle.data for port in self.ports(PacketPort)} - _DATA_BUNDLES
+        if others and not self.bundles <= {TRACE, CONTROL}:
+            raise TegulaError(f"is a route for a {min(others)} port, which is not modelled")
 
     def print(self, printer: Printer) -> None:
         printer.print_string(f"({self.id.value.data}) ")

@@ -16,7 +16,7 @@ from ...dialects.aie import addressing
 from ...dialects.aie.array import DeviceOp
 from ...dialects.aie.bd import DmaBdOp
 from ...dialects.aie.fifo import FifoOp, LinkOp
-from ...dialects.aie.flows import TRACE, PacketFlowOp
+from ...dialects.aie.flows import TRACE, FlowOp, PacketFlowOp
 from ...dialects.aie.foreign import TraceOp
 from ...dialects.aie.numbers import int32
 from ...dialects.aie.tasks import Configure
@@ -30,10 +30,16 @@ _RANGES_SHOWN = 4
 _ONE_DEPTH = "from one number, a core gets only what it acquires and one more"
 
 
+def _is_for_trace(op: Operation) -> bool:
+    if isinstance(op, PacketFlowOp):
+        return TRACE in op.bundles
+    return not op.carries_data if isinstance(op, FlowOp) else isinstance(op, TraceOp)
+
+
 def check_text(device: DeviceOp, hazards: Hazards) -> None:
     """Before FIFOs are lowered, since their BDs may be parts of a longer pattern."""
     for op in device.walk():
-        if isinstance(op, TraceOp) or (isinstance(op, PacketFlowOp) and TRACE in op.bundles):
+        if _is_for_trace(op):
             message = "the hardware's trace is ignored; --trace writes the simulator's own"
             if not any(hazard.kind == IGNORED for hazard in hazards.found):
                 hazards.report(IGNORED, op, message)
@@ -101,10 +107,8 @@ def cure(device: DeviceOp, hang: Deadlock, run: Callable[[DeviceOp], object]) ->
     def ends_with(names: Sequence[str], depth: int) -> bool | None:
         try:
             run(_deepened(device, names, depth))
-        except Deadlock:
-            return False
-        except TegulaError:
-            return None
+        except TegulaError as error:
+            return False if isinstance(error.__cause__, Deadlock) else None
         return True
 
     fifos = {fifo.sym_name.data: fifo for fifo in ops_in(device, FifoOp)}

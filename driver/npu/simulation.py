@@ -22,8 +22,9 @@ from ...support.python.arguments import checks_arguments
 from ..extensions import module_of
 from ..sources import read
 from ..text import read_text
-from .designs import Design, Simulation
+from .designs import Design
 from .diagnosis import IGNORED
+from .results import Simulation
 
 OpT = TypeVar("OpT", bound=Operation)
 KernelSource: TypeAlias = "Mapping[str, Callable[..., Any]] | str | os.PathLike[str] | ModuleType"

@@ -158,6 +158,7 @@ class Npu:
     streams_up: int
     streams_down: int
     streams_across: int
+    stream_words: int
     tiles: dict[TileKind, TileLimits]
     instructions: tuple[MatrixInstruction, ...]
     timing: NpuTiming

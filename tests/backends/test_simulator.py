@@ -154,9 +154,9 @@ def test_a_repeat_count_of_three_means_four_runs():
 
 def test_a_bd_that_is_rewritten_while_it_must_be_queued_is_fatal():
     def with_ids(*ids):
-        stalled = memcpy("x", "in", 0, 0, "1, 1, 1, 48")  # More than the FIFOs hold.
+        stalled = memcpy("x", "in", 0, 0, "1, 1, 1, 56")  # More than FIFOs and streams hold.
         queued = [
-            memcpy("x", "in", bd, at, "1, 1, 1, 8") for bd, at in zip(ids, (48, 56), strict=True)
+            memcpy("x", "in", bd, at, "1, 1, 1, 4") for bd, at in zip(ids, (56, 60), strict=True)
         ]
         return output(design(DOUBLER, "".join([stalled, *queued, memcpy("y", "out", 9), WAIT])))
 

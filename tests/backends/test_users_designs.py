@@ -252,7 +252,7 @@ def test_a_second_run_inherits_what_the_first_left():
     result = tegula.simulate(design(pairs, 2), runs=2)
     assert result.outputs["arg0"].tolist() == [3, 4]
     assert [x.message for x in result.warnings] == ["in run 2, arg0 differs from that of the run before, with the same inputs"]  # fmt: skip
-    assert result.inherited == ["FIFO @out on tile (0, 1) still has 1 object"]
+    assert result.inherited == ["2 words still in the stream to S2MM 0 of tile (0, 0)"]
     with pytest.raises(tegula.DesignFault, match=r"(?s)in run 2, deadlock.*inherited: the core of tile \(0, 2\) has ended"):  # fmt: skip
         tegula.simulate(computing(CODE["affine"][0]), runs=2)
 

@@ -214,4 +214,8 @@ def test_a_design_of_channels_is_built_with_the_constructors():
 
     flow = aie.FlowOp(mem, 0, shim, 0)
     assert_gives([*tiles, buffer, free, full, route, flow, program], commands, X)
-    assert chains_of(program)[1].channel == flow.channels[0] == (position_of(mem), "MM2S", 0)
+    assert (
+        chains_of(program)[1].channel
+        == flow.channels[0]
+        == aie.ChannelId(position_of(mem), Direction.MM2S, 0)
+    )

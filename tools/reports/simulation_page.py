@@ -103,7 +103,7 @@ def _array(device: DeviceOp, result: Simulation) -> str:
 def _binned(unit: Unit, cycles: float, bins: int) -> list[dict[str, float]]:
     """For each of `bins` equal stretches of the run, the share of it by cause."""
     width, shares = cycles / bins, [dict[str, float]() for _ in range(bins)]
-    for start, end, cause in unit.spans:
+    for start, end, cause, _ in unit.spans:
         for at in range(int(start / width), min(int(end / width) + 1, bins)):
             overlap = min(end, (at + 1) * width) - max(start, at * width)
             shares[at][cause] = shares[at].get(cause, 0) + overlap / width

@@ -7,12 +7,12 @@ from ....dialects.aie.resources import FifoRole
 from ....support.devices.npu import WORD_BYTES, Position
 from ....support.errors import DesignFault
 from ....support.ir.locations import source_location
-from .commands import AssumedWait
 from .dma import Channel
 from .events import Process
 from .hazards import located
 from .locks import Lock
 from .machine import NpuMachine
+from .queues import AssumedWait
 
 _MOST_LISTED = 12
 
@@ -91,13 +91,15 @@ def deadlock(sequence: Process, locks: Sequence[Lock]) -> Deadlock:
 
 def leftovers(machine: NpuMachine) -> list[str]:
     found = [f"{core.process.title} has ended" for core in machine.cores if core.process.finished]
-    for channel in machine.channels.values():
+    for channel in machine.wiring.channels.values():
         if count := len(channel.tokens.clocks):
             found.append(f"{channel.id} has {_counted(count, 'token')} that nothing took")
-        if channel.id.tile.kind == "shim" and channel.tasks:
+        if channel.id.reaches_dram and channel.tasks:
             found.append(located(channel.tasks[0].op, f"{channel.id} has not finished this task"))
         elif channel.left and (moved := channel.bd.length - channel.left) > 1:
             found.append(f"{channel.id} is {moved * WORD_BYTES} bytes into BD {channel.bd.id}")
+        if channel.held:
+            found.append(f"{_counted(channel.held, 'word')} still in the stream to {channel.id}")
     for (fifo, tile, _), counts in _counts(machine.locks).items():
         if (count := counts["full"] - counts["free"]) > 0:
             found.append(f"FIFO @{fifo} on {tile} still has {_counted(count, 'object')}")

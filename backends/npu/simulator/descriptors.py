@@ -1,6 +1,5 @@
 """Buffer descriptors as a DMA engine holds them, and the words that they move."""
 
-import functools
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -10,83 +9,13 @@ import numpy as np
 from xdsl.ir import Operation
 
 from ....dialects.aie import addressing
-from ....dialects.aie.addressing import AccessPattern
 from ....dialects.aie.attributes import Direction, PacketAttr
 from ....dialects.aie.flows import ChannelId
 from ....dialects.aie.resources import UseLockOp
-from ....support.python.lazy import cached_property
 from ....support.tensors.elements import Array
+from .access import Access
 from .locks import Lock
-from .memory import Memory, MemRefView
-
-_offsets = functools.lru_cache(maxsize=32)(addressing.offsets)
-
-
-@dataclass(frozen=True)
-class Access:
-    """The words that a BD moves, in stream order. `start` and `pattern` count words."""
-
-    memory: Memory
-    start: int
-    pattern: AccessPattern
-    padding: tuple[tuple[int, int], ...] = ()
-
-    @staticmethod
-    def of(
-        view: MemRefView,
-        start: int,
-        pattern: AccessPattern,
-        padding: tuple[tuple[int, int], ...] = (),
-    ) -> "Access":
-        """From numbers that count elements."""
-        memory, size = view.memory, view.spec.element.size
-        dims = addressing.in_words(pattern, size)
-        if padding:
-            before, after = (addressing.words("padding", pad, size) for pad in padding[-1])
-            padding = (*padding[:-1], (before, after), *[(0, 0)] * (len(dims) - len(padding)))
-        first = addressing.words("an offset", start, size)
-        return Access(memory, first, dims if padding else addressing.merged(dims), padding)
-
-    @cached_property
-    def length(self) -> int:
-        return addressing.padded_length(self.pattern, self.padding)
-
-    @property
-    def run(self) -> int:
-        """The words that are contiguous in memory."""
-        size, stride = self.pattern[-1]
-        return size if stride == 1 else 1
-
-    def _where(self, begin: int, end: int) -> slice | Array:
-        """Offsets from the start. Only those of one step of the outermost dimension are stored."""
-        (outer, *inner), count = self.pattern, end - begin
-        if not inner:
-            return slice(begin * outer.stride, (end - 1) * outer.stride + 1, outer.stride)
-        if count == self.length:
-            return _offsets(self.pattern)
-        within = _offsets(tuple(inner))
-        first, skipped = divmod(begin, within.size)
-        if skipped + count <= within.size:
-            return within[skipped : skipped + count] + first * outer.stride
-        bases = np.arange(first, (end - 1) // within.size + 1) * outer.stride
-        return np.add.outer(bases, within).ravel()[skipped : skipped + count]
-
-    def places(self, begin: int, end: int) -> slice | Array:
-        """The words of the memory that this part of the stream is, or for padding all."""
-        where = _offsets(self.pattern) if self.padding else self._where(begin, end)
-        if isinstance(where, slice):
-            return slice(self.start + where.start, self.start + where.stop, where.step)
-        return where + self.start
-
-    def read(self, begin: int, end: int) -> Array:
-        words = self.memory.words[self.start :]
-        if not self.padding:
-            return words[self._where(begin, end)]
-        block = words[_offsets(self.pattern)].reshape([dim.size for dim in self.pattern])
-        return np.pad(block, self.padding).ravel()[begin:end]
-
-    def write(self, begin: int, words: Array) -> None:
-        self.memory.words[self.start :][self._where(begin, begin + words.size)] = words
+from .memory import MemRefView
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,4 @@
-"""DMA channels, and the streams between them.
-
-A stream holds nothing. It moves words only while its source and all its destinations have a BD
-loaded, as many as the shortest of those still needs.
-"""
+"""DMA channels: their queues of tasks, and what they do at their end of a stream."""
 
 from __future__ import annotations
 
@@ -10,18 +6,20 @@ import itertools
 import math
 from collections import deque
 from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple, Protocol
 
-import numpy as np
 from xdsl.ir import Operation
 
 from ....dialects.aie.attributes import Direction
-from ....dialects.aie.flows import ChannelId
+from ....dialects.aie.flows import DMA, ChannelId
 from ....support.devices.npu import WORD_BYTES, Npu
+from ....support.tensors.elements import Array
+from .access import BdTransfer
 from .descriptors import Descriptor
 from .dram import Dram
-from .events import BUSY, Activity, Engine, Process, wake, wake_all
-from .memory import WRITTEN
-from .ordering import Clock, Monitor, Touch
+from .events import BUSY, DRAM_TIME, STARTUP, Activity, Engine, Process, wake, wake_all
+from .ordering import BackPressure, Clock
 
 DRAM = "DRAM"
 
@@ -51,7 +49,8 @@ class Tokens:
     """A channel's completion tokens that nobody has taken yet."""
 
     def __init__(self, channel: Channel) -> None:
-        self._channel, self.clocks, self.cause = channel, deque[Clock | None](), "token"
+        self._channel, self.clocks = channel, deque[Clock | None]()
+        self.cause = "token" if channel.id.bundle == DMA else "stream port"
         self.waiters: list[Process] = []
 
     def issue(self) -> None:
@@ -67,9 +66,41 @@ class Tokens:
             monitor.learn(process, clock)
 
     def explain(self) -> tuple[str, Sequence[Process]]:
-        if any(task.issues_token for task in self._channel.tasks):
-            return f"a token from {self._channel.id}", [self._channel]
-        return f"a token from {self._channel.id}, where no task will issue one", []
+        channel = self._channel
+        if channel.id.bundle != DMA:
+            return str(channel.id), [channel]
+        if any(task.issues_token for task in channel.tasks):
+            return f"a token from {channel.id}", [channel]
+        return f"a token from {channel.id}, where no task will issue one", []
+
+
+class Words(NamedTuple):
+    """Some that are on their way. There is no `data` in a timing-only run."""
+
+    size: int
+    data: Array | None
+    is_known: bool
+    clock: Clock | None
+    """What their sender knew."""
+    origin: BdTransfer | None
+    """Only a run with checks keeps track of it."""
+    ends_packet: bool
+    """Whether the last of them is the last of its sender's BD."""
+
+    def part(self, begin: int, end: int) -> Words:
+        data = None if self.data is None else self.data[begin:end]
+        origin = self.origin and self.origin.part(begin, end)
+        ends_packet = self.ends_packet and end == self.size
+        return Words(end - begin, data, self.is_known, self.clock, origin, ends_packet)
+
+
+class Connection(Protocol):
+    """What a channel needs to know of its stream."""
+
+    @property
+    def ends(self) -> Sequence[Channel]: ...
+
+    def advance(self) -> None: ...
 
 
 class Channel(Process):
@@ -77,15 +108,23 @@ class Channel(Process):
 
     bd: Descriptor
 
-    def __init__(self, id: ChannelId, engine: Engine, npu: Npu) -> None:
+    def __init__(self, id: ChannelId, engine: Engine, npu: Npu, dram: Dram) -> None:
         super().__init__(str(id), id.tile, engine)
-        self.id, timing = id, npu.timing
-        self._restart = timing.restart_seconds * timing.clock_hz if id.tile.kind == "shim" else 0
-        self._awaited = "receiver" if id.direction == Direction.MM2S else "sender"
-        self.stream = Stream(engine, npu, None, [])
+        self.id, self._dram, self._capacity = id, dram, npu.stream_words
+        self._is_sender, self._reaches_dram = id.direction == Direction.MM2S, id.reaches_dram
+        self._awaited = "receiver" if self._is_sender else "sender"
+        self.stream: Connection | None = None
         self.tokens, self.tasks = Tokens(self), deque[DmaTask]()  # The first task is running.
         self.left = 0
         """Words of the loaded BD that have not moved yet."""
+        self.offered = 0
+        """Those, once the BD has its lock and has had all that the stream held for it."""
+        self.room = self._capacity
+        """The words that its stream could yet hold for it."""
+        self._held = deque[Words]()
+        self.at_packet_end = False
+        """Whether the last word that it received ended a packet."""
+        self.back_pressure = BackPressure(self._capacity)
         self.waiters: list[Process] = []
         self.watchers: list[Process] = []
         """Those to wake whenever it loads a BD or ends a task."""
@@ -94,31 +133,51 @@ class Channel(Process):
         self.send_packet: Callable[[Channel], None] | None = None
         self.kind, self.stamp = "channel", 0
 
+    @property
+    def held(self) -> int:
+        """The words that wait for it in its stream."""
+        return self._capacity - self.room
+
     def push(self, task: DmaTask) -> None:
         self.tasks.append(task)
         if len(self.tasks) == 1:
+            self._start_task(was_idle=True)
+
+    def _start_task(self, *, was_idle: bool) -> None:
+        delay = self._dram.task_delay(self.id, was_idle=was_idle) if self._reaches_dram else 0
+        if delay or was_idle:
+            self.waiting = None
             self.enter("restart")
-            self.engine.after(self._restart, self._next)
+            self.engine.after(delay, self._next, work=(self, STARTUP))
+        else:
+            self._next()
 
     def _next(self) -> None:
         if self.watchers:
             wake_all(self.watchers)
-        while not (task := self.tasks[0]).loads_left:
-            self.tasks.popleft().end = self.stamp
-            if task.on_end:
-                task.on_end()
-            if task.issues_token:
-                self.tokens.issue()
-            if not self.tasks:
-                self.waiting = None
-                self.enter("idle")
-                return
+        task = self.tasks[0]
+        if not task.loads_left:
+            self._end_task()
+            return
         if task.clock is not None and self.engine.monitor:
             self.engine.monitor.learn(self, task.clock)
         task.loads_left -= 1
         self.bd = next(task.loads)
         self.bd.load()
         self.wake()
+
+    def _end_task(self) -> None:
+        task = self.tasks.popleft()
+        task.end = self.stamp
+        if task.on_end:
+            task.on_end()
+        if task.issues_token:
+            self.tokens.issue()
+        if self.tasks:
+            self._start_task(was_idle=False)
+        else:
+            self.waiting = None
+            self.enter("idle")
 
     def wake(self) -> None:
         """Take the BD's lock if that can be done, and then offer the BD to the stream."""
@@ -135,113 +194,141 @@ class Channel(Process):
             else:
                 lock.take(use.amount, self)
         self.left, self.waiting = bd.length, (self, bd.op)
-        self.stream.unloaded -= 1
-        if self.stream.unloaded:
-            self.enter(self._awaited)
-        else:
-            self.stream.start()
+        if not self._is_sender and (monitor := self.engine.monitor):
+            self.back_pressure.make_room(bd.length, monitor.signal(self))
+        self._offer()
         if self.send_packet:
             self.send_packet(self)
 
+    def _offer(self) -> None:
+        self.enter(self._awaited)
+        if self._held:
+            self._take_held()
+            return
+        self.offered = self.left
+        if self.stream:
+            self.stream.advance()
+
+    def reset(self) -> bool:
+        """Drop all its tasks. False if words of one are moving, or it is about to begin one."""
+        if self.tasks and (self.waiting is None or self.cause in (BUSY, DRAM)):
+            return False
+        if self.left and (self._held or self.send_packet):
+            return False
+        if self.waiting and self in (waiters := self.waiting[0].waiters):
+            waiters.remove(self)
+        if self.left and not self._is_sender:
+            self.back_pressure.take_back(self.left)
+        self.left = self.offered = 0
+        while self.tasks:
+            task = self.tasks.popleft()
+            task.loads_left, task.end = 0, self.stamp
+            if task.on_end:
+                task.on_end()
+        self.waiting = None
+        self.enter("idle")
+        wake_all(self.watchers)
+        return True
+
+    def drop_header(self) -> None:
+        """Of the packet that it has just loaded, whose destinations do not want it."""
+        self.left = self.offered = self.left - 1
+
     def moved(self, words: int) -> None:
         self.left -= words
+        self.offered = 0
         if self.left:
-            self.enter(self._awaited)
+            self._offer()
             return
         if use := self.bd.release:
             use.lock.release(use.amount, use.op, self)
         self._next()
 
-    def explain(self) -> tuple[str, Sequence[Process]]:
-        verb = "send" if self.id.direction == Direction.MM2S else "receive"
-        what = f"its stream, to {verb} {self.left * WORD_BYTES} bytes"
-        if not self.stream.ends and not self.peers:
-            return f"{what}, but no flow is connected to it", []
-        return what, [end for end in self.stream.ends if not end.left] or self.peers
+    def shim_cycles(self, words: int) -> float:
+        """The least that they take through its ShimTile."""
+        return self._dram.shim_cycles(self.id, words)
 
-    def account(self, words: int, monitor: Monitor) -> None:
-        """Tell the monitor of the next `words`. A sender reads before it meets the others."""
-        access, is_write = self.bd.access, self.id.direction == Direction.S2MM
-        self.stamp = monitor.stamp(self) if is_write else monitor.stamp(self) - 1
-        end = access.length - self.left + words
-        if end <= 0 or (self.id.tile.kind == "shim" and not is_write):
-            return
-        memory, places = access.memory, access.places(max(end - words, 0), end)
-        if is_write:
-            memory.written_words[places] = WRITTEN
-        if self.id.tile.kind == "shim":
-            return
-        is_run = isinstance(places, slice)
-        each = np.arange(*places.indices(len(memory.written_words))) if is_run else places
-        if not is_write and not (written := memory.written_words[places]).all():
-            monitor.unwritten(self, self.bd.op, memory, int(each[written.argmin()]) * WORD_BYTES)
-        low, high = int(each.min()), int(each.max()) + 1
-        touch = Touch(self, self.bd.op, is_write, low * WORD_BYTES, high * WORD_BYTES)
-        monitor.touch(memory, touch, self.stamp, each if high - low > len(each) else None)
-
-
-class Stream:
-    """`ends` are the source and then the destinations. `dram` is given if one is a ShimTile."""
-
-    def __init__(
-        self, engine: Engine, npu: Npu, dram: Dram | None, ends: Sequence[Channel]
-    ) -> None:
-        self._engine, self._dram, self._skips_data = engine, dram, engine.settings.timing_only
-        self._cycles_per_word = WORD_BYTES / npu.timing.stream_bytes_per_cycle
-        self._shim = next((end for end in ends if end.id.tile.kind == "shim"), None)
-        self.ends, self.unloaded = ends, len(ends)
-        self._words = self._awaited = 0
-
-    def start(self) -> None:
-        """All ends have a BD. With DRAM, the words need both its time and the stream's own."""
-        ends, dram, shim = self.ends, self._dram, self._shim
-        self._words = words = min([end.left for end in ends])
-        for end in ends:
-            end.enter(BUSY)
-        if dram is None or shim is None:
-            self._engine.after(words * self._cycles_per_word, self._arrive)
-            return
-        if shim.tasks[0].loads_left < math.inf:
-            self._engine.progress()
-        self._awaited = 2
-        self._engine.after(words * self._cycles_per_word + dram.latency, self._streamed)
-        is_write = shim is not ends[0]
-        request = shim.bd.access, words, is_write, self._part_done
-        self._engine.after(dram.latency, lambda: dram.transfer(*request))
-
-    def _streamed(self) -> None:
-        for end in self.ends:
-            end.enter(DRAM)
-        self._part_done()
-
-    def _part_done(self) -> None:
-        self._awaited -= 1
-        if not self._awaited:
-            self._arrive()
-
-    def _arrive(self) -> None:
-        words, (source, *destinations) = self._words, self.ends
-        if self._skips_data:
-            for end in destinations:
-                end.bd.access.memory.is_known = False
+    def access_dram(self, words: int, done: Callable[[], None]) -> float:
+        """Have DRAM move the BD's next words. Gives the cycles until the first of them moves."""
+        if self.tasks[0].loads_left < math.inf:
+            self.engine.progress()
+        done = self.engine.once_done((self, DRAM_TIME), done)
+        latency = self._dram.latency(self.id, starts_bd=self.left >= self.bd.access.length)
+        transfer = partial(self._dram.transfer, self.id, self.bd.access, words, done)
+        if latency:
+            self.engine.after(latency, transfer)
         else:
-            done = source.bd.length - source.left
-            data, is_known = source.bd.read(done, done + words), source.bd.access.memory.is_known
-            for end in destinations:
-                (access := end.bd.access).write(end.bd.length - end.left, data)
-                access.memory.is_known &= is_known
-                access.memory.is_received = True
-        if monitor := self._engine.monitor:
-            monitor.meet(self.ends)
-            for end in self.ends:
-                end.account(words, monitor)
-        self.pass_on(words)
+            transfer()
+        return latency
 
-    def pass_on(self, words: int) -> None:
-        # One more, so that the stream cannot start again before all its ends have been told.
-        self.unloaded = [end.left for end in self.ends].count(words) + 1
-        for end in self.ends:
-            end.moved(words)
-        self.unloaded -= 1
-        if not self.unloaded:
-            self.start()
+    def send(self, words: int, destinations: Sequence[Channel]) -> Words:
+        """The BD's next `words`."""
+        bd, done, is_last = self.bd, self.bd.length - self.left, words == self.left
+        if self.engine.settings.timing_only:
+            return Words(words, None, False, None, None, is_last)
+        data, is_known = bd.read(done, done + words), bd.access.memory.is_known
+        if not (monitor := self.engine.monitor):
+            return Words(words, data, is_known, None, None, is_last)
+        origin = self._transfer(words)
+        # The first words fit the stream, so nothing but its own lock holds their reading back.
+        early = 0 if bd.acquire else min(words, self._capacity)
+        if early:
+            monitor.account(origin.part(0, early))
+        for end in destinations:
+            monitor.learn(self, end.back_pressure.needed_for(words))
+        if early < words:
+            monitor.account(origin.part(early, words))
+        self.stamp = monitor.stamp(self)
+        return Words(words, data, is_known, monitor.signal(self), origin, is_last)
+
+    def receive(self, words: Words) -> None:
+        """They are the BD's next ones."""
+        access, self.at_packet_end = self.bd.access, words.ends_packet
+        access.memory.is_known &= words.is_known
+        if words.data is not None:
+            access.write(self.bd.length - self.left, words.data)
+            access.memory.is_received = True
+        if monitor := self.engine.monitor:
+            monitor.learn(self, words.clock)
+            monitor.account(self._transfer(words.size), words.origin)
+            self.stamp = monitor.stamp(self)
+
+    def _transfer(self, words: int) -> BdTransfer:
+        bd = self.bd
+        begin = bd.access.length - self.left  # -1 at a packet's header.
+        return BdTransfer(self, self.id, bd.op, bd.id, bd.access, begin, begin + words)
+
+    def hold(self, words: Words) -> None:
+        """They were sent when it had no BD for them, and wait in its stream."""
+        self._held.append(words if words.data is None else words._replace(data=words.data.copy()))
+        self.room -= words.size
+        if self.offered:
+            self.offered = 0
+            self._take_held()
+
+    def _take_held(self) -> None:
+        count = min(self._held[0].size, self.left)
+
+        def take() -> None:
+            first = self._held.popleft()
+            if count < first.size:
+                self._held.appendleft(first.part(count, first.size))
+            self.room += count
+            self.receive(first.part(0, count))
+            self.moved(count)
+            if self.stream:
+                self.stream.advance()
+
+        if self._reaches_dram:
+            self.enter(DRAM)
+            self.access_dram(count, take)
+        else:
+            self.engine.after(0, take)
+
+    def explain(self) -> tuple[str, Sequence[Process]]:
+        verb = "send" if self._is_sender else "receive"
+        what = f"its stream, to {verb} {self.left * WORD_BYTES} bytes"
+        if not self.stream and not self.peers:
+            return f"{what}, but no flow is connected to it", []
+        ends = self.stream.ends if self.stream else ()
+        return what, [end for end in ends if not end.left] or self.peers

@@ -6,9 +6,11 @@ from functools import cache, partial
 from heapq import heappop, heappush
 from itertools import count
 
+from ....dialects.aie.attributes import Direction
+from ....dialects.aie.flows import ChannelId
 from ....passes.aie.costs.dram_time import service_seconds
 from ....support.devices.npu import WORD_BYTES, NpuTiming
-from .descriptors import Access
+from .access import Access
 from .events import Engine
 from .memory import Memory
 
@@ -16,7 +18,6 @@ from .memory import Memory
 class Dram:
     def __init__(self, engine: Engine, timing: NpuTiming) -> None:
         self._engine, self._timing = engine, timing
-        self.latency = timing.dram_latency_seconds * timing.clock_hz
         self._cycles_per_byte = cache(self._cost)
         self.bytes_moved = 0
         self.busy_cycles = 0.0
@@ -26,6 +27,18 @@ class Dram:
         self._served = self._updated = 0.0
         self._ends: list[tuple[float, int, Callable[[], None]]] = []
         self._order, self._version = count(), 0
+
+    def task_delay(self, channel: ChannelId, *, was_idle: bool) -> float:
+        """The cycles before a ShimTile's channel begins its next task."""
+        return self._timing.restart_seconds * self._timing.clock_hz if was_idle else 0
+
+    def latency(self, channel: ChannelId, *, starts_bd: bool) -> float:
+        """The cycles before the first word of one of its stream's steps."""
+        return self._timing.dram_latency_seconds * self._timing.clock_hz
+
+    def shim_cycles(self, channel: ChannelId, words: int) -> float:
+        """The least that these words take through the channel's ShimTile."""
+        return 0
 
     def _run_words(self, access: Access) -> int:
         """Channels whose runs lie end to end read the same pages, as if it were one run."""
@@ -42,9 +55,9 @@ class Dram:
         return float(service_seconds(self._timing, 1, *runs, is_write)) * self._timing.clock_hz
 
     def transfer(
-        self, access: Access, words: int, is_write: bool, done: Callable[[], None]
+        self, channel: ChannelId, access: Access, words: int, done: Callable[[], None]
     ) -> None:
-        size = words * WORD_BYTES
+        size, is_write = words * WORD_BYTES, channel.direction == Direction.S2MM
         cycles = size * self._cycles_per_byte(access.run, self._run_words(access), is_write)
         self.bytes_moved += size
         self.busy_cycles += cycles

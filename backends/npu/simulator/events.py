@@ -19,7 +19,22 @@ from .ordering import Monitor
 from .settings import Settings
 
 BUSY = "busy"
-_MOST_JITTER = 4  # Times as fast, or as slow.
+
+
+class JitterRange(NamedTuple):
+    """The factors by which jitter may change a duration, and which of them favours a full queue."""
+
+    least: float
+    most: float
+    lucky: float
+
+
+ESTIMATED = JitterRange(1 / 4, 4, 1 / 4)
+"""DRAM is shared with the host, and the cycles of a core's code are estimates."""
+CLOCKED = JitterRange(1, 4, 1)
+"""A stream may be held up, but cannot beat its clock."""
+COMMANDS = JitterRange(1 / 2, 2, 2)
+"""Their costs have been measured."""
 
 # Without progress, before a design is given up. Either takes seconds to simulate.
 MAX_IDLE_EVENTS, MAX_IDLE_OPS = 1 << 21, 1 << 26
@@ -45,10 +60,20 @@ Activity: TypeAlias = Iterator[float | Wait]
 """Yields a number of cycles of work, or a condition to sleep on and the op that waits."""
 
 
+Work: TypeAlias = "tuple[Process, str | Condition]"
+"""Who takes the time until an event, and with what; or who is woken, and from which wait."""
+PathStep: TypeAlias = "tuple[float, Work | None, PathStep | None]"
+"""When some work ended, and the step that it followed. Each event has such a critical path."""
+COMPUTE, STREAM, DRAM_TIME, STARTUP = "compute", "stream", "dram", "startup"
+COMMAND_TIME, DISPATCH = "commands", "dispatch"
+
+
 class Span(NamedTuple):
     start: float
     end: float
     cause: str
+    step: PathStep
+    """That which ended it."""
 
 
 class Process:
@@ -71,7 +96,7 @@ class Process:
         if now > self.since:
             self.cycles[self.cause] += now - self.since
             if self.spans is not None:
-                self.spans.append(Span(self.since, now, self.cause))
+                self.spans.append(Span(self.since, now, self.cause, self.engine.step))
             self.since = now
         self.cause = cause
 
@@ -85,6 +110,11 @@ class ControlProcess(Process):
 
     activity: Activity = iter(())
     finished = True
+
+    def __init__(self, title: str, tile: Position | None, engine: Engine) -> None:
+        super().__init__(title, tile, engine)
+        self.work: Work = self, COMPUTE if tile else COMMAND_TIME
+        self._jitter = ESTIMATED if tile else COMMANDS
 
     def start(self, activity: Activity) -> None:
         self.activity, self.finished = activity, False
@@ -106,7 +136,7 @@ class ControlProcess(Process):
         else:
             if self.cause is not BUSY:
                 self.enter(BUSY)
-            self.engine.after(request, self.resume)
+            self.engine.after(request, self.resume, self._jitter, self.work)
 
 
 class Engine:
@@ -114,16 +144,38 @@ class Engine:
         self.now, self.settings, self.hazards = 0.0, settings, Hazards()
         self.monitor = Monitor(self.hazards, most_processes) if settings.checks else None
         self._random = None if settings.jitter is None else random.Random(settings.jitter)
+        self._is_lucky = settings.is_lucky
         self.processes: list[Process] = []
         self.idle_events = self.idle_ops = 0
         """Events, and plain ops of control code, since the last progress."""
-        self._queue: list[tuple[float, int, Callable[[], None]]] = []
+        self._queue: list[tuple[float, int, Callable[[], None], PathStep]] = []
+        self.step: PathStep = 0.0, None, None
         self._order = count()
 
-    def after(self, cycles: float, action: Callable[[], None]) -> None:
-        if self._random:
-            cycles *= _MOST_JITTER ** self._random.uniform(-1, 1)
-        heappush(self._queue, (self.now + cycles, next(self._order), action))
+    def after(
+        self,
+        cycles: float,
+        action: Callable[[], None],
+        jitter: JitterRange = ESTIMATED,
+        work: Work | None = None,
+    ) -> None:
+        if self._is_lucky:
+            cycles *= jitter.lucky
+        elif self._random:
+            cycles *= jitter.least * (jitter.most / jitter.least) ** self._random.random()
+        time, before = self.now + cycles, self.step
+        step = time, work, before[2] if work and before[1] == work else before  # One step, not two.
+        heappush(self._queue, (time, next(self._order), action, step))
+
+    def once_done(self, work: Work, action: Callable[[], None]) -> Callable[[], None]:
+        """`action`, for a shared resource to call when `work`, which begins now, is done."""
+        before = self.step
+
+        def done() -> None:
+            self.step = self.now, work, before
+            action()
+
+        return done
 
     def progress(self) -> None:
         """Something has happened that can happen only a finite number of times in a dispatch."""
@@ -145,7 +197,7 @@ class Engine:
                 or self.idle_ops > MAX_IDLE_OPS
             ):
                 return False
-            self.now, _, action = heappop(queue)
+            self.now, _, action, self.step = heappop(queue)
             self.idle_events += 1
             action()
         return True
@@ -153,7 +205,7 @@ class Engine:
     def drain(self) -> None:
         """Run until nothing can move, for processes that are known to be finite."""
         while self._queue:
-            self.now, _, action = heappop(self._queue)
+            self.now, _, action, self.step = heappop(self._queue)
             action()
 
 
@@ -166,4 +218,8 @@ def wake_all(waiters: list[Process]) -> None:
     woken = waiters.copy()
     waiters.clear()
     for process in woken:
+        engine, before = process.engine, process.engine.step
+        if process.waiting:
+            engine.step = engine.now, (process, process.waiting[0]), before
         process.wake()
+        engine.step = before

@@ -7,7 +7,6 @@ from xdsl.ir import Operation
 
 from ....dialects.aie.resources import FIFO_ROLE, FifoRole, LockOp
 from ....support.ir.records import get_record
-from ....support.python.lazy import cached_property
 from .events import Process, fault, wake_all
 from .ordering import Clock
 
@@ -17,17 +16,17 @@ class Lock:
 
     def __init__(self, op: LockOp, limit: int) -> None:
         self.op, self.value, self._limit = op, op.initial, limit
-        self.cause = f"lock {op.sym_name.data}" if op.sym_name else op.title
+        self.role = role = get_record(op, FIFO_ROLE, FifoRole)
+        if role:
+            self.cause = f"{'room' if role.counts == 'free' else 'data'} in @{role.fifo}"
+        else:
+            self.cause = f"lock {op.sym_name.data}" if op.sym_name else op.title
         self.releasers: list[Process] = []
         self.waiters: list[Process] = []
         self.released = 0
         """In all."""
         self._clocks = deque[Clock | None]([None] * self.value)
         self._latest: Clock | None = None
-
-    @cached_property
-    def role(self) -> FifoRole | None:
-        return get_record(self.op, FIFO_ROLE, FifoRole)
 
     def take(self, amount: int, process: Process) -> None:
         self.value -= amount

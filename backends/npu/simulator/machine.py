@@ -1,7 +1,6 @@
 """The array that a design describes, in the state that loading the design leaves it in."""
 
-from collections import defaultdict
-from typing import Any, TypeVar
+from typing import Any
 
 from xdsl.dialects import arith, func, memref
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
@@ -13,13 +12,9 @@ from ....dialects.aie.attributes import LockAction, PacketAttr
 from ....dialects.aie.chains import BdChain, ChainLink, chains_of
 from ....dialects.aie.dma import ShimAllocationOp
 from ....dialects.aie.flows import (
-    DMA,
     ChannelId,
     FlowOp,
-    PacketDestOp,
     PacketFlowOp,
-    PacketPort,
-    PacketSourceOp,
 )
 from ....dialects.aie.foreign import TraceOp
 from ....dialects.aie.resources import BufferOp, LockOp, Resource
@@ -28,18 +23,17 @@ from ....dialects.tile.scalars import constant_value
 from ....support.ir.ir_types import spec_of
 from ....support.ir.locations import error_at
 from ....support.ir.rewriting import ops_in
+from .access import Access
 from .cores import Core
-from .descriptors import Access, Descriptor, LockUse, Packet
-from .dma import Channel, DmaTask, Stream
+from .descriptors import Descriptor, LockUse, Packet
+from .dma import Channel, DmaTask
 from .dram import Dram
 from .events import Engine
 from .functions import Functions
 from .locks import Lock
 from .memory import MemRefView
-from .packets import PacketStream, Switch
 from .slots import Slots
-
-StreamT = TypeVar("StreamT", bound=Stream)
+from .wiring import Wiring
 
 _MODELLED = (
     TileOp | Resource | FlowOp | PacketFlowOp | TileProgram | EndOp | ShimAllocationOp | TraceOp
@@ -53,15 +47,13 @@ class NpuMachine:
     def __init__(self, device: DeviceOp, engine: Engine, functions: Functions) -> None:
         self.device, self.npu, self.engine = device, device.npu, engine
         self.dram = Dram(engine, self.npu.timing)
-        self.channels: dict[ChannelId, Channel] = {}
         self.values: dict[SSAValue, Any] = {}
         for op in device.block.ops:
             if not isinstance(op, _MODELLED):
                 raise error_at(op, f"the simulator does not model '{op.name}' here")
         for op in device.walk():
             self._declare(op)
-        self._connect_circuits()
-        self._connect_packets()
+        self.wiring = Wiring(device, engine, self.dram)
         programs = ops_in(device, TileProgram)
         chains = [x for op in programs if not isinstance(op, CoreOp) for x in chains_of(op)]
         self.slots = Slots(self.npu, chains)
@@ -85,46 +77,14 @@ class NpuMachine:
         return [value for value in self.values.values() if isinstance(value, Lock)]
 
     def channel(self, id: ChannelId) -> Channel:
-        if id not in self.channels:
-            self.channels[id] = Channel(id, self.engine, self.npu)
-        return self.channels[id]
-
-    def _stream(self, kind: type[StreamT], *ids: ChannelId) -> StreamT:
-        ends = [self.channel(end) for end in ids]
-        dram = self.dram if any(end.id.tile.kind == "shim" for end in ends) else None
-        return kind(self.engine, self.npu, dram, ends)
-
-    def _connect_circuits(self) -> None:
-        destinations = defaultdict[ChannelId, list[ChannelId]](list)
-        for source, dest in (flow.channels for flow in ops_in(self.device, FlowOp)):
-            destinations[source].append(dest)
-        for source, others in destinations.items():
-            stream = self._stream(Stream, source, *others)
-            for end in stream.ends:
-                end.stream = stream
-
-    def _connect_packets(self) -> None:
-        routes = defaultdict[tuple[ChannelId, int], dict[ChannelId, bool]](dict)
-        for flow in (op for op in ops_in(self.device, PacketFlowOp) if op.bundles == {DMA}):
-            for port in flow.ports(PacketPort):
-                if self.channel(port.channel).stream.ends:
-                    raise error_at(port, f"{port.channel} has an 'aie.flow', so it has no packets")
-            destinations = [port.channel for port in flow.ports(PacketDestOp)]
-            for port in flow.ports(PacketSourceOp):
-                route = routes[port.channel, flow.id.value.data]
-                route.update(dict.fromkeys(destinations, bool(flow.keep_pkt_header)))
-        switch = Switch()
-        for (source, number), route in routes.items():
-            stream = self._stream(PacketStream, source, *route)
-            stream.keeps_header = any(route.values())
-            switch.add(number, stream)
+        return self.wiring.channel(id)
 
     def descriptors(self, chain: BdChain, packet: PacketAttr | None = None) -> list[Descriptor]:
         """`packet` is for the BDs that have none of their own."""
-        return [self._descriptor(link, chain.channel, packet) for link in chain.links]
+        return [self._descriptor(link, chain, packet) for link in chain.links]
 
-    def _descriptor(self, link: ChainLink, id: ChannelId, packet: PacketAttr | None) -> Descriptor:
-        bd, view = link.bd, self.values[link.bd.buffer]
+    def _descriptor(self, link: ChainLink, chain: BdChain, packet: PacketAttr | None) -> Descriptor:
+        id, bd, view = chain.channel, link.bd, self.values[link.bd.buffer]
         if waiting := [op for op in (link.acquire, bd, link.release) if op and op.dynamic]:
             raise error_at(waiting[0], "a tile's DMA program needs constants for its numbers")
         acquire, release = (
@@ -135,7 +95,7 @@ class NpuMachine:
         )
         if release:
             release.lock.releasers.append(self.channel(id))
-        access = Access.of(view, bd.offset.value.data, bd.pattern, bd.padding)
+        access = Access.of(view, bd.offset.value.data, bd.pattern, bd.padding, chain.pad_value)
         header = Packet.of(bd.packet or packet, id)
         descriptor = Descriptor(bd, self.slots.id_of(bd), access, acquire, release, header)
         descriptor.iterate(view, *bd.iteration_fields)

@@ -15,6 +15,8 @@ class Settings:
     """Look for hazards that this run's timing hides, and for reads of memory never written."""
     jitter: int | None = None
     """The seed of random changes to how long everything takes."""
+    is_lucky: bool = False
+    """Of all timings that jitter could give, take the one that empties task queues soonest."""
     kernels: Mapping[str, Callable[..., Any]] = field(default_factory=dict[str, Callable[..., Any]])
     """Stand-ins for external functions, by name."""
     defines: Mapping[str, str] = field(default_factory=dict[str, str])

@@ -18,6 +18,7 @@ from .functions import Functions
 from .machine import NpuMachine
 from .memory import Memory, MemRefView
 from .settings import Settings
+from .wiring import most_processes
 
 
 @dataclass(frozen=True)
@@ -60,11 +61,13 @@ class Simulator:
 
     def load(self) -> None:
         """Put the array in the state that loading the design leaves it in."""
-        npu = self._device.npu
-        units = npu.columns * npu.rows * (2 * max(x.channels for x in npu.tiles.values()) + 1) + 1
-        self._machine = NpuMachine(self._device, Engine(self._settings, units), self._functions)
+        engine = Engine(self._settings, most_processes(self._device.npu))
+        self._machine = NpuMachine(self._device, engine, self._functions)
         self._commands = CommandProcessor(self._machine)
-        self.hazards = self._machine.engine.hazards
+        self.hazards = engine.hazards
+        self.journal = engine.monitor and engine.monitor.journal
+        self._start = 0.0
+        self._buffers: list[Memory] = []
 
     def leftovers(self) -> list[str]:
         """What the next dispatch would find otherwise than the first did."""
@@ -79,7 +82,8 @@ class Simulator:
             for x, array in zip(arguments, arrays, strict=True)
         }
         machine.values.update(views.items())
-        start = engine.now
+        self._start = start = engine.now
+        self._buffers = [view.memory for view in views.values()]
         engine.progress()
         dram.bytes_moved = dram.busy_cycles = 0
         deadline = start + timing.watchdog_seconds * timing.clock_hz
@@ -98,7 +102,12 @@ class Simulator:
             raise fault(sequence, message, waits_from(process)[0])
         if not process.finished:
             raise deadlock(process, machine.locks)
-        cycles = math.ceil(engine.now - start)
+        return self.account()
+
+    def account(self) -> Dispatch:
+        """Of the latest dispatch, as far as it got. Ask for it once, after a fault."""
+        engine, dram, timing = self._machine.engine, self._machine.dram, self._machine.npu.timing
+        cycles = math.ceil(engine.now - self._start)
         return Dispatch(
             cycles,
             cycles / timing.clock_hz,
@@ -106,7 +115,7 @@ class Simulator:
             dram.busy_cycles,
             list(map(_account, engine.processes)),
             *self._functions.take_work(),
-            [view.memory for view in views.values()],
+            self._buffers,
         )
 
 

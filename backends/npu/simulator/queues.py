@@ -1,0 +1,100 @@
+"""The channels' task queues, as the runtime sequence fills them.
+
+Where the hardware would lose a task or a BD unless a transfer is quick enough, the sequence waits
+as if it had been, and a warning says so. If that wait cannot end, no timing saves the design.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from functools import partial
+
+from xdsl.ir import Operation
+
+from ....dialects.aie.flows import ChannelId
+from ....support.errors import DesignFault
+from .dma import Channel, DmaTask
+from .events import Activity, Process, fault
+from .hazards import located
+from .slots import BdSlot
+from .wiring import Wiring
+
+
+class AssumedWait:
+    """A wait for a channel that the hardware does not do. `loss` is the fault if it never ends."""
+
+    cause = "luck"
+
+    def __init__(self, channel: Channel, loss: DesignFault) -> None:
+        self.loss, self._channel = loss, channel
+        self.waiters: list[Process] = channel.watchers
+
+    def explain(self) -> tuple[str, Sequence[Process]]:
+        return f"{self._channel.id} to get on", [self._channel]
+
+
+class TaskQueues:
+    """`process` is the one that pushes."""
+
+    def __init__(self, wiring: Wiring, process: Process) -> None:
+        self._wiring, self._npu = wiring, wiring.npu
+        self._process, self._engine = process, process.engine
+        self._users: dict[BdSlot, tuple[Channel, DmaTask]] = {}
+        """The task that each BD was last started in."""
+        self._unsettled = defaultdict[Channel, deque[DmaTask]](deque)
+        """The tasks that the sequence does not know to be done."""
+
+    def _is_settled(self, channel: Channel, task: DmaTask) -> bool:
+        """Without a monitor, a task that is done counts as known to be."""
+        monitor = self._engine.monitor
+        if task.end is None or monitor is None:
+            return task.end is not None
+        return monitor.knows(self._process, channel, task.end)
+
+    def rewrite(self, slot: BdSlot, channel: ChannelId, op: Operation) -> Activity:
+        if slot not in self._users or self._is_settled(*self._users[slot]):
+            return
+        theirs, task = self._users[slot]
+        bd = f"BD {slot[1]} of {slot[0]}"
+        what = "is rewritten" if theirs.id == channel else "has two owners: it is rewritten"
+        note = located(
+            task.op, f"it was started here, on {theirs.id}, and nothing has awaited that"
+        )
+        message = f"{bd} {what} while it may still be queued or running"
+        self._engine.hazards.report("bd-rewritten", op, message, [note])
+        while task.loads_left:
+            loss = fault(op, f"{bd} {what} while a task that has yet to load it is queued", [note])
+            yield AssumedWait(theirs, loss), op
+
+    def push(self, id: ChannelId, task: DmaTask) -> Activity:
+        channel, depth = self._wiring.channel(id), self._npu.queue_depth
+        unsettled = self._unsettled[channel]
+        while unsettled and self._is_settled(channel, unsettled[0]):
+            unsettled.popleft()
+        if len(unsettled) > depth:
+            queue = f"the task queue of {id} may be full: it runs one task and queues {depth}"
+            notes = [
+                f"{len(unsettled)} have not been awaited, and a push too many is dropped silently"
+            ]
+            self._engine.hazards.report("queue-full", task.op, queue, notes)
+        while len(channel.tasks) > depth:
+            queue = f"{id} is running one task and has {depth} queued"
+            loss = fault(task.op, f"{queue}, so the hardware would drop this one silently")
+            yield AssumedWait(channel, loss), task.op
+        unsettled.append(task)
+        self._users.update(((id.tile, bd.id), (channel, task)) for bd in task.bds)
+        if id.reaches_dram:
+            places = [(bd.access.memory, bd.access.start) for bd in task.bds]
+            self._wiring.dram.queued.update(places)
+            task.on_end = partial(self._wiring.dram.queued.subtract, places)
+        if monitor := self._engine.monitor:
+            task.clock = monitor.signal(self._process)
+        channel.push(task)
+
+    def check_all_done(self) -> None:
+        """The host takes its buffers back as soon as the sequence ends."""
+        for channel, tasks in self._unsettled.items():
+            late = [task for task in tasks if not self._is_settled(channel, task)]
+            if late and channel.id.reaches_dram:
+                state = "is still" if late[-1].end is None else "is not awaited, so it may be"
+                message = f"this transfer on {channel.id} {state} in flight when the sequence ends"
+                self._engine.hazards.report("in-flight", late[-1].op, message)

@@ -1,0 +1,96 @@
+"""What comes of simulating a design."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ...backends.npu.simulator import Dispatch, Unit
+from ...backends.npu.simulator.events import BUSY
+from ...backends.npu.simulator.hazards import Hazard
+from ...dialects.aie.array import DeviceOp
+from ...dialects.aie.resources import BufferOp
+from ...support.devices.npu import Position
+from ...support.errors import DesignFault
+from ...support.ir.ir_types import spec_of
+from ...support.ir.rewriting import ops_in
+from ...support.tensors.elements import Array
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """`outputs` has the arguments that the design wrote, by the names `arg0`, `arg1`, ...
+
+    `cycles` and `simulated_seconds` cover one dispatch of a design that is already loaded.
+    `l1_bytes` is what the fullest core uses, without its stack, and `l2_bytes` all the MemTiles.
+    """
+
+    device: str
+    outputs: dict[str, Array]
+    cycles: int
+    simulated_seconds: float
+    dram_bytes: int
+    l1_bytes: int
+    l2_bytes: int
+    shares: dict[str, float]
+    """Of the time, how much `compute`, `dram`, the busiest `stream` and `dispatch` each take."""
+    units: list[Unit]
+    memories: dict[Position, dict[str, int]]
+    """The bytes of each buffer, by tile."""
+    multiply_adds: dict[str, int]
+    """By matrix instruction."""
+    warnings: Sequence[Hazard] = ()
+    """Each has a `kind`, a `message`, a source location as `place`, and `notes`."""
+    unknown: Sequence[str] = ()
+    """The outputs that depend on a stub, which `outputs` lacks."""
+    inherited: Sequence[str] = ()
+    """With several runs, what the second found that the first had not."""
+
+    @property
+    def bound(self) -> str:
+        """The resource that is busy for longest."""
+        return max(self.shares, key=self.shares.__getitem__)
+
+
+class AbortedRun(DesignFault):
+    """A fault in a run. `simulation` covers the time until then, and has no outputs."""
+
+    def __init__(
+        self, message: str, place: str | None, notes: Sequence[str], simulation: Simulation
+    ) -> None:
+        super().__init__(message, place, notes)
+        self.simulation = simulation
+
+
+def summary(
+    device: DeviceOp, result: Dispatch, outputs: dict[str, Array], unknown: Sequence[str]
+) -> Simulation:
+    memories: dict[Position, dict[str, int]] = {}
+    for number, buffer in enumerate(ops_in(device, BufferOp)):
+        unnamed = f"{buffer.result.name_hint or 'buffer'} #{number}"
+        name = buffer.sym_name.data if buffer.sym_name else unnamed
+        memories.setdefault(buffer.position, {})[name] = spec_of(buffer.result).nbytes
+    used = {tile: sum(sizes.values()) for tile, sizes in memories.items()}
+    return Simulation(
+        device.npu.name,
+        outputs,
+        result.cycles,
+        result.seconds,
+        result.dram_bytes,
+        max((size for tile, size in used.items() if tile.kind == "compute"), default=0),
+        sum(size for tile, size in used.items() if tile.kind == "memory"),
+        _shares(result),
+        result.units,
+        dict(sorted(memories.items())),
+        result.multiply_adds,
+        unknown=unknown,
+    )
+
+
+def _shares(result: Dispatch) -> dict[str, float]:
+    def busiest(kind: str) -> float:
+        return max(
+            (unit.cycles.get(BUSY, 0) for unit in result.units if unit.kind == kind), default=0
+        )
+
+    cycles = {"compute": busiest("core"), "dram": result.dram_busy_cycles}
+    cycles |= {"stream": busiest("channel"), "dispatch": busiest("sequence")}
+    return {name: count / max(result.cycles, 1) for name, count in cycles.items()}
