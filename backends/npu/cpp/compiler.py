@@ -1,0 +1,160 @@
+"""Compiles kernels into shared libraries, and the program that runs them, through the cache."""
+
+import functools
+import hashlib
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ....support.devices.npu import Npu
+from ....support.errors import TegulaError
+from ....support.storage.cache import kernel_cache, key_of
+from .diagnostics import HOME, compile_error
+from .sources import CppSource
+
+_ARCHITECTURES = {"npu1": 20, "npu2": 21}
+_COMMON = "-std=c++20", "-w", "-fPIC", "-U_FORTIFY_SOURCE", "-I", str(HOME / "include")
+_COPIES = "memcpy", "memmove", "memset"
+_KERNELS = (
+    *("-O1", "-g1", "-fno-threadsafe-statics", "-fdiagnostics-color=never"),
+    *("-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", "-fsigned-char"),
+    # The sanitizers only call functions at each access, which host/main.cpp defines.
+    "-fsanitize=thread,bounds,integer-divide-by-zero,return",
+    *(f"-fno-builtin-{name}" for name in _COPIES),
+)
+_FOR_GCC = "-fpermissive", "-fno-gnu-unique", "--param=tsan-instrument-func-entry-exit=0"
+_FOR_CLANG = (
+    *("-mllvm", "-tsan-instrument-func-entry-exit=0"),
+    *("-mllvm", "-tsan-instrument-read-before-write=1"),
+)
+_LIBRARY = "-shared", "-Wl,-Bsymbolic,-z,lazy", *(f"-Wl,--wrap={name}" for name in _COPIES)
+_WITHOUT_COMPILER = (
+    "it is optional, and only this needs it: install g++ or clang++, or name one in CXX",
+    "or give Python stand-ins with --kernels FILE.py, or use --stub-kernels",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class KernelLibrary:
+    """A compiled source. Symbols map to their names as C++ writes them."""
+
+    source: CppSource
+    binary: bytes
+    defined: Mapping[str, str]
+    undefined: Mapping[str, str]
+
+    def signature(self, name: str) -> str:
+        match = re.search(rb"\x01%b (\w+)\x01" % re.escape(name.encode()), self.binary)
+        assert match
+        return match[1].decode()
+
+
+def _run(command: Sequence[str], text: str = "") -> subprocess.CompletedProcess[str]:
+    environment = os.environ | {"LC_ALL": "C"}
+    try:
+        return subprocess.run(
+            command, input=text, capture_output=True, errors="replace", env=environment
+        )
+    except (OSError, ValueError) as error:
+        raise TegulaError(f"cannot run {command[0]} for the C++ kernels: {error}") from None
+
+
+@functools.cache
+def _version(command: tuple[str, ...]) -> str:
+    return _run([*command, "--version"]).stdout
+
+
+def _compiler() -> tuple[str, ...]:
+    try:
+        command = tuple(shlex.split(os.environ.get("CXX", ""))) or ("c++",)
+    except ValueError as error:
+        raise TegulaError(f"cannot split CXX: {error}") from None
+    if not shutil.which(command[0]):
+        message = f"C++ kernels need a C++ compiler, and '{command[0]}' is not installed"
+        raise TegulaError(message, notes=_WITHOUT_COMPILER)
+    return command
+
+
+def _cached(
+    text: str, flags: Sequence[str], subject: Path, finish: Callable[[Path], bytes]
+) -> bytes:
+    """What `finish` makes of the object file. The key has all that the preprocessor includes."""
+
+    def compiled(*mode: str) -> str:
+        result = _run([*compiler, *_COMMON, *flags, *mode, "-x", "c++", "-"], text)
+        if result.returncode:
+            raise compile_error(result.stderr, subject, shlex.join(compiler))
+        return result.stdout
+
+    compiler, cache = _compiler(), kernel_cache()
+    digest = hashlib.sha256(compiled("-E").encode()).hexdigest()
+    key = key_of("c++", compiler, _version(compiler), flags, digest)
+    if cache and (data := cache.get(key)):
+        return data
+    with tempfile.TemporaryDirectory(prefix="tegula-") as folder:
+        compiled("-c", "-o", str(object_file := Path(folder, "kernels.o")))
+        data = finish(object_file)
+    if cache:
+        cache.put(key, data)
+    return data
+
+
+def _linked(object_file: Path, *flags: str) -> bytes:
+    result = _run([*_compiler(), str(object_file), *flags, "-o", f"{object_file}.out"])
+    if result.returncode:
+        raise TegulaError("the C++ kernels do not link", notes=result.stderr.splitlines()[:5])
+    return Path(f"{object_file}.out").read_bytes()
+
+
+def _library(object_file: Path) -> bytes:
+    """A line with its symbols, and then the library."""
+
+    def names(*flags: str) -> list[str]:
+        listed = _run(["nm", "-gp", *flags, str(object_file)])
+        if listed.returncode:
+            raise TegulaError("nm cannot read the C++ kernels", notes=listed.stderr.splitlines())
+        return re.findall(r"^[0-9a-f ]+ [A-Za-z] (.+)$", listed.stdout, re.MULTILINE)
+
+    kinds = "--defined-only", "--undefined-only"
+    symbols = [dict(zip(names(kind), names(kind, "-C"), strict=True)) for kind in kinds]
+    return json.dumps(symbols).encode() + b"\n" + _linked(object_file, *_LIBRARY)
+
+
+def compile_source(
+    source: CppSource,
+    npu: Npu,
+    defines: Mapping[str, str] | None = None,
+    kernels: Mapping[str, str] | None = None,
+) -> KernelLibrary:
+    """`kernels` has the C++ types of those that may be called. The source's own defines win."""
+    architecture = _ARCHITECTURES[npu.name.partition("_")[0]]
+    macros = {"__AIE_ARCH__": architecture, "__AIEARCH__": architecture, "__AIENGINE__": 2}
+    macros = {**macros, "__TEGULA__": 1, **(defines or {}), **dict(source.defines)}
+    lines = [
+        "#include <string.h>",
+        *(f"#define __builtin_{name} ::{name}" for name in _COPIES),
+        f'#include "{HOME / "host" / "entry.hpp"}"',
+        "#include <tegula/prelude.hpp>",
+        f'#include "{source.path}"',
+        *(f"#undef {x}\nTEGULA_ENTRY({x}, {type})" for x, type in sorted((kernels or {}).items())),
+    ]
+    flags = [
+        *_KERNELS,
+        *(_FOR_CLANG if "clang" in _version(_compiler()) else _FOR_GCC),
+        *(f"-D{name}={value}" for name, value in macros.items()),
+        *(f"-I{path}" for path in source.include_dirs),
+    ]
+    symbols, _, binary = _cached("\n".join(lines), flags, source.path, _library).partition(b"\n")
+    return KernelLibrary(source, binary, *json.loads(symbols))
+
+
+def host_program() -> bytes:
+    main = HOME / "host" / "main.cpp"
+    return _cached(f'#include "{main}"', ["-O2"], main, lambda x: _linked(x, "-rdynamic", "-ldl"))
