@@ -19,12 +19,12 @@ OpT = TypeVar("OpT", bound=Operation)
 ResourceT = TypeVar("ResourceT", bound=Resource)
 
 
-def _by_tile(device: DeviceOp, kind: type[ResourceT]) -> dict[SSAValue, list[ResourceT]]:
-    found = defaultdict[SSAValue, list[ResourceT]](list)
+def _by_tile(device: DeviceOp, kind: type[ResourceT]) -> dict[Position, list[ResourceT]]:
+    found = defaultdict[Position, list[ResourceT]](list)
     for top in device.block.ops:
         for op in top.walk() if isinstance(top, TileProgram) else [top]:
             if isinstance(op, kind):
-                found[op.tile].append(op)
+                found[op.position].append(op)
     return found
 
 
@@ -35,14 +35,20 @@ def stack_on(tile: SSAValue, default: int) -> int:
     return default if core.stack_bytes is None else core.stack_bytes
 
 
-def buffer_addresses(device: DeviceOp) -> dict[BufferOp, int]:
-    """In bytes, within each buffer's own tile. Refuses buffers that do not fit."""
+def buffer_addresses(
+    device: DeviceOp, tile: Position | None = None, scheme: str | None = None
+) -> dict[BufferOp, int]:
+    """In bytes, within each buffer's own tile. Refuses buffers that do not fit.
+
+    It is for one `tile`, or for all. `scheme` is for those without an `allocation_scheme`.
+    """
     addresses, npu = dict[BufferOp, int](), device.npu
-    for tile, buffers in _by_tile(device, BufferOp).items():
-        assert isinstance(tile.owner, TileOp)
-        limits = npu.limits(buffers[0].position)
-        stack = stack_on(tile, limits.stack_bytes)
-        addresses |= lay_out(buffers, limits, stack, tile.owner.scheme)
+    for position, buffers in _by_tile(device, BufferOp).items():
+        if tile in (None, position):
+            declared, limits = buffers[0].tile.owner, npu.limits(position)
+            assert isinstance(declared, TileOp)
+            stack = stack_on(declared.result, limits.stack_bytes)
+            addresses |= lay_out(buffers, limits, stack, declared.scheme or scheme)
     return addresses
 
 
@@ -67,8 +73,8 @@ def _numbered(
 def lock_ids(device: DeviceOp) -> dict[LockOp, int]:
     """Within each lock's own tile."""
     found = dict[LockOp, int]()
-    for locks in _by_tile(device, LockOp).values():
-        ids = range(device.npu.limits(tile := locks[0].position).locks)
+    for tile, locks in _by_tile(device, LockOp).items():
+        ids = range(device.npu.limits(tile).locks)
         found |= _numbered({lock: (lock.id, ids) for lock in locks}, "lock", tile)
     return found
 

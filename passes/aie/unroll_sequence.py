@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 import numpy as np
-from xdsl.dialects import arith, scf
+from xdsl.dialects import arith, memref, scf
 from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType
 from xdsl.ir import Operation, Region, SSAValue
 from xdsl.rewriter import Rewriter
@@ -92,6 +92,8 @@ class _Unrolling:
                 self._compute(op)
             case Command():
                 self._command(op)
+            case memref.GetGlobalOp():
+                self.commands.append(op.clone(self.values))
             case TraceOp() | EndOp():
                 pass
             case _:
