@@ -1,0 +1,3 @@
+#pragma once
+
+#include "../aie_kernel_utils.h"

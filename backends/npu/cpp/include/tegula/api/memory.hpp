@@ -1,0 +1,46 @@
+// Loads and stores of vectors.
+#pragma once
+
+#include "vector.hpp"
+
+namespace aie {
+
+inline constexpr unsigned vector_decl_align = detail::widest_access;
+
+template <class T, unsigned N>
+inline constexpr unsigned vector_ldst_align_v = detail::alignment_of(vector<T, N>::bytes());
+
+template <unsigned N, aie_dm_resource = aie_dm_resource::none, class T>
+vector<T, N> load_unaligned_v(const T *memory, unsigned aligned_lanes = 1) {
+  vector<T, N> values;
+  values.load_unaligned(memory, aligned_lanes);
+  return values;
+}
+
+template <aie_dm_resource = aie_dm_resource::none, class T>
+vector<T> load_unaligned_v(const T *memory, unsigned aligned_lanes = 1) {
+  return load_unaligned_v<vector<T>::size()>(memory, aligned_lanes);
+}
+
+template <unsigned N, aie_dm_resource = aie_dm_resource::none, class T>
+vector<T, N> load_v(const T *memory) {
+  return load_unaligned_v<N>(memory, N);
+}
+
+template <aie_dm_resource = aie_dm_resource::none, class T> vector<T> load_v(const T *memory) {
+  return load_v<vector<T>::size()>(memory);
+}
+
+template <aie_dm_resource = aie_dm_resource::none, class T, unsigned N>
+T *store_v(T *memory, const vector<T, N> &values) {
+  values.store(memory);
+  return memory;
+}
+
+template <unsigned N, aie_dm_resource = aie_dm_resource::none, class T>
+T *store_unaligned_v(T *memory, const vector<T, N> &values, unsigned aligned_lanes = 1) {
+  values.store_unaligned(memory, aligned_lanes);
+  return memory;
+}
+
+} // namespace aie
