@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...backends.npu.simulator import Dispatch, Unit
-from ...backends.npu.simulator.events import BUSY
+from ...backends.npu.simulator.events import BUSY, COMPUTE, DRAM_TIME, STREAM
 from ...backends.npu.simulator.hazards import Hazard
 from ...dialects.aie.array import DeviceOp
 from ...dialects.aie.resources import BufferOp
@@ -13,6 +13,8 @@ from ...support.errors import DesignFault
 from ...support.ir.ir_types import spec_of
 from ...support.ir.rewriting import ops_in
 from ...support.tensors.elements import Array
+from .backing import Backing
+from .blame import Blame
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,11 @@ class Simulation:
     l1_bytes: int
     l2_bytes: int
     shares: dict[str, float]
-    """Of the time, how much `compute`, `dram`, the busiest `stream` and `dispatch` each take."""
+    """Of the time, how much `compute`, `dram`, the busiest `stream` and `dispatch` are busy."""
+    blame: Blame
+    """The critical path: its `parts`, their `subjects`, and its `serialisations`."""
+    backing: Backing
+    """The parts of the time that are `backed` by measurements, and their `expected_error`."""
     units: list[Unit]
     memories: dict[Position, dict[str, int]]
     """The bytes of each buffer, by tile."""
@@ -46,8 +52,8 @@ class Simulation:
 
     @property
     def bound(self) -> str:
-        """The resource that is busy for longest."""
-        return max(self.shares, key=self.shares.__getitem__)
+        """The resource that takes most of the critical path."""
+        return self.blame.bound
 
 
 class AbortedRun(DesignFault):
@@ -69,6 +75,8 @@ def summary(
         name = buffer.sym_name.data if buffer.sym_name else unnamed
         memories.setdefault(buffer.position, {})[name] = spec_of(buffer.result).nbytes
     used = {tile: sum(sizes.values()) for tile, sizes in memories.items()}
+    shares = _shares(result)
+    blame = Blame.of(result.path, max(shares[part] for part in (COMPUTE, DRAM_TIME, STREAM)))
     return Simulation(
         device.npu.name,
         outputs,
@@ -77,12 +85,19 @@ def summary(
         result.dram_bytes,
         max((size for tile, size in used.items() if tile.kind == "compute"), default=0),
         sum(size for tile, size in used.items() if tile.kind == "memory"),
-        _shares(result),
+        shares,
+        blame,
+        Backing.of(device.npu, blame.parts, _assumed_share(result, blame), result.assumed),
         result.units,
         dict(sorted(memories.items())),
         result.multiply_adds,
         unknown=unknown,
     )
+
+
+def _assumed_share(result: Dispatch, blame: Blame) -> float:
+    """Of the time, the compute on the critical path whose cycles no measurement backs."""
+    return blame.parts.get(COMPUTE, 0) if result.assumed else 0
 
 
 def _shares(result: Dispatch) -> dict[str, float]:

@@ -25,7 +25,7 @@ from ..arrays import describe, drawn_rows, inputs_to_draw, read_arrays, require_
 from ..checks import CheckedRun, check_expectations
 from ..options import require_directories
 from ..reports.roofline import Roofline
-from ..reports.simulation import facts_of, report_simulation, rows_of
+from ..reports.simulation import facts_of, report_simulation, reporting_faults, rows_of
 
 
 def _module(name: str) -> ModuleOp:
@@ -38,7 +38,7 @@ def _settings(options: argparse.Namespace) -> Settings:
     defines = (define.partition("=") for define in options.define)
     return Settings(
         timing_only=options.timing_only,
-        records=bool(options.trace or options.report),
+        records=bool(options.trace or options.report or options.details),
         checks=not options.timing_only,
         jitter=options.jitter,
         kernels={name: f for file in options.kernels for name, f in stand_ins(file).items()},
@@ -60,9 +60,11 @@ def main(options: argparse.Namespace) -> int:
     if options.output:
         require_room(options.output, len(design.outputs))
     settings = _settings(options)
-    result = design.run(inputs, settings, seed=options.seed, runs=options.runs)
+    with reporting_faults(options, design):
+        result = design.run(inputs, settings, seed=options.seed, runs=options.runs)
     if options.strict:
-        require_no_hazards(result)
+        with reporting_faults(options, design, result):
+            require_no_hazards(result)
     for warning in result.warnings:
         print(warning, file=sys.stderr)
     if lacking := [name for name in result.unknown if options.output or name in expected]:

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from ...driver.npu.designs import Design, Simulation
+from ...driver.npu.designs import Design
+from ...driver.npu.results import Simulation
 from ...support.devices.npu import MatrixInstruction, Npu
 from ..gemm.design import GemmDesign
 

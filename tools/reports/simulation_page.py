@@ -9,7 +9,7 @@ from ...backends.npu.simulator import Unit
 from ...backends.npu.simulator.events import BUSY
 from ...dialects.aie.array import DeviceOp
 from ...dialects.aie.routing import routes_of
-from ...driver.npu.designs import Simulation
+from ...driver.npu.results import Simulation
 from ...support.devices.npu import Position
 from ...support.units import duration, size
 from .pages import document
@@ -179,7 +179,11 @@ def _roofline(roof: Roofline) -> str:
 
 
 def page(
-    device: DeviceOp, result: Simulation, rows: Sequence[tuple[str, str]], roofline: Roofline | None
+    device: DeviceOp,
+    result: Simulation,
+    rows: Sequence[tuple[str, str]],
+    roofline: Roofline | None,
+    fault: object,
 ) -> str:
     """The timelines keep the order of the result's units."""
 

@@ -4,7 +4,8 @@ Bytes move through the BDs' address patterns, streams and locks, so a wrong stri
 numbers and a missing release hangs. Time comes from the same events.
 """
 
+from .accounts import Unit
 from .settings import Settings
-from .simulator import Dispatch, Simulator, Unit
+from .simulator import Dispatch, Simulator
 
 __all__ = ["Dispatch", "Settings", "Simulator", "Unit"]

@@ -8,31 +8,18 @@ import numpy as np
 
 from ....dialects.aie.array import DeviceOp
 from ....dialects.aie.sequence import SequenceOp
-from ....support.devices.npu import Position
 from ....support.ir.ir_types import is_buffer
 from ....support.tensors.elements import Array
+from .accounts import Unit, account, fifos_by_channel
 from .commands import CommandProcessor
+from .critical_path import CriticalPath, PathReader
 from .deadlock import deadlock, leftovers, waits_from
-from .events import Engine, Process, Span, fault
+from .events import Engine, fault
 from .functions import Functions
 from .machine import NpuMachine
 from .memory import Memory, MemRefView
 from .settings import Settings
 from .wiring import most_processes
-
-
-@dataclass(frozen=True)
-class Unit:
-    """A `core`, a `channel` or the `sequence`, and its cycles by cause: `busy`, or what it awaited.
-
-    It has its `spans` only if the run was recorded.
-    """
-
-    name: str
-    kind: str
-    tile: Position | None
-    cycles: dict[str, float]
-    spans: list[Span]
 
 
 @dataclass(frozen=True)
@@ -49,6 +36,7 @@ class Dispatch:
     """The kinds of the cores' work whose cycles no measurement backs."""
     buffers: list[Memory]
     """Those of the sequence's arguments."""
+    path: CriticalPath
 
 
 class Simulator:
@@ -57,6 +45,7 @@ class Simulator:
     def __init__(self, device: DeviceOp, settings: Settings | None = None) -> None:
         self._device, self._settings = device, settings or Settings()
         self._functions = Functions(device, self._settings)
+        self._fifos = fifos_by_channel(device)
         self.load()
 
     def load(self) -> None:
@@ -108,22 +97,17 @@ class Simulator:
         """Of the latest dispatch, as far as it got. Ask for it once, after a fault."""
         engine, dram, timing = self._machine.engine, self._machine.dram, self._machine.npu.timing
         cycles = math.ceil(engine.now - self._start)
+        reader, is_aborted = (
+            PathReader(self._start, self._fifos),
+            not self._commands.process.finished,
+        )
         return Dispatch(
             cycles,
             cycles / timing.clock_hz,
             dram.bytes_moved,
             dram.busy_cycles,
-            list(map(_account, engine.processes)),
+            [account(process, reader, is_aborted=is_aborted) for process in engine.processes],
             *self._functions.take_work(),
             self._buffers,
+            reader.path_to(engine.step),
         )
-
-
-def _account(process: Process) -> Unit:
-    """Of its time since the last account."""
-    process.enter(process.cause)
-    spans = list(process.spans or ())
-    unit = Unit(process.title, process.kind, process.tile, dict(process.cycles), spans)
-    process.cycles.clear()
-    process.spans = None if process.spans is None else []
-    return unit

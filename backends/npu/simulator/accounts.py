@@ -1,0 +1,113 @@
+"""What each core and channel, and the sequence, did with the time of a dispatch."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ....dialects.aie.array import DeviceOp
+from ....dialects.aie.dma import ShimAllocationOp
+from ....dialects.aie.flows import FlowOp
+from ....support.devices.npu import Position
+from ....support.ir.locations import source_location
+from ....support.ir.records import get_text
+from .critical_path import Culprit, PathReader
+from .events import BUSY, Process, Span
+
+
+class Period(NamedTuple):
+    """Cycles from the start of a dispatch. `root` is what took most of them, if they were a wait.
+
+    A wait that has not ended has none.
+    """
+
+    start: float
+    end: float
+    cause: str
+    root: Culprit | None
+
+
+class OpenWait(NamedTuple):
+    """What a unit waits for, at which source location, and the units that could bring it about."""
+
+    what: str
+    place: str | None
+    units: list[str]
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A `core`, a `channel` or the `sequence`, and its cycles by cause: `busy`, or what it awaited.
+
+    It has its `spans` and `roots` only if the run was recorded.
+    """
+
+    name: str
+    kind: str
+    tile: Position | None
+    cycles: dict[str, float]
+    fifo: str | None
+    """What a channel carries, as `@name`."""
+    waits: OpenWait | None
+    """When a fault ended the run."""
+    spans: list[Period] = field(repr=False)
+    roots: dict[str, dict[Culprit, float]]
+    """For each cause of waiting, the cycles of the work that was really awaited."""
+
+    @property
+    def title(self) -> str:
+        """Its name, with its FIFO's."""
+        return f"{self.name}, {self.fifo}" if self.fifo else self.name
+
+
+def fifos_by_channel(device: DeviceOp) -> dict[str, str]:
+    """`@name` by the channel's title. A plain stream has the name of its ShimTile's end."""
+    ops = list(device.block.ops)
+    names = {str(op.channel): op.sym_name.data for op in ops if isinstance(op, ShimAllocationOp)}
+    for flow in (op for op in ops if isinstance(op, FlowOp)):
+        source, dest = map(str, flow.channels)
+        if name := get_text(flow, "tegula.fifo_name") or names.get(source) or names.get(dest):
+            names[source] = names[dest] = name
+    return {channel: f"@{name}" for channel, name in names.items()}
+
+
+def _periods(
+    spans: Sequence[Span], reader: PathReader, ended: int
+) -> tuple[list[Period], dict[str, dict[Culprit, float]]]:
+    """The first `ended` of the spans have ended by themselves."""
+    periods, roots = list[Period](), dict[str, dict[Culprit, float]]()
+    for number, (start, end, cause, step) in enumerate(spans):
+        root = None
+        if cause != BUSY and number < ended and (culprits := reader.culprits(step, start)):
+            root = max(culprits, key=culprits.__getitem__)
+            totals = roots.setdefault(cause, defaultdict(float))
+            for culprit, cycles in culprits.items():
+                totals[culprit] += cycles
+        periods.append(Period(start - reader.start, end - reader.start, cause, root))
+    return periods, {cause: dict(totals) for cause, totals in roots.items()}
+
+
+def _open_wait(process: Process) -> OpenWait | None:
+    if process.waiting is None or process.cause == BUSY:
+        return None
+    condition, op = process.waiting
+    what, wakers = condition.explain()
+    return OpenWait(what, source_location(op), list(dict.fromkeys(x.title for x in wakers)))
+
+
+def account(process: Process, reader: PathReader, *, is_aborted: bool) -> Unit:
+    """Of its time since the last account."""
+    ended = len(process.spans or ())
+    process.enter(process.cause)
+    unit = Unit(
+        process.title,
+        process.kind,
+        process.tile,
+        dict(process.cycles),
+        reader.fifos.get(process.title),
+        _open_wait(process) if is_aborted else None,
+        *_periods(process.spans or (), reader, ended),
+    )
+    process.cycles.clear()
+    process.spans = None if process.spans is None else []
+    return unit

@@ -1,0 +1,100 @@
+"""Critical paths: the chain of work that an event had to wait for.
+
+An event is scheduled by the last of the things that it needs, so following each event to the one
+that scheduled it leaves no gap and no slack. From the end of the sequence that chain explains the
+run's time, and from the end of any wait it gives that wait's root cause.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from .dma import Tokens
+from .events import Condition, PathStep, Process, Work
+from .locks import Lock
+
+
+class Culprit(NamedTuple):
+    """A `part` of the machine, such as `dram`, and the FIFO, channel or core that it works for."""
+
+    part: str
+    subject: str
+
+
+class Stretch(NamedTuple):
+    """Cycles from the start of a dispatch."""
+
+    start: float
+    end: float
+    culprit: Culprit
+
+
+class Feedback(NamedTuple):
+    """A wait for earlier work to be over, not for data: for room in a FIFO, or for a token.
+
+    `depth` is how many objects may be under way, and None for the sequence's tokens.
+    """
+
+    cause: str
+    depth: int | None
+
+
+@dataclass(frozen=True)
+class CriticalPath:
+    """Its `stretches` are in order, and add up to the run."""
+
+    stretches: list[Stretch]
+    feedback: dict[Feedback, list[float]]
+    """The times at which it passes through each."""
+
+
+def _feedback(process: Process, condition: Condition) -> Feedback | None:
+    if isinstance(condition, Tokens) and process.kind == "sequence":
+        return Feedback(condition.cause, None)
+    if not isinstance(condition, Lock):
+        return None
+    if role := condition.role:
+        return Feedback(condition.cause, role.depth) if role.counts == "free" else None
+    return Feedback(condition.cause, condition.op.initial) if condition.op.initial else None
+
+
+class PathReader:
+    """For a dispatch that began at the cycle `start`. `fifos` has what channels carry, by title."""
+
+    def __init__(self, start: float, fifos: Mapping[str, str]) -> None:
+        self.start, self.fifos = start, fifos
+        self._culprits: dict[Work | None, Culprit] = {None: Culprit("other", "")}
+
+    def _culprit(self, work: Work | None) -> Culprit:
+        if work and work not in self._culprits:
+            process, part = work
+            self._culprits[work] = Culprit(str(part), self.fifos.get(process.title, process.title))
+        return self._culprits[work]
+
+    def _back_from(
+        self, step: PathStep, since: float
+    ) -> Iterator[tuple[float, float, Work | None]]:
+        end, work, before = step
+        while before and end > since:
+            yield max(before[0], since), end, work
+            end, work, before = before
+
+    def culprits(self, step: PathStep, since: float) -> dict[Culprit, float]:
+        """The cycles that each has taken, of those from `since` until `step`."""
+        cycles = defaultdict[Culprit, float](float)
+        for start, end, work in self._back_from(step, since):
+            if end > start:
+                cycles[self._culprit(work)] += end - start
+        return cycles
+
+    def path_to(self, last: PathStep) -> CriticalPath:
+        stretches, feedback = list[Stretch](), defaultdict[Feedback, list[float]](list)
+        for start, end, work in reversed(list(self._back_from(last, self.start))):
+            if end > start:
+                stretches.append(Stretch(start - self.start, end - self.start, self._culprit(work)))
+            elif work and not isinstance(work[1], str) and (wait := _feedback(work[0], work[1])):
+                feedback[wait].append(end - self.start)
+        return CriticalPath(stretches, dict(feedback))

@@ -1,0 +1,83 @@
+"""What a run's critical path says: whose time it is, and what keeps work from overlapping."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ...backends.npu.simulator.critical_path import CriticalPath, Culprit, Stretch
+from ...backends.npu.simulator.events import COMMAND_TIME, DISPATCH, STARTUP
+
+_LEAST_SAVING = 0.02
+_BOUND_OF = {COMMAND_TIME: DISPATCH, STARTUP: DISPATCH}
+
+
+@dataclass(frozen=True)
+class Serialisation:
+    """The critical path waits `count` times for `cause`: room in a FIFO of `depth`, or a token.
+
+    `saving` estimates the share of the time that would go if the work between those overlapped.
+    """
+
+    cause: str
+    depth: int | None
+    count: int
+    saving: float
+
+
+@dataclass(frozen=True)
+class Blame:
+    """The run's time along its critical path, in shares that add up to 1, the largest first.
+
+    Making a part a little faster shortens the run in proportion to its share, unless another path
+    is just as long.
+    """
+
+    parts: dict[str, float]
+    """`compute`, `dram`, `stream`, a channel's `startup`, the sequence's `commands`, the host's
+    `dispatch`, and `reconfiguration`."""
+    subjects: dict[str, dict[str, float]]
+    """For each part, the shares of its cores, FIFOs or channels."""
+    serialisations: list[Serialisation]
+    stretches: list[Stretch] = field(repr=False)
+
+    @staticmethod
+    def of(path: CriticalPath, busiest: float) -> "Blame":
+        """`busiest` is the share of the time that the array's busiest resource works."""
+        cycles = defaultdict[Culprit, float](float)
+        for start, end, culprit in path.stretches:
+            cycles[culprit] += end - start
+        total, subjects = sum(cycles.values()), dict[str, dict[str, float]]()
+        for (part, subject), count in sorted(cycles.items(), key=lambda item: -item[1]):
+            subjects.setdefault(part, {})[subject] = count / total
+        parts = largest_first({part: sum(own.values()) for part, own in subjects.items()})
+        slack = 1 - busiest - parts.get(DISPATCH, 0)
+        found = [x for x in _serialisations(path, slack) if x.saving >= _LEAST_SAVING]
+        return Blame(parts, subjects, sorted(found, key=lambda x: -x.saving), path.stretches)
+
+    @property
+    def bound(self) -> str:
+        """The largest part. Commands and the start of channels count as dispatch."""
+        shares = defaultdict[str, float](float)
+        for part, share in self.parts.items():
+            shares[_BOUND_OF.get(part, part)] += share
+        return max(shares, key=shares.__getitem__, default=DISPATCH)
+
+
+def largest_first(shares: Mapping[str, float]) -> dict[str, float]:
+    return dict(sorted(shares.items(), key=lambda item: -item[1]))
+
+
+def _serialisations(path: CriticalPath, slack: float) -> Iterator[Serialisation]:
+    """With overlap, the time from the first wait to the last would be that of the slowest stage."""
+    numbers: dict[str, int] = {}
+    stages = np.array([numbers.setdefault(x.culprit.subject, len(numbers)) for x in path.stretches])
+    ends = np.array([stretch.end for stretch in path.stretches])
+    cycles = np.diff(ends, prepend=0)
+    for (cause, depth), times in path.feedback.items():
+        first, last = np.searchsorted(ends, [times[0], times[-1]], "right")
+        if first < last:
+            by_stage = np.bincount(stages[first:last], cycles[first:last])
+            saving = float((by_stage.sum() - by_stage.max()) / ends[-1])
+            yield Serialisation(cause, depth, len(times), min(saving, slack))

@@ -1,0 +1,42 @@
+"""What the reports say of how far a simulated time can be trusted."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ...driver.npu.backing import Backing
+from .time_parts import name_of, percent
+
+_LARGE_DISPATCH = 0.25  # Of the time, from which another machine's dispatch would matter.
+
+
+def backing_facts(backing: Backing) -> dict[str, Any]:
+    totals = {"backed_share": backing.share, "expected_error": backing.expected_error}
+    return totals | dataclasses.asdict(backing)
+
+
+def _names(parts: Iterable[str]) -> str:
+    return ", ".join(map(name_of, parts))
+
+
+def _errors(backed: Mapping[str, float], errors: Mapping[str, float]) -> str:
+    return ", ".join(f"{name_of(part)} {percent(errors[part])}" for part in backed)
+
+
+def backing_rows(backing: Backing) -> list[tuple[str, str]]:
+    lines: list[str] = []
+    if (error := backing.expected_error) is not None:
+        time = f"the {percent(backing.share)} of the time that measurements back"
+        whole = time if backing.unbacked else "the time, all of which measurements back"
+        main = {part: x for part, x in backing.backed.items() if x >= 0.01} or backing.backed
+        lines.append(f"expect {percent(error)} on {whole} ({_errors(main, backing.errors)})")
+    if backing.unbacked:
+        share = percent(sum(backing.unbacked.values()))
+        lines.append(f"unknown on the {share} that none backs ({_names(backing.unbacked)})")
+    if backing.assumed:
+        lines.append(f"no measurement backs the cycles of {'; '.join(backing.assumed)}")
+    if backing.changed:
+        lines.append(f"the errors are those without your changes to {', '.join(backing.changed)}")
+    if not backing.is_dispatch_given and backing.backed.get("dispatch", 0) >= _LARGE_DISPATCH:
+        lines.append("dispatch differs between machines; --dispatch-us gives that of yours")
+    return [("" if number else "error", line) for number, line in enumerate(lines)]

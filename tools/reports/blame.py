@@ -1,0 +1,114 @@
+"""What the reports say of a run's critical path, and of the root causes of its waits."""
+
+import dataclasses
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from ...backends.npu.simulator import Unit
+from ...backends.npu.simulator.critical_path import Culprit
+from ...backends.npu.simulator.events import BUSY, COMPUTE, DRAM_TIME, STARTUP, STREAM
+from ...driver.npu.blame import Blame, Serialisation
+from ...driver.npu.results import Simulation
+from .time_parts import LEAST_SHARE, name_of, shares_text
+
+_MOST_NAMED = 3
+_LEAST_PART = 0.02  # Of the time, for a line of its own.
+_TIE = 0.99  # A core that is this nearly as busy would limit the run just as much.
+_NUMBERING = re.compile(r"\.(c\d+|r\d+|c\d+r\d+)\b")  # In the names of a derived design's FIFOs.
+_PREPOSITIONS = {COMPUTE: "in", DRAM_TIME: "for", STREAM: "of", STARTUP: "for"}
+_STATES = {
+    BUSY: BUSY,
+    "idle": "idle",
+    "restart": "starting up",
+    "reconfiguration": "reconfiguring",
+    "sender": "waiting for its sender",
+    "receiver": "waiting for a receiver",
+    "token": "waiting for a token",
+}
+
+
+def state_text(cause: str) -> str:
+    """What a unit is doing while its time is put down to `cause`."""
+    return _STATES.get(cause, f"waiting for {cause}")
+
+
+def culprit_text(culprit: Culprit) -> str:
+    part, subject = culprit
+    word = _PREPOSITIONS.get(part)
+    return f"{name_of(part)} {word} {subject}" if word else name_of(part)
+
+
+def _merged(shares: Sequence[tuple[str, float]]) -> dict[str, float]:
+    """FIFOs whose names differ only in a row's or a column's number count as one."""
+    merged = defaultdict[str, float](float)
+    for name, share in shares:
+        merged[_NUMBERING.sub("", name)] += share
+    return merged
+
+
+def causes_text(units: Sequence[Unit]) -> str:
+    """How they spent their time together."""
+    total = sum(sum(unit.cycles.values()) for unit in units) or 1
+    shares = [(state_text(x), n / total) for unit in units for x, n in unit.cycles.items()]
+    return shares_text(_merged(shares) if units[1:] else dict(shares))
+
+
+def roots_text(unit: Unit) -> list[str]:
+    """A line for each of its causes, with the work that it then really waited for."""
+    total, lines = sum(unit.cycles.values()) or 1, list[str]()
+    for cause, cycles in sorted(unit.cycles.items(), key=lambda item: -item[1]):
+        roots = unit.roots.get(cause, {})
+        why = shares_text({culprit_text(x): n / total for x, n in roots.items()}, _MOST_NAMED)
+        if cycles / total >= LEAST_SHARE:
+            lines.append(f"{cycles / total:.0%} {state_text(cause)}{why and f': {why}'}")
+    return lines
+
+
+def _cores_text(shares: Mapping[str, float], units: Sequence[Unit]) -> str:
+    busy = {unit.name: unit.cycles.get(BUSY, 0) for unit in units if unit.kind == "core"}
+    first = next(iter(shares))
+    peers = sum(cycles >= _TIE * busy[first] for cycles in busy.values()) - 1
+    if not peers:
+        return _subjects_text(shares)
+    return f"{first}, and {peers} more that {'is' if peers == 1 else 'are'} at least as busy"
+
+
+def _subjects_text(shares: Mapping[str, float]) -> str:
+    merged = _merged(list(shares.items()))
+    named = [name for name, share in merged.items() if share >= LEAST_SHARE]
+    if len(named) < 2:
+        return next(iter(named or merged))
+    rest = len(named) - _MOST_NAMED
+    return shares_text(merged, _MOST_NAMED) + (f", and {rest} more" if rest > 0 else "")
+
+
+def _serialisation_text(found: Serialisation) -> str:
+    waits, saving = f"the path waits {found.count} times", f"may save {found.saving:.0%}"
+    if found.depth is None:
+        return f"{waits} for a token; queuing transfers before awaiting others {saving}"
+    return f"{waits} for {found.cause}, of depth {found.depth}; a greater depth {saving}"
+
+
+def _path_lines(result: Simulation) -> Iterator[str]:
+    for part, share in result.blame.parts.items():
+        if share >= _LEAST_PART and part in _PREPOSITIONS:
+            shares = result.blame.subjects[part]
+            who = _cores_text(shares, result.units) if part == COMPUTE else _subjects_text(shares)
+            yield f"{name_of(part)}: {who}"
+
+
+def blame_rows(result: Simulation) -> list[tuple[str, str]]:
+    parts = shares_text({name_of(part): share for part, share in result.blame.parts.items()})
+    serial = map(_serialisation_text, result.blame.serialisations[:_MOST_NAMED])
+    return [
+        ("bound", f"by {result.bound}; the critical path is {parts}"),
+        *(("", line) for line in _path_lines(result)),
+        *(("" if number else "overlap", line) for number, line in enumerate(serial)),
+    ]
+
+
+def blame_facts(blame: Blame) -> dict[str, Any]:
+    serialisations = list(map(dataclasses.asdict, blame.serialisations))
+    return {"parts": blame.parts, "subjects": blame.subjects, "serialisations": serialisations}
