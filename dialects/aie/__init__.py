@@ -21,7 +21,7 @@ from .attributes import (
 )
 from .bd import DmaBdOp
 from .dma import DmaOp, DmaStartOp, NextBdOp, ShimAllocationOp
-from .fifo import Endpoint, FifoOp, LinkOp
+from .fifo import AllocateOp, Endpoint, FifoOp, LinkOp
 from .fifo_uses import AcquireOp, FifoUse, ReleaseOp, SubviewAccessOp
 from .flows import ChannelId, FlowOp, PacketDestOp, PacketFlowOp, PacketSourceOp
 from .foreign import FOREIGN_OPS
@@ -32,6 +32,7 @@ from .tasks import AwaitTaskOp, ConfigureForOp, ConfigureOp, FreeTaskOp, StartTa
 
 __all__ = [
     "AcquireOp",
+    "AllocateOp",
     "AwaitTaskOp",
     "BufferOp",
     "ChannelId",
@@ -93,7 +94,7 @@ _OPS: list[type[Operation]] = [
     *(BufferOp, LockOp, UseLockOp),
     *(FlowOp, PacketFlowOp, PacketSourceOp, PacketDestOp),
     *(ShimAllocationOp, DmaOp, DmaStartOp, NextBdOp, DmaBdOp),
-    *(FifoOp, LinkOp),
+    *(FifoOp, LinkOp, AllocateOp),
     *(AcquireOp, ReleaseOp, SubviewAccessOp),
     *(SequenceOp, MemcpyOp, TransferOp, WaitOp),
     *(RtpWriteOp, SetLockOp),

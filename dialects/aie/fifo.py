@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import (
     I32,
     ArrayAttr,
     BoolAttr,
+    DenseArrayBase,
     FlatSymbolRefAttr,
     IndexType,
     IntegerAttr,
@@ -21,6 +22,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
+    operand_def,
     opt_attr_def,
     opt_prop_def,
     prop_def,
@@ -41,6 +43,9 @@ from .array import DeviceOp, position_of, tile_kind
 from .attributes import DimsAttr, FifoPort, FifoType, PadsAttr
 from .numbers import int32
 from .resources import stored_bytes
+
+FIFO_NAME = "tegula.fifo_name"  # On the flows that a FIFO is lowered to.
+_BOTH_ENDS = 2  # Of `aie_stream`.
 
 
 @dataclass(frozen=True)
@@ -63,8 +68,9 @@ class FifoOp(IRDLOperation):
 
     The producer may have `dimensionsToStream`, and each consumer `dimensionsFromStream`. The depth
     is one for each tile, or one number, which a core that is reached by DMA adapts to its needs. An
-    object is sent `repeat_count` times. A MemTile goes round its buffers `iter_count` times. The
-    constructor takes the producer and then the consumers.
+    object is sent `repeat_count` times. A MemTile goes round its buffers `iter_count` times. With
+    `disable_synchronization` there are no locks. The constructor takes the producer and then the
+    consumers.
     """
 
     name = "aie.objectfifo"
@@ -74,11 +80,23 @@ class FifoOp(IRDLOperation):
     """As written. A `FifoEnd` has the `depth` that follows, and `set_depth`."""
     dimensions = prop_def(ArrayAttr[DimsAttr])
     type = prop_def(FifoType)
+    consumer_type = opt_prop_def(FifoType)
+    """Written after `->`, if the consumers take each object as several smaller ones."""
     initial_values = opt_prop_def(ArrayAttr[Attribute])
     via_dma = opt_attr_def(BoolAttr, attr_name="via_DMA")
     repeat_count = opt_attr_def(IntegerAttr[I32])
     iter_count = opt_attr_def(IntegerAttr[I32])
     padding = opt_attr_def(PadsAttr, attr_name="padDimensions")
+    pad_value = opt_attr_def(IntegerAttr[I32], attr_name="padValue")
+    """The 32-bit word to pad with."""
+    disable_synchronization = opt_attr_def(BoolAttr)
+    aie_stream = opt_attr_def(IntegerAttr[I32])
+    """Who uses its core's stream port, and has no buffers: the producer (0), the consumer (1) or
+    both (2)."""
+    aie_stream_port = opt_attr_def(IntegerAttr[I32])
+    prod_dma_channel = opt_attr_def(IntegerAttr[I32])
+    cons_dma_channels = opt_attr_def(DenseArrayBase[I32])
+    """For each consumer the channel that it must have, or -1 for any."""
     traits = traits_def(HasParent(DeviceOp), SymbolOpInterface())
 
     def __init__(self, name: str, endpoints: Sequence[Endpoint], object: MemRefType) -> None:
@@ -100,13 +118,32 @@ class FifoOp(IRDLOperation):
 
     @property
     def object_bytes(self) -> int:
-        """The memory that one of its buffers takes."""
+        """The memory that one of its producer's buffers takes."""
         return stored_bytes(self.type.object)
 
     @property
     def repeats(self) -> int:
         """How many times each object is sent."""
         return 1 if self.repeat_count is None else self.repeat_count.value.data
+
+    def object_for(self, port: FifoPort) -> MemRefType:
+        """The type of the objects on one side."""
+        own = self.consumer_type if port == FifoPort.CONSUME else None
+        return (own or self.type).object
+
+    def stream_port(self, end: int) -> int | None:
+        """The core's stream port that an endpoint uses instead of buffers and DMA, if any."""
+        if self.aie_stream is None or self.aie_stream_port is None:
+            return None
+        is_chosen = self.aie_stream.value.data in (min(end, 1), _BOTH_ENDS)
+        return self.aie_stream_port.value.data if is_chosen else None
+
+    def pinned_channel(self, end: int) -> int | None:
+        """The DMA channel that an endpoint must have, if any."""
+        if end == 0:
+            return None if self.prod_dma_channel is None else self.prod_dma_channel.value.data
+        pins = () if self.cons_dma_channels is None else self.cons_dma_channels.get_values()
+        return pins[end - 1] if end <= len(pins) and pins[end - 1] >= 0 else None
 
     def end_at(self, tile: Position, port: FifoPort) -> int:
         """The position among the endpoints of the one that `tile` uses through `port`.
@@ -123,7 +160,7 @@ class FifoOp(IRDLOperation):
             raise TegulaError("needs a producer and at least one consumer")
         if len(self.depths) not in (1, len(self.tiles)):
             raise TegulaError(f"needs one depth, or {len(self.tiles)}, but has {len(self.depths)}")
-        known = "via_DMA", "repeat_count", "iter_count", "padDimensions"
+        known = self.get_irdl_definition().attributes
         for name, value in self.attributes.items():
             if "." not in name and name not in known and value != BoolAttr.from_bool(False):
                 raise TegulaError(f"has the option '{name}', which is not modelled")
@@ -131,9 +168,61 @@ class FifoOp(IRDLOperation):
             raise TegulaError("needs a positive repeat count, and room for its initial values")
         if spec_of(self.type.object).count >= 2**31:
             raise TegulaError(f"has objects of {self.type.object}, which no tile can hold")
-        for end in self.endpoints:
-            if end.depth < 1 and tile_kind(end.tile) != "shim":
+        self._verify_stream()
+        for number, end in enumerate(self.endpoints):
+            if end.depth < 1 and tile_kind(end.tile) != "shim" and self.stream_port(number) is None:
                 raise TegulaError(f"has a depth of {end.depth} in the array")
+        self._verify_sending()
+        self._verify_receiving()
+
+    def _sending_options(self) -> list[str]:
+        """Those that only a producer with buffers of its own can follow."""
+        options = {
+            "repeat_count": self.repeat_count,
+            "padDimensions": self.padding,
+            "initial values": self.initial_values,
+        }
+        return [name for name, value in options.items() if value is not None]
+
+    def _verify_stream(self) -> None:
+        if (self.aie_stream is None) != (self.aie_stream_port is None):
+            raise TegulaError("needs both 'aie_stream' and 'aie_stream_port', or neither")
+        if self.aie_stream is None:
+            return
+        if not 0 <= (who := self.aie_stream.value.data) <= _BOTH_ENDS:
+            raise TegulaError(f"has 'aie_stream' {who}, of 0 (producer), 1 (consumer) and 2 (both)")
+        if len(self.tiles) > 2:
+            raise TegulaError("has 'aie_stream', which allows only one consumer")
+        for number, end in enumerate(self.endpoints):
+            if (port := self.stream_port(number)) is None:
+                continue
+            if tile_kind(end.tile) != "compute" or port not in (0, 1):
+                raise TegulaError("has 'aie_stream', which needs port 0 or 1 of a CompTile's core")
+            options = self._sending_options() if number == 0 else []
+            options += ["dimensions"] if end.pattern else []
+            options += ["a DMA channel"] if self.pinned_channel(number) is not None else []
+            if options:
+                raise TegulaError(f"has {options[0]} at a core's stream port, where no DMA runs")
+
+    def _verify_sending(self) -> None:
+        producer, kind = self.endpoints[0], tile_kind(self.tiles[0])
+        if kind == "shim" and (options := self._sending_options()):
+            raise TegulaError(f"has {options[0]}, but its producer is a ShimTile")
+        if self.padding is not None and not (kind == "memory" and producer.pattern):
+            raise TegulaError("has padDimensions, which needs a MemTile with dimensionsToStream")
+        if self.pad_value and self.padding is None:
+            raise TegulaError("has a padValue, but no padDimensions")
+        if self.iter_count is not None and "memory" not in map(tile_kind, self.tiles):
+            raise TegulaError("has an iter_count, which only a MemTile follows")
+
+    def _verify_receiving(self) -> None:
+        sent, received = (spec_of(self.object_for(port)) for port in FifoPort)
+        if sent.element != received.element or not received.count or sent.count % received.count:
+            raise TegulaError(f"sends {sent}, which is no whole number of {received}")
+        consumers = len(self.tiles) - 1
+        if self.cons_dma_channels is not None and len(self.cons_dma_channels) > consumers:
+            pins = len(self.cons_dma_channels)
+            raise TegulaError(f"has {pins} cons_dma_channels, but {consumers} consumers")
 
     def print(self, printer: Printer) -> None:
         def print_end(end: Endpoint, keyword: str) -> None:
@@ -154,6 +243,8 @@ class FifoOp(IRDLOperation):
             printer.print_attribute(self.depths.data[0] if len(self.depths) == 1 else self.depths)
         printer.print_op_attributes(self.attributes)
         printer.print_string(f" : {self.type}")
+        if self.consumer_type:
+            printer.print_string(f" -> {self.consumer_type}")
         if self.initial_values:
             printer.print_string(" = ")
             printer.print_attribute(self.initial_values)
@@ -164,6 +255,11 @@ class FifoOp(IRDLOperation):
             tile = parser.parse_operand(IndexType())
             has_pattern = parser.parse_optional_keyword(keyword)
             return tile, DimsAttr.parse_bare(parser).pattern if has_pattern else ()
+
+        def parse_type() -> FifoType:
+            if not isinstance(type := parser.parse_type(), FifoType):
+                raise TegulaError(f"expected an !aie.objectfifo, but got {type}")
+            return type
 
         name = parser.parse_symbol_name()
         with parser.in_parens():
@@ -179,9 +275,10 @@ class FifoOp(IRDLOperation):
                 raise TegulaError(f"expected one depth, or {len(ends)}, but got {given}")
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
-        if not isinstance(type := parser.parse_type(), FifoType):
-            raise TegulaError(f"expected an !aie.objectfifo, but got {type}")
-        op = cls(name.data, [Endpoint(tile, 1, pattern) for tile, pattern in ends], type.object)
+        endpoints = [Endpoint(tile, 1, pattern) for tile, pattern in ends]
+        op = cls(name.data, endpoints, parse_type().object)
+        if parser.parse_optional_punctuation("->"):
+            op.consumer_type = parse_type()
         op.depths = ArrayAttr([int32(depth.value.data) for depth in depths])
         op.attributes.update(attributes)
         if parser.parse_optional_punctuation("="):
@@ -267,3 +364,33 @@ class LinkOp(IRDLOperation):
         op = cls([name.data for name in inputs], [name.data for name in outputs], offsets)
         op.attributes.update(parser.parse_optional_attr_dict())
         return op
+
+
+@irdl_op_definition
+class AllocateOp(IRDLOperation):
+    """Puts the buffers and locks of a FIFO between two cores on a tile that both reach.
+
+    A linked FIFO with one shares the link's buffers with the core at its other end, without DMA.
+    """
+
+    name = "aie.objectfifo.allocate"
+    fifo = prop_def(FlatSymbolRefAttr)
+    tile = operand_def(IndexType)
+    traits = traits_def(HasParent(DeviceOp))
+    assembly_format = "$fifo `(` $tile `)` attr-dict"
+
+    def __init__(self, fifo: FifoOp, tile: SSAValue) -> None:
+        super().__init__(operands=[tile], properties={"fifo": SymbolRefAttr(fifo.sym_name)})
+
+    def verify_(self) -> None:
+        tile_kind(self.tile)
+        fifo = fifo_named(self, self.fifo)
+        obstacles = {
+            "several consumers": len(fifo.tiles) > 2,
+            "via_DMA": bool(fifo.via_dma),
+            "a repeat_count": fifo.repeat_count is not None,
+            "dimensionsToStream": bool(fifo.endpoints[0].pattern),
+            "aie_stream": fifo.aie_stream is not None,
+        }
+        if found := [name for name, is_there in obstacles.items() if is_there]:
+            raise TegulaError(f"needs a FIFO in shared memory, but {self.fifo} has {found[0]}")

@@ -72,7 +72,7 @@ class AcquireOp(FifoUse):
         if not results:
             if isinstance(fifo, str):
                 raise TegulaError(f"an acquire of @{fifo} needs the FifoOp, or its results' types")
-            results = [fifo.type.object] * count
+            results = [fifo.object_for(port)] * count
         super().__init__(properties=_properties(fifo, port, count), result_types=[results])
 
     @property

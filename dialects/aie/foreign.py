@@ -25,7 +25,6 @@ _REFUSED = {
         "aie.shim_dma aie.external_buffer aie.objectfifo.register_external_buffers"
     ),
     "it sets a stream switch by hand": "aie.switchbox aie.shim_mux aie.wire",
-    "it moves a FIFO to another tile": "aie.objectfifo.allocate",
     "it is a chain of BDs outside a task": (
         "aie.bd_chain aiex.dma_start_bd_chain aiex.dma_start_bd_chain_for"
     ),

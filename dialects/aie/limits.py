@@ -10,8 +10,6 @@ from ...support.devices.npu import WORD_BYTES, Position
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import naming
-from ...support.ir.rewriting import ancestors
-from . import addressing
 from .allocation import buffer_addresses, lock_ids, static_bd_ids
 from .array import (
     CoreOp,
@@ -24,12 +22,12 @@ from .array import (
     can_reach,
     position_of,
 )
-from .attributes import SubviewType
 from .bd import DmaBdOp
-from .bd_limits import check_access, check_bd, check_pad_value, suggesting, within
+from .bd_limits import check_access, check_bd, check_pad_value, within
 from .chains import BdChain, chain_of_task, chains_of
 from .dma import ShimAllocationOp
 from .fifo import FifoOp, LinkOp
+from .fifo_limits import check_fifo, check_fifo_use
 from .fifo_uses import FifoUse
 from .flows import DMA, ChannelId, FlowOp, PacketPort
 from .resources import BufferOp, LockOp, Resource, UseLockOp, lock_of
@@ -97,12 +95,12 @@ class _Checker:
             case TileProgram():
                 self._program(op)
             case FifoOp():
-                self._fifo(op)
+                check_fifo(op, self._npu)
             case LinkOp():
                 for symbol in (*op.inputs, *op.outputs):
                     self._symbols.find(symbol, FifoOp)
             case FifoUse():
-                self._fifo_use(op)
+                check_fifo_use(op, self._symbols)
             case MemcpyOp():
                 self._memcpy(op)
             case TransferOp():
@@ -216,28 +214,6 @@ class _Checker:
         if memcpy.is_constant:
             start, (outer, *inner) = memcpy.access
             check_access(memcpy.buffer, start, outer, tuple(inner), shim, self._npu)
-
-    def _fifo(self, fifo: FifoOp) -> None:
-        for end in fifo.endpoints:
-            if end.pattern and end.position.kind == "shim":
-                raise TegulaError("has dimensions on a ShimTile; the runtime sequence gives those")
-            if end.pattern:
-                size = spec_of(fifo.type.object).element.size
-                with suggesting(end.pattern, size, end.position, self._npu):
-                    addressing.check(end.pattern, size, self._npu.limits(end.position))
-
-    def _fifo_use(self, use: FifoUse) -> None:
-        fifo = self._symbols.find(use.fifo, FifoOp)
-        core = next(op for op in ancestors(use) if isinstance(op, CoreOp))
-        end = fifo.endpoints[fifo.end_at(core.position, use.port.data)]
-        if use.count > end.depth and len(fifo.depths) > 1:
-            raise TegulaError(
-                f"asks for {use.count} objects, but {use.fifo} holds {end.depth} here"
-            )
-        for type in use.result_types:
-            if type not in (fifo.type.object, SubviewType(fifo.type.object)):
-                given = type.object if isinstance(type, SubviewType) else type
-                raise TegulaError(f"gives {given}, not {fifo.type.object}")
 
 
 def _resources_used_in(core: TileProgram) -> Iterator[tuple[Operation, Resource]]:

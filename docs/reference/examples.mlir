@@ -132,6 +132,8 @@ aie.device(npu2) @fifos {
   aie.objectfifo @first(%mem, {%core}, 2 : i32) : !aie.objectfifo<memref<4xf32>>
   aie.objectfifo @second(%mem, {%north}, 2 : i32) : !aie.objectfifo<memref<4xf32>>
   aie.objectfifo.link [@in] -> [@first, @second]([] [0, 4])
+  aie.objectfifo @shared(%core, {%north}, 2 : i32) : !aie.objectfifo<memref<4xf32>>
+  aie.objectfifo.allocate @shared(%north)
   aie.core(%core) {
     %held = aie.objectfifo.acquire @first(Consume, 1) : !aie.objectfifosubview<memref<4xf32>>
     %object = aie.objectfifo.subview.access %held[0] : !aie.objectfifosubview<memref<4xf32>> -> memref<4xf32>

@@ -82,17 +82,21 @@ class Prologue:
 
 
 class CorePort:
-    """One core's side of one FIFO: the lock that it takes, the one that it gives, its counters."""
+    """One core's side of one FIFO: the lock that it takes, the one that it gives, its counters.
+
+    Without synchronisation it has no locks, and only goes round the buffers.
+    """
 
     def __init__(self, use: FifoUse, pool: BufferPool, prologue: Prologue) -> None:
         self._core, self._names = prologue.core, (use.fifo, use.port)
         self.buffers, self.weight, self.number = pool.buffers, pool.weight, prologue.number
-        (part,) = pool.parts
-        if use.port.data == FifoPort.PRODUCE:
-            self.takes, self.gives = part.free, part.full
-        else:
-            self.takes, self.gives = part.full, part.free
-        self._held = objects_held(self._core, self._held_after)
+        self.takes = self.gives = None
+        self._held: dict[Operation, int] | None = {}
+        if pool.locks:
+            ((free, full),) = pool.locks
+            is_producer = use.port.data == FifoPort.PRODUCE
+            self.takes, self.gives = (free, full) if is_producer else (full, free)
+            self._held = objects_held(self._core, self._held_after)
         self.next_counter = prologue.counter() if len(pool.buffers) > 1 else None
         self.held_counter = prologue.counter() if self._held is None else None
 
@@ -161,23 +165,28 @@ class LowerAcquire(RewritePattern):
         ):
             return  # Only an access says which of the objects is meant.
         port = self.ports.of(op)
-        if (counter := port.held_counter) is not None:
-            held, wanted = (
-                rewriter.insert(memref.LoadOp.get(counter, [])).res,
-                port.number(op.count),
-            )
-            take = UseLockOp(port.takes, LockAction.ACQUIRE, port.weight)
-            body = Block([take, scf.YieldOp()], arg_types=[held.type])
-            rewriter.insert(scf.ForOp(held, wanted, port.number(1), [], body))
-            most = rewriter.insert(arith.MaxSIOp(held, wanted))
-            rewriter.insert(memref.StoreOp.get(most, counter, []))
-        elif (missing := op.count - port.held_before(op)) > 0:
-            rewriter.insert(UseLockOp(port.takes, LockAction.ACQUIRE, missing * port.weight))
+        if port.takes is not None:
+            self._wait(op, port, port.takes, rewriter)
         for value, index in op.objects:
             rewriter.replace_all_uses_with(value, self._buffer(port, index, rewriter))
             if isinstance(value.owner, SubviewAccessOp):
                 rewriter.erase(value.owner)
         rewriter.erase(op)
+
+    @staticmethod
+    def _wait(op: AcquireOp, port: CorePort, lock: SSAValue, rewriter: PatternRewriter) -> None:
+        if (counter := port.held_counter) is not None:
+            held, wanted = (
+                rewriter.insert(memref.LoadOp.get(counter, [])).res,
+                port.number(op.count),
+            )
+            take = UseLockOp(lock, LockAction.ACQUIRE, port.weight)
+            body = Block([take, scf.YieldOp()], arg_types=[held.type])
+            rewriter.insert(scf.ForOp(held, wanted, port.number(1), [], body))
+            most = rewriter.insert(arith.MaxSIOp(held, wanted))
+            rewriter.insert(memref.StoreOp.get(most, counter, []))
+        elif (missing := op.count - port.held_before(op)) > 0:
+            rewriter.insert(UseLockOp(lock, LockAction.ACQUIRE, missing * port.weight))
 
     @staticmethod
     def _buffer(port: CorePort, index: int, rewriter: PatternRewriter) -> SSAValue:
@@ -200,7 +209,8 @@ class LowerRelease(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ReleaseOp, rewriter: PatternRewriter, /) -> None:
         port = self.ports.of(op)
-        rewriter.insert(UseLockOp(port.gives, LockAction.RELEASE, op.count * port.weight))
+        if port.gives is not None:
+            rewriter.insert(UseLockOp(port.gives, LockAction.RELEASE, op.count * port.weight))
         if (counter := port.next_counter) is not None:
             rewriter.insert(memref.StoreOp.get(port.position(op.count, rewriter), counter, []))
         if (counter := port.held_counter) is not None:

@@ -5,11 +5,9 @@ Linked FIFOs share one pool, and so do neighbouring cores, which then need no DM
 ShimTile becomes a named channel, for which the runtime sequence writes the BDs.
 """
 
-import functools
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import count, dropwhile, pairwise
+from dataclasses import dataclass, replace
+from itertools import dropwhile
 
 from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
@@ -18,55 +16,65 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from ...dialects.aie.array import DeviceOp, TileOp, TileProgram, position_of
 from ...dialects.aie.attributes import FifoPort
 from ...dialects.aie.dma import ShimAllocationOp
-from ...dialects.aie.fifo import FifoOp, LinkOp, not_an_end
+from ...dialects.aie.fifo import FIFO_NAME, AllocateOp, FifoOp, LinkOp, not_an_end
 from ...dialects.aie.fifo_uses import FifoUse
-from ...dialects.aie.flows import ChannelId, FlowOp
+from ...dialects.aie.flows import FlowOp
 from ...dialects.aie.symbols import Symbols
 from ...support.devices.npu import Position
 from ...support.errors import TegulaError
-from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import inherit_location, naming
 from .buffer_pools import BufferPool, new_pool
-from .fifo_dma import add_chain, empty_program
-from .fifo_ends import FifoEnd, depth_of, most_acquired, shared_memory, sides_of
-from .tile_usage import channels_in_use
+from .fifo_dma import add_chain, empty_program, spans_of
+from .fifo_ends import FifoEnd, FifoGraph, Link, ends_of
+from .fifo_plan import FifoPlanner
 
 
 class Allocation:
-    """The channels and pools that a device's FIFOs have got so far. Its tiles must come first."""
+    """The plan for a device's FIFOs, and the pools made so far. Its tiles must come first."""
 
     def __init__(self, device: DeviceOp) -> None:
-        self.symbols, self._npu = Symbols(device), device.npu
-        self.linked: dict[FifoEnd, BufferPool] = {}
-        self.for_cores: dict[tuple[FifoOp, Position, FifoPort], BufferPool | None] = {}
+        self._device, self._symbols, self.graph = device, Symbols(device), FifoGraph(device)
+        self.plan = FifoPlanner(device, self.graph).plan()
+        self._pools: dict[FifoEnd, BufferPool] = {}
+        self._for_cores: dict[tuple[FifoOp, Position, FifoPort], BufferPool | None] = {}
         """None where an end is linked."""
-        self._channels = set(channels_in_use(device))
-        self._acquired = functools.cache(most_acquired)
         self._programs: dict[SSAValue, TileProgram] = {}
         ops = list(device.block.ops)
-        self._last_declared: Operation = [op for op in ops if isinstance(op, TileOp)][-1]
+        tiles = [op for op in ops if isinstance(op, TileOp)]
+        self._tiles = {position_of(op.result): op for op in tiles}
+        self._last_declared: Operation = tiles[-1]
         from_fifos_on = dropwhile(lambda op: not isinstance(op, FifoOp), ops)
-        kept = next((op for op in from_fifos_on if not isinstance(op, FifoOp | LinkOp)), None)
-        self._programs_at = InsertPoint(device.block, kept)
+        kept = (op for op in from_fifos_on if not isinstance(op, FifoOp | LinkOp | AllocateOp))
+        self._programs_at = InsertPoint(device.block, next(kept, None))
 
     def declare(self, ops: Sequence[Operation], rewriter: PatternRewriter) -> None:
         """After the tiles, where all programs see them."""
         rewriter.insert(ops, InsertPoint.after(self._last_declared))
         self._last_declared = ops[-1]
 
-    def depth(self, end: FifoEnd) -> int:
-        return depth_of(end, self._acquired(end.tile)[end.fifo.sym_name.data])
+    def _tile(self, position: Position) -> SSAValue:
+        """A buffer may spill into a tile that the design does not name."""
+        if position not in self._tiles:
+            self._tiles[position] = TileOp(position)
+            Rewriter.insert_op(self._tiles[position], InsertPoint.at_start(self._device.block))
+        return self._tiles[position].result
 
-    def channel(self, end: FifoEnd) -> ChannelId:
-        tile = position_of(end.tile)
-        direction = end.direction
-        candidates = (ChannelId(tile, direction, number) for number in count())
-        channel = next(free for free in candidates if free not in self._channels)
-        if channel.number >= (available := self._npu.limits(tile).channels):
-            need = f"@{end.fifo.sym_name.data} needs another {direction} channel on {tile}"
-            raise TegulaError(f"{need}, but all {available} are in use")
-        self._channels.add(channel)
-        return channel
+    def pool_of(self, owner: FifoEnd, rewriter: PatternRewriter) -> BufferPool:
+        """It is declared when it is first asked for."""
+        if owner not in self._pools:
+            tiles = list(map(self._tile, self.plan.tiles[owner]))
+            self._pools[owner], declarations = new_pool(owner, self.graph, self._symbols, tiles)
+            self.declare(declarations, rewriter)
+        return self._pools[owner]
+
+    def attach(self, end: FifoEnd, rewriter: PatternRewriter) -> BufferPool:
+        """The buffers that an end goes round. Only on a MemTile are they always all its owner's."""
+        pool = self.pool_of(self.graph.owner(end), rewriter)
+        if end.position.kind == "compute":
+            pool = replace(pool, buffers=pool.buffers[: self.graph.own_depth(end)])
+        usable = None if end in self.graph.links else pool
+        self._for_cores.setdefault((end.fifo, end.position, end.port), usable)
+        return pool
 
     def dma_program(self, end: FifoEnd) -> TileProgram:
         if end.tile not in self._programs:
@@ -76,10 +84,10 @@ class Allocation:
         return self._programs[end.tile]
 
     def pool_for(self, use: FifoUse, tile: Position) -> BufferPool:
-        key = self.symbols.find(use.fifo, FifoOp), tile, use.port.data
-        if key not in self.for_cores:
+        key = self._symbols.find(use.fifo, FifoOp), tile, use.port.data
+        if key not in self._for_cores:
             raise not_an_end(*key)
-        if (pool := self.for_cores[key]) is None:
+        if (pool := self._for_cores[key]) is None:
             raise TegulaError(f"uses {use.fifo} where it is linked, so that DMA moves its objects")
         return pool
 
@@ -93,25 +101,8 @@ class LowerLink(RewritePattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: LinkOp, rewriter: PatternRewriter, /) -> None:
-        allocation, linked = self.allocation, self.allocation.linked
         with naming(op):
-            whole, parts = sides_of(op)
-            ends, size = [whole, *parts], spec_of(whole.fifo.type.object).count
-            if position_of(whole.tile).kind == "shim" or any(end in linked for end in ends):
-                raise TegulaError("needs FIFO ends that are in the array, and in no other link")
-            if any(start >= stop for start, stop in pairwise([-1, *op.offsets, size])):
-                raise TegulaError(f"needs rising offsets below {size}, but has {op.offsets}")
-            pool, declarations = new_pool(
-                whole,
-                allocation.symbols,
-                allocation.depth(whole),
-                produces=whole.is_producer,
-                weight=math.lcm(*(end.fifo.repeats for end in ends if end.is_producer)),
-                offsets=op.offsets,
-            )
-        allocation.declare(declarations, rewriter)
-        linked[whole] = pool
-        linked.update((end, pool.only(number)) for number, end in enumerate(parts))
+            self.allocation.pool_of(Link.of(op).whole, rewriter)
         rewriter.erase(op)
 
 
@@ -124,48 +115,55 @@ class LowerSharedFifo(RewritePattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: FifoOp, rewriter: PatternRewriter, /) -> None:
-        allocation = self.allocation
+        if self.allocation.graph.sharer(op) is None:
+            return
         with naming(op):
-            if (owner := shared_memory(op, allocation.linked)) is None:
-                return
-            depth = max(end.depth for end in op.endpoints)
-            pool, declarations = new_pool(owner, allocation.symbols, depth, produces=True)
-        allocation.declare(declarations, rewriter)
-        for tile, port in zip(op.tiles, (FifoPort.PRODUCE, FifoPort.CONSUME), strict=True):
-            allocation.for_cores[op, position_of(tile), port] = pool
+            for end in ends_of(op):
+                self.allocation.attach(end, rewriter)
         rewriter.erase(op)
 
 
 @dataclass
 class LowerStreamedFifo(RewritePattern):
-    """Each end gets a DMA channel, and flows lead from the producer's to the consumers'."""
+    """Each end gets a channel, and flows lead from the producer's to the consumers'."""
 
     allocation: Allocation
     op_names = (FifoOp.name,)
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: FifoOp, rewriter: PatternRewriter, /) -> None:
+        producer, *consumers = ends = ends_of(op)
         with naming(op):
-            if sum(position_of(tile).kind == "shim" for tile in op.tiles) > 1:
+            if sum(end.position.kind == "shim" for end in ends) > 1:
                 raise TegulaError("may have only one end on a ShimTile")
-            channels = [self._connect(FifoEnd(op, n), rewriter) for n in range(len(op.tiles))]
-        source, *destinations = zip(op.tiles, channels, strict=True)
-        self.allocation.declare([FlowOp(*source, *each) for each in destinations], rewriter)
+            for end in ends:
+                self._connect(end, rewriter)
+        self.allocation.declare([self._flow(producer, end) for end in consumers], rewriter)
         rewriter.erase(op)
 
-    def _connect(self, end: FifoEnd, rewriter: PatternRewriter) -> int:
-        """Gives the number of the end's channel."""
-        allocation, channel = self.allocation, self.allocation.channel(end)
-        if channel.tile.kind == "shim":
+    def _connect(self, end: FifoEnd, rewriter: PatternRewriter) -> None:
+        allocation, channel = self.allocation, self.allocation.plan.channels[end]
+        if end.has_buffers:
+            pool, spans = allocation.attach(end, rewriter), spans_of(end, allocation.graph)
+            add_chain(allocation.dma_program(end), end, channel, pool, spans)
+        elif channel.tile.kind == "shim":
             name = end.fifo.sym_name.data
             named = ShimAllocationOp(name, end.tile, channel.direction, channel.number)
             allocation.declare([named], rewriter)
-            return channel.number
-        if (pool := allocation.linked.get(end)) is None:
-            depth = allocation.depth(end)
-            pool, declarations = new_pool(end, allocation.symbols, depth, produces=end.is_producer)
-            allocation.declare(declarations, rewriter)
-        usable = None if end in allocation.linked else pool
-        allocation.for_cores.setdefault((end.fifo, channel.tile, end.port), usable)
-        add_chain(allocation.dma_program(end), end, channel, pool)
-        return channel.number
+
+    def _flow(self, producer: FifoEnd, consumer: FifoEnd) -> FlowOp:
+        source, dest = (self.allocation.plan.channels[end] for end in (producer, consumer))
+        bundles = source.bundle, dest.bundle
+        flow = FlowOp(producer.tile, source.number, consumer.tile, dest.number, bundles)
+        flow.attributes[FIFO_NAME] = producer.fifo.sym_name
+        return flow
+
+
+class LowerAllocate(RewritePattern):
+    """Its FIFO's pool has been placed, so nothing is left to do."""
+
+    op_names = (AllocateOp.name,)
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: AllocateOp, rewriter: PatternRewriter, /) -> None:
+        rewriter.erase(op)

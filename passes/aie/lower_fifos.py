@@ -9,20 +9,18 @@ from xdsl.pattern_rewriter import RewritePattern
 from xdsl.rewriter import InsertPoint
 
 from ...dialects.aie.array import CoreOp, DeviceOp, LogicalTileOp, TileOp
-from ...dialects.aie.fifo import FifoOp, LinkOp
-from ...dialects.aie.resources import BufferOp
+from ...dialects.aie.fifo import AllocateOp, FifoOp, LinkOp
 from ...support.corrections.patterns import convert
 from ...support.ir.locations import error_at
 from ...support.ir.rewriting import move, ops_in
 from .conversion import DesignConversion, convert_ahead, is_foreign
 from .core_fifos import LowerAcquire, LowerRelease, Ports
-from .fifo_patterns import Allocation, LowerLink, LowerSharedFifo, LowerStreamedFifo
-from .spilling import spill
+from .fifo_patterns import Allocation, LowerAllocate, LowerLink, LowerSharedFifo, LowerStreamedFifo
 
 
 def _decides_allocation(op: Operation) -> bool:
     """An op of a user's may stand for acquires, on which the depths of FIFOs depend."""
-    return isinstance(op, FifoOp | LinkOp) or is_foreign(op)
+    return isinstance(op, FifoOp | LinkOp | AllocateOp) or is_foreign(op)
 
 
 @dataclass(frozen=True)
@@ -42,6 +40,7 @@ class LowerObjectFifos(DesignConversion):
             LowerLink(allocation),
             LowerSharedFifo(allocation),
             LowerStreamedFifo(allocation),
+            LowerAllocate(),
             LowerAcquire(ports),
             LowerRelease(ports),
         ]
@@ -50,7 +49,7 @@ class LowerObjectFifos(DesignConversion):
         assert isinstance(root, DeviceOp)
         changed = convert_ahead(root, self.added, _decides_allocation)
         ops = list(root.block.ops)
-        if not (fifos := [op for op in ops if isinstance(op, FifoOp)]):
+        if not any(isinstance(op, FifoOp) for op in ops):
             return changed
         if unplaced := [op for op in ops if isinstance(op, LogicalTileOp)]:
             raise error_at(
@@ -59,13 +58,12 @@ class LowerObjectFifos(DesignConversion):
         first = next(op for op in ops if not isinstance(op, TileOp))
         move([op for op in ops if isinstance(op, TileOp)], InsertPoint.before(first))
         patterns = self.patterns(root)
-        for op in [*(op for op in ops if isinstance(op, LinkOp)), *fifos]:
+        for op in [
+            op for kind in (LinkOp, FifoOp, AllocateOp) for op in ops if isinstance(op, kind)
+        ]:
             convert(op, patterns)
-        old = set(ops)
-        buffers = [op for op in root.block.ops if isinstance(op, BufferOp) and op not in old]
         for core in (op for op in ops if isinstance(op, CoreOp)):
             convert(core, [*self.added, *patterns])
-        spill(root, buffers)
         return True
 
     def lowers(self, op: Operation) -> bool:

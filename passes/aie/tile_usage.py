@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
 
-from ...dialects.aie.array import DeviceOp, MemOp, MemTileDmaOp, core_on, device_of, position_of
+from ...dialects.aie.allocation import stack_on
+from ...dialects.aie.array import DeviceOp, MemOp, MemTileDmaOp, device_of, position_of
 from ...dialects.aie.attributes import Direction
 from ...dialects.aie.chains import chains_of
 from ...dialects.aie.dma import ShimAllocationOp
@@ -14,7 +15,7 @@ from ...dialects.aie.resources import BufferOp, stored_bytes
 from ...dialects.aie.tasks import ConfigureOp
 from ...support.devices.npu import TileLimits
 from .core_fifos import PORT_BYTES
-from .fifo_ends import ends_on
+from .fifo_ends import FifoGraph, ends_on
 
 
 @dataclass(frozen=True)
@@ -36,11 +37,11 @@ class TileUsage:
         """Its buffers, those of its FIFOs, its core's stack, and room for the core's counters."""
         users = (use.operation for use in self.tile.uses)
         buffers = sum(stored_bytes(op.result.type) for op in users if isinstance(op, BufferOp))
-        ends = ends_on(self.tile)
-        fifos = sum(end.depth * end.fifo.object_bytes for end in ends if end.owner == end)
+        ends, graph = ends_on(self.tile), FifoGraph(device_of(self.tile))
+        pools = (owner for owner in graph.owners if graph.home(owner) is self.tile)
+        fifos = sum(graph.depth(owner) * stored_bytes(owner.object) for owner in pools)
         counters = sum(PORT_BYTES for end in ends if end.acquires or end.releases)
-        stack = core.stack_bytes if (core := core_on(self.tile)) else None
-        return buffers + fifos + counters + (self.limits.stack_bytes if stack is None else stack)
+        return buffers + fifos + counters + stack_on(self.tile, self.limits.stack_bytes)
 
     @property
     def free_bytes(self) -> int:
@@ -49,14 +50,17 @@ class TileUsage:
 
     def free_channels(self, direction: Direction) -> int:
         """How many of its DMA channels in this direction no FIFO, flow, program or task takes."""
-        own = position_of(self.tile), direction
-        taken = {x for x in channels_in_use(device_of(self.tile)) if (x.tile, x.direction) == own}
+        own, in_use = (
+            (position_of(self.tile), direction, DMA),
+            channels_in_use(device_of(self.tile)),
+        )
+        taken = {x for x in in_use if (x.tile, x.direction, x.bundle) == own}
         ends = [end for end in ends_on(self.tile) if end.direction == direction and end.uses_dma]
         return self.limits.channels - len(taken) - len(ends)
 
 
 def channels_in_use(device: DeviceOp) -> Iterator[ChannelId]:
-    """Those that the design names. A FIFO gets its own when it is lowered."""
+    """Those that the design names, and cores' ports. A FIFO gets its own when it is lowered."""
     for op in device.walk():
         if isinstance(op, FlowOp):
             yield from op.channels
