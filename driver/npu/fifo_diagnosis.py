@@ -9,7 +9,7 @@ from ...backends.npu.simulator.hazards import Hazards
 from ...dialects.aie.array import DeviceOp
 from ...dialects.aie.fifo_uses import AcquireOp, ReleaseOp
 from ...passes.aie.fifo_dma import sent_length, spans_of
-from ...passes.aie.fifo_ends import FifoEnd, FifoGraph, Link, adapted_depth
+from ...passes.aie.fifo_ends import FifoEnd, FifoGraph, FifoLink, adapted_depth
 from ...support.ir.ir_types import spec_of
 
 
@@ -35,7 +35,7 @@ def _pattern_lengths(end: FifoEnd, graph: FifoGraph) -> Iterator[str]:
             yield f"{pads}, which mlir-aie refuses as longer than {what}, {length}"
 
 
-def _skipped_data(end: FifoEnd, link: Link, graph: FifoGraph) -> Iterator[str]:
+def _skipped_data(end: FifoEnd, link: FifoLink, graph: FifoGraph) -> Iterator[str]:
     """A MemTile adapts the two sides of a link to each other, but a CompTile does not."""
     name, where = link.whole.fifo.sym_name.data, f"{end} is linked on a CompTile, so it"
     own, whole = (spec_of(x.object).count for x in (end, link.whole))

@@ -18,7 +18,7 @@ from .buffer_pools import BufferPool
 from .fifo_ends import FifoEnd, FifoGraph
 
 
-class Span(NamedTuple):
+class BdSpan(NamedTuple):
     """The elements of a buffer that one BD moves, and which part of a join or a split that is."""
 
     part: int
@@ -26,7 +26,7 @@ class Span(NamedTuple):
     length: int
 
 
-def spans_of(end: FifoEnd, graph: FifoGraph) -> list[Span]:
+def spans_of(end: FifoEnd, graph: FifoGraph) -> list[BdSpan]:
     """The BDs that an end has for each buffer, as long as mlir-aie makes them.
 
     A MemTile moves the larger of two linked objects at both ends, and a CompTile each end's own.
@@ -34,12 +34,12 @@ def spans_of(end: FifoEnd, graph: FifoGraph) -> list[Span]:
     """
     own = spec_of(end.object).count
     if (link := graph.links.get(end)) is None:
-        return [Span(0, 0, own)]
+        return [BdSpan(0, 0, own)]
     whole = spec_of(link.whole.object).count
     if len(link.parts) == 1:
-        return [Span(0, 0, max(own, whole) if end.position.kind == "memory" else own)]
+        return [BdSpan(0, 0, max(own, whole) if end.position.kind == "memory" else own)]
     bounds = enumerate(pairwise([*link.op.offsets, whole]))
-    spans = [Span(part, start, stop - start) for part, (start, stop) in bounds]
+    spans = [BdSpan(part, start, stop - start) for part, (start, stop) in bounds]
     return spans if end == link.whole else [spans[link.parts.index(end)]]
 
 
@@ -55,7 +55,7 @@ def empty_program(tile: SSAValue) -> TileProgram:
     return kind(tile, Region(Block([EndOp()])))
 
 
-def _bd(end: FifoEnd, buffer: SSAValue, span: Span, pool: BufferPool) -> list[Operation]:
+def _bd(end: FifoEnd, buffer: SSAValue, span: BdSpan, pool: BufferPool) -> list[Operation]:
     bd = DmaBdOp(buffer, span.offset, span.length, end.pattern)
     if end.is_producer and end.fifo.padding:
         bd.pad_dimensions = end.fifo.padding
@@ -72,7 +72,7 @@ def _bd(end: FifoEnd, buffer: SSAValue, span: Span, pool: BufferPool) -> list[Op
 
 
 def add_chain(
-    program: TileProgram, end: FifoEnd, channel: ChannelId, pool: BufferPool, spans: list[Span]
+    program: TileProgram, end: FifoEnd, channel: ChannelId, pool: BufferPool, spans: list[BdSpan]
 ) -> None:
     """Have `channel` go round the pool: for ever, or on a MemTile `iter_count` times."""
     fifo, last = end.fifo, program.body.blocks[-1]

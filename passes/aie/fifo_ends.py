@@ -179,7 +179,7 @@ def can_share(user: Position, memory: Position) -> bool:
     return user.kind == "compute" and can_reach(user, memory)
 
 
-class Link(NamedTuple):
+class FifoLink(NamedTuple):
     """The ends that meet at a link. The one with the whole objects owns the buffers."""
 
     op: LinkOp
@@ -187,14 +187,14 @@ class Link(NamedTuple):
     parts: list[FifoEnd]
 
     @staticmethod
-    def of(op: LinkOp) -> "Link":
+    def of(op: LinkOp) -> "FifoLink":
         inputs, outputs = op.input_fifos, op.output_fifos
         tile = position_of(outputs[0].tiles[0])
         arriving = [FifoEnd(fifo, fifo.end_at(tile, FifoPort.CONSUME)) for fifo in inputs]
         leaving = [FifoEnd(fifo, fifo.end_at(tile, FifoPort.PRODUCE)) for fifo in outputs]
         if len(arriving) > 1 or (len(leaving) == 1 and _output_owns(arriving[0], leaving[0])):
-            return Link(op, leaving[0], arriving)
-        return Link(op, arriving[0], leaving)
+            return FifoLink(op, leaving[0], arriving)
+        return FifoLink(op, arriving[0], leaving)
 
     @property
     def ends(self) -> list[FifoEnd]:
@@ -215,7 +215,7 @@ class FifoGraph:
 
     def __init__(self, device: DeviceOp) -> None:
         self.ends: list[FifoEnd] = []
-        self.links: dict[FifoEnd, Link] = {}
+        self.links: dict[FifoEnd, FifoLink] = {}
         self.allocations: dict[FifoOp, AllocateOp] = {}
         self.acquired = functools.cache(most_acquired)
         self.sharer = functools.cache(self._sharer)
@@ -224,13 +224,13 @@ class FifoGraph:
                 self.ends += ends_of(op)
             elif isinstance(op, LinkOp):
                 with naming(op):
-                    self._add_link(Link.of(op))
+                    self._add_link(FifoLink.of(op))
             elif isinstance(op, AllocateOp):
                 with naming(op):
                     if self.allocations.setdefault(fifo_named(op, op.fifo), op) is not op:
                         raise TegulaError(f"is the second for {op.fifo}")
 
-    def _add_link(self, link: Link) -> None:
+    def _add_link(self, link: FifoLink) -> None:
         if not all(end.has_buffers and end not in self.links for end in link.ends):
             raise TegulaError("needs FIFO ends that have buffers, and are in no other link")
         offsets, size = link.op.offsets, spec_of(link.whole.object).count

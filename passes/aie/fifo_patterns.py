@@ -25,7 +25,7 @@ from ...support.errors import TegulaError
 from ...support.ir.locations import inherit_location, naming
 from .buffer_pools import BufferPool, new_pool
 from .fifo_dma import add_chain, empty_program, spans_of
-from .fifo_ends import FifoEnd, FifoGraph, Link, ends_of
+from .fifo_ends import FifoEnd, FifoGraph, FifoLink, ends_of
 from .fifo_plan import FifoPlanner
 
 
@@ -102,7 +102,7 @@ class LowerLink(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: LinkOp, rewriter: PatternRewriter, /) -> None:
         with naming(op):
-            self.allocation.pool_of(Link.of(op).whole, rewriter)
+            self.allocation.pool_of(FifoLink.of(op).whole, rewriter)
         rewriter.erase(op)
 
 

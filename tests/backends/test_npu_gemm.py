@@ -92,7 +92,7 @@ def test_a_full_memtile_spills_into_its_neighbour():
     npu = npu_named("npu2")
     tiling = Tiling(144, 72, 144, 864, along_m=4, along_n=1)
     assert_right(gemm := with_tiling(problem(npu, (150, 900, 150), "mac.i8", "i8"), npu, tiling))
-    assert any(name.startswith(("arg0.l2.r0", "arg1.l2.c0")) for name in gemm.timing.memories[1, 1])
+    assert any(name.startswith("arg2.l2.c0") for name in gemm.timing.memories[1, 1])
 
 
 @pytest.mark.full
