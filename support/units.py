@@ -9,3 +9,7 @@ def duration(seconds: float) -> str:
 def size(count: int) -> str:
     scale, unit = (2**20, "MB") if count >= 2**20 else (2**10, "KB")
     return f"{count / scale:.1f} {unit}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"

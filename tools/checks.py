@@ -19,10 +19,17 @@ class OutputCheck:
     output: str
     against: str
     comparison: Comparison
+    notes: Sequence[str] = ()
+    """On where a wrong value came from."""
 
     def facts(self) -> dict[str, Any]:
         passed = self.comparison.problem is None
-        own = {"output": self.output, "against": self.against, "passed": passed}
+        own = {
+            "output": self.output,
+            "against": self.against,
+            "passed": passed,
+            "notes": self.notes,
+        }
         return own | dataclasses.asdict(self.comparison)
 
     def line(self) -> Text:

@@ -77,5 +77,5 @@ def finish(
     failed = [check for check in checks if check.comparison.problem]
     for check in failed:
         problem = f"{check.output!r} differs from {check.against}: {check.comparison.problem}"
-        print(TegulaError(problem), file=sys.stderr)
+        print(TegulaError(problem, notes=check.notes), file=sys.stderr)
     return FAILED if failed else DONE

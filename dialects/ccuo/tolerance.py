@@ -97,6 +97,8 @@ class Mismatch:
     expected: float
     bound: float
     count: int
+    first: int
+    """The position of the first such element, in the order of memory."""
 
     def __str__(self) -> str:
         values = f"{self.actual:.9g} where {self.expected:.9g} is expected"
@@ -118,7 +120,9 @@ def worst_mismatch(actual: Array, expected: Array, bound: Array | float) -> Mism
             return None
         excess = np.where(wrong, np.nan_to_num(error - limit, nan=np.inf), -np.inf)
     index = tuple(int(i) for i in np.unravel_index(np.argmax(excess), want.shape))
-    return Mismatch(index, got[index], want[index], limit[index], int(wrong.sum()))
+    return Mismatch(
+        index, got[index], want[index], limit[index], int(wrong.sum()), int(wrong.argmax())
+    )
 
 
 def is_biased(actual: Array, expected: Array, bound: Array) -> bool:

@@ -25,6 +25,8 @@ class Comparison:
     tolerance: float
     cosine: float
     problem: str | None
+    first_wrong: int | None = None
+    """The position of the first element that fails, in the order of memory."""
 
 
 def least_cosine(actual: Array, expected: Array) -> float:
@@ -83,5 +85,5 @@ def compare(
     errors = np.abs(actual[finite].astype(np.float64) - expected[finite].astype(np.float64))
     max_error = float(errors.max(initial=0))
     tolerance = float(bound[finite][errors.argmax()]) if errors.size else 0
-    problem = f"it has {mismatch}" if mismatch else None
-    return Comparison(max_error, tolerance, least_cosine(actual, expected), problem)
+    problem, first = (f"it has {mismatch}", mismatch.first) if mismatch else (None, None)
+    return Comparison(max_error, tolerance, least_cosine(actual, expected), problem, first)

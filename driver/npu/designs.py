@@ -10,6 +10,7 @@ import numpy as np
 from ...backends.npu.simulator import Simulator
 from ...backends.npu.simulator.deadlock import Deadlock
 from ...backends.npu.simulator.hazards import Hazards
+from ...backends.npu.simulator.queues import LUCK
 from ...backends.npu.simulator.settings import Settings
 from ...dialects.aie.array import DeviceOp, device_of
 from ...dialects.aie.attributes import Direction
@@ -23,6 +24,7 @@ from ...support.tensors.elements import Array
 from ..checking.sampling import random_array
 from .arguments import argument_transfers
 from .diagnosis import check_written, cure
+from .origins import Origins
 from .preparation import prepare
 from .results import AbortedRun, Simulation, summary
 
@@ -80,13 +82,14 @@ class Design:
         check_names(self.arguments, inputs)
         simulator = Simulator(self.device, settings)
         simulator.hazards.found += self._hazards.found
-        result, inherited = None, list[str]()
+        result, inherited, needed_luck = None, list[str](), False
         try:
             for number in range(1, runs + 1):
                 if number > 1:
                     simulator.hazards.context = f"in run {number}, "
                     inherited = inherited if number > 2 else simulator.leftovers()
                 result = self._run_once(simulator, inputs, settings, seed, result)
+                needed_luck |= any(LUCK in unit.cycles for unit in result.units)
         except DesignFault as fault:
             notes = [*fault.notes, *(f"inherited: {line}" for line in inherited)]
             if isinstance(fault, Deadlock) and self._written:
@@ -101,7 +104,15 @@ class Design:
             message = simulator.hazards.context + fault.message
             raise AbortedRun(message, fault.place, notes, so_far) from fault
         assert result is not None
-        return replace(result, warnings=simulator.hazards.found, inherited=inherited)
+        result = replace(result, warnings=simulator.hazards.found, inherited=inherited)
+        if needed_luck and not settings.is_lucky:
+            lucky = replace(settings, is_lucky=True, records=False)
+            try:
+                self.run(inputs, lucky, seed=seed, runs=runs)
+            except AbortedRun as fault:
+                fault.simulation = replace(result, outputs={})
+                raise
+        return result
 
     def _rerun(
         self, inputs: Mapping[str, Any], settings: Settings, seed: int, runs: int, device: DeviceOp
@@ -135,4 +146,8 @@ class Design:
             if earlier and earlier.outputs.get(name, array).tobytes() != array.tobytes():
                 message = f"{name} differs from that of the run before, with the same inputs"
                 simulator.hazards.report("runs-differ", writer, message)
-        return summary(self.device, result, outputs, unknown)
+        arguments = dict(
+            zip(self._specs, zip(result.buffers, self._specs.values(), strict=True), strict=True)
+        )
+        origins = Origins(simulator.journal, arguments)
+        return replace(summary(self.device, result, outputs, unknown), origins=origins)

@@ -1,7 +1,7 @@
 """What comes of simulating a design."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ...backends.npu.simulator import Dispatch, Unit
 from ...backends.npu.simulator.events import BUSY, COMPUTE, DRAM_TIME, STREAM
@@ -15,6 +15,7 @@ from ...support.ir.rewriting import ops_in
 from ...support.tensors.elements import Array
 from .backing import Backing
 from .blame import Blame
+from .origins import Origins
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,15 @@ class Simulation:
     """The outputs that depend on a stub, which `outputs` lacks."""
     inherited: Sequence[str] = ()
     """With several runs, what the second found that the first had not."""
+    origins: Origins = field(default=Origins(None, {}), repr=False, compare=False)
+    """:meta private:"""
+
+    def origin_of(self, output: str, index: int) -> list[str]:
+        """Lines on the transfers that brought an element of an output, last first.
+
+        `index` counts the elements in the order of memory.
+        """
+        return self.origins.of(output, index)
 
     @property
     def bound(self) -> str:

@@ -3,12 +3,14 @@
 import argparse
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 
 from ...backends.npu.simulator.settings import Settings
 from ...dialects.program.signature import conform
+from ...driver.npu.results import Simulation
 from ...driver.npu.simulation import (
     chosen_sequence,
     design_of,
@@ -22,7 +24,7 @@ from ...support.errors import TegulaError
 from ...support.storage.files import decode
 from ...support.tensors.elements import Array
 from ..arrays import describe, drawn_rows, inputs_to_draw, read_arrays, require_room, write_arrays
-from ..checks import CheckedRun, check_expectations
+from ..checks import CheckedRun, OutputCheck, check_expectations
 from ..options import require_directories
 from ..reports.roofline import Roofline
 from ..reports.simulation import facts_of, report_simulation, reporting_faults, rows_of
@@ -45,6 +47,13 @@ def _settings(options: argparse.Namespace) -> Settings:
         defines={name: value or "1" for name, _, value in defines},
         stubs=options.stub_kernels,
     )
+
+
+def _with_origin(check: OutputCheck, result: Simulation) -> OutputCheck:
+    if (first := check.comparison.first_wrong) is None:
+        return check
+    notes = [f"element {first} is the first that differs", *result.origin_of(check.output, first)]
+    return replace(check, notes=notes)
 
 
 def main(options: argparse.Namespace) -> int:
@@ -82,6 +91,7 @@ def main(options: argparse.Namespace) -> int:
 
     typed = {x.name: conform(x, inputs[x.name]) for x in design.arguments if x.name in inputs}
     checks = check_expectations(options, expected, CheckedRun(typed, result.outputs, repeat))
+    checks = [_with_origin(check, result) for check in checks]
     facts = facts_of(result) | {"outputs": outputs, "random_inputs": drawn}
     return report_simulation(
         options, design, result, facts, rows, checks, Roofline.of_design(design, result)

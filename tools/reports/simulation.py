@@ -38,7 +38,9 @@ def _unit_facts(unit: Unit) -> dict[str, Any]:
 
 
 def facts_of(result: Simulation) -> dict[str, Any]:
-    own = {name: value for name, value in vars(result).items() if name != "outputs"}
+    own = {
+        name: value for name, value in vars(result).items() if name not in ("outputs", "origins")
+    }
     return own | {
         "bound": result.bound,
         "blame": blame_facts(result.blame),

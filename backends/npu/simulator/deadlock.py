@@ -7,6 +7,7 @@ from ....dialects.aie.resources import FifoRole
 from ....support.devices.npu import WORD_BYTES, Position
 from ....support.errors import DesignFault
 from ....support.ir.locations import source_location
+from ....support.units import counted
 from .dma import Channel
 from .events import Process
 from .hazards import located
@@ -64,10 +65,6 @@ def _listed(lines: Sequence[str]) -> list[str]:
     return [*lines[:_MOST_LISTED], f"and {rest} more"] if rest > 0 else list(lines)
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
-
-
 def deadlock(sequence: Process, locks: Sequence[Lock]) -> Deadlock:
     assert sequence.waiting is not None
     (notes, chain), (condition, op) = waits_from(sequence), sequence.waiting
@@ -93,16 +90,16 @@ def leftovers(machine: NpuMachine) -> list[str]:
     found = [f"{core.process.title} has ended" for core in machine.cores if core.process.finished]
     for channel in machine.wiring.channels.values():
         if count := len(channel.tokens.clocks):
-            found.append(f"{channel.id} has {_counted(count, 'token')} that nothing took")
+            found.append(f"{channel.id} has {counted(count, 'token')} that nothing took")
         if channel.id.reaches_dram and channel.tasks:
             found.append(located(channel.tasks[0].op, f"{channel.id} has not finished this task"))
         elif channel.left and (moved := channel.bd.length - channel.left) > 1:
             found.append(f"{channel.id} is {moved * WORD_BYTES} bytes into BD {channel.bd.id}")
         if channel.held:
-            found.append(f"{_counted(channel.held, 'word')} still in the stream to {channel.id}")
+            found.append(f"{counted(channel.held, 'word')} still in the stream to {channel.id}")
     for (fifo, tile, _), counts in _counts(machine.locks).items():
         if (count := counts["full"] - counts["free"]) > 0:
-            found.append(f"FIFO @{fifo} on {tile} still has {_counted(count, 'object')}")
+            found.append(f"FIFO @{fifo} on {tile} still has {counted(count, 'object')}")
     for lock in machine.locks:
         if lock.role is None and lock.value > lock.op.initial:
             found.append(f"{lock.op.title} is at {lock.value}, and began at {lock.op.initial}")

@@ -52,6 +52,8 @@ class Tokens:
         self._channel, self.clocks = channel, deque[Clock | None]()
         self.cause = "token" if channel.id.bundle == DMA else "stream port"
         self.waiters: list[Process] = []
+        self.promised = self.awaited = 0
+        """In this dispatch: the tasks pushed that issue one, and the waits."""
 
     def issue(self) -> None:
         monitor = self._channel.engine.monitor
@@ -59,6 +61,7 @@ class Tokens:
         wake(self)
 
     def take(self, op: Operation, process: Process) -> Activity:
+        self.awaited += 1
         while not self.clocks:
             yield self, op
         clock = self.clocks.popleft()
@@ -140,6 +143,7 @@ class Channel(Process):
 
     def push(self, task: DmaTask) -> None:
         self.tasks.append(task)
+        self.tokens.promised += task.issues_token
         if len(self.tasks) == 1:
             self._start_task(was_idle=True)
 

@@ -16,7 +16,7 @@ from ....support.tensors.elements import Array
 from .access import Actor, BdTransfer, each_word
 from .dram_history import DramHistory
 from .hazards import Hazards, located
-from .journal import WriteJournal
+from .journal import AccessJournal, CopyEntry, CoreEntry
 from .memory import WRITTEN, Memory
 
 Clock: TypeAlias = Array
@@ -77,7 +77,7 @@ class Monitor:
         self._numbers: dict[Actor, int] = {}
         self._touches = defaultdict[Memory, dict[Touch, tuple[int, WordSet]]](dict)
         self._histories = WeakKeyDictionary[Memory, DramHistory]()
-        self.journal = WriteJournal()
+        self.journal = AccessJournal()
 
     def add(self, process: Actor) -> None:
         self._numbers[process] = len(self._numbers)
@@ -110,7 +110,7 @@ class Monitor:
         memory, places, process = transfer.access.memory, transfer.places, transfer.process
         if origin:
             memory.written_words[places] = WRITTEN
-            self.journal.transferred(transfer, origin)
+            self.journal.add(CopyEntry(transfer, origin))
         if transfer.channel.reaches_dram:
             self._account_dram(transfer)
             return
@@ -133,8 +133,8 @@ class Monitor:
 
     def touch(self, memory: Memory, new: Touch, stamp: int) -> None:
         """An access by a core or by the runtime sequence."""
-        if new.is_write:
-            self.journal.stored(memory, new.process, new.op, range(new.low, new.high))
+        touched = range(new.low, new.high)
+        self.journal.add(CoreEntry(memory, new.process, new.op, touched, new.is_write, stamp))
         self._check(memory, new, stamp, None)
 
     def _check(self, memory: Memory, new: Touch, stamp: int, words: WordSet) -> None:
