@@ -15,14 +15,14 @@ from ...backends.npu.simulator.memory import Memory
 from ...dialects.aie import addressing
 from ...dialects.aie.array import DeviceOp
 from ...dialects.aie.bd import DmaBdOp
-from ...dialects.aie.fifo import FifoOp, LinkOp
+from ...dialects.aie.fifo import FifoOp
 from ...dialects.aie.flows import TRACE, FlowOp, PacketFlowOp
 from ...dialects.aie.foreign import TraceOp
 from ...dialects.aie.numbers import int32
 from ...dialects.aie.tasks import Configure
 from ...support.errors import TegulaError
-from ...support.ir.ir_types import spec_of
 from ...support.ir.rewriting import ops_in
+from .fifo_diagnosis import check_fifos, length_mismatch
 
 IGNORED = "ignored"  # The kind of warning that is no hazard.
 _MOST_SUSPECTS = 4
@@ -44,30 +44,19 @@ def check_text(device: DeviceOp, hazards: Hazards) -> None:
             if not any(hazard.kind == IGNORED for hazard in hazards.found):
                 hazards.report(IGNORED, op, message)
         elif isinstance(op, DmaBdOp) and op.dims and not op.padding and not op.dynamic:
-            _check_length(op, addressing.length(op.dims), op.len.value.data, "its length", hazards)
-            task, (size, stride, _) = op.parent_op(), op.iteration_fields
-            if isinstance(task, Configure) and not op.iteration and task.runs < size:
-                how = "iterates" if stride else "is to repeat"
-                message = (
-                    f"this BD {how} {size} times, but its task's repeat_count runs it {task.runs}"
-                )
-                hazards.report("length", op, message)
-    linked = {
-        name.string_value() for op in ops_in(device, LinkOp) for name in (*op.inputs, *op.outputs)
-    }
-    for fifo in ops_in(device, FifoOp):
-        is_plain = fifo.sym_name.data not in linked and fifo.padding is None
-        for end in (end for end in fifo.endpoints if is_plain and end.pattern):
-            count = spec_of(fifo.type.object).count
-            _check_length(fifo, addressing.length(end.pattern), count, "an object", hazards)
+            _check_length(op, hazards)
+    check_fifos(device, hazards)
 
 
-def _check_length(op: Operation, covered: int, moved: int, what: str, hazards: Hazards) -> None:
+def _check_length(bd: DmaBdOp, hazards: Hazards) -> None:
+    covered, moved = addressing.length(bd.dims), bd.len.value.data
     if covered != moved:
-        effect = "it is cut short" if covered > moved else "its outermost dimension runs on"
-        longer = "longer" if covered > moved else "shorter"
-        message = f"this pattern of {covered} elements is {longer} than {what}, {moved}: {effect}"
-        hazards.report("length", op, message)
+        hazards.report("length", bd, length_mismatch(covered, moved, "its length"))
+    task, (size, stride, _) = bd.parent_op(), bd.iteration_fields
+    if isinstance(task, Configure) and not bd.iteration and task.runs < size:
+        how = "iterates" if stride else "is to repeat"
+        message = f"this BD {how} {size} times, but its task's repeat_count runs it {task.runs}"
+        hazards.report("length", bd, message)
 
 
 def check_written(output: Memory, writer: Operation, hazards: Hazards) -> None:
