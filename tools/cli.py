@@ -180,8 +180,10 @@ def _add_sim(parser: ArgumentParser) -> None:
     add("design", nargs="?", default="-", help=help)
     add("--design-name", metavar="NAME", help="which aie.device, if several")
     add("--sequence", metavar="NAME", help="which runtime sequence, if several")
-    help = "Python functions that stand in for external kernels of the same names"
-    add_repeated(add, "--kernels", type=Path, metavar="FILE.py", help=help)
+    help = "the external kernels: a C++ file, or Python functions that stand in for them"
+    add_repeated(add, "--kernels", metavar="FILE.cc|FILE.py", help=help)
+    help = "where the C++ kernels find the files that they include"
+    add_repeated(add, "--include-dir", "-I", metavar="DIRECTORY", help=help)
     help = "as for building the kernels, such as DIM_M=32"
     add_repeated(add, "--define", "-D", metavar="NAME[=VALUE]", help=help)
     help = "kernels without a stand-in do nothing, and what they write is unknown"

@@ -20,6 +20,14 @@ from .attributes import (
     SubviewType,
 )
 from .bd import DmaBdOp
+from .core_ports import (
+    CascadeFlowOp,
+    ConfigureCascadeOp,
+    GetCascadeOp,
+    GetStreamOp,
+    PutCascadeOp,
+    PutStreamOp,
+)
 from .dma import DmaOp, DmaStartOp, NextBdOp, ShimAllocationOp
 from .fifo import AllocateOp, Endpoint, FifoOp, LinkOp
 from .fifo_uses import AcquireOp, FifoUse, ReleaseOp, SubviewAccessOp
@@ -35,7 +43,9 @@ __all__ = [
     "AllocateOp",
     "AwaitTaskOp",
     "BufferOp",
+    "CascadeFlowOp",
     "ChannelId",
+    "ConfigureCascadeOp",
     "ConfigureForOp",
     "ConfigureOp",
     "CoreOp",
@@ -100,6 +110,7 @@ _OPS: list[type[Operation]] = [
     *(RtpWriteOp, SetLockOp),
     *(ConfigureOp, ConfigureForOp, SyncOp),
     *(StartTaskOp, AwaitTaskOp, FreeTaskOp),
+    *(CascadeFlowOp, ConfigureCascadeOp, PutCascadeOp, GetCascadeOp, PutStreamOp, GetStreamOp),
     *FOREIGN_OPS,
 ]
 

@@ -16,10 +16,6 @@ _REFUSED = {
         " aiex.npu.address_patch aiex.npu.push_queue aie.dma_bd_packet"
     ),
     "it is a control packet": "aiex.control_packet",
-    "it uses a core's cascade or stream port": (
-        "aie.cascade_flow aie.configure_cascade aie.get_cascade aie.put_cascade"
-        " aie.get_stream aie.put_stream"
-    ),
     "it reconfigures the array": "aiex.configure aiex.run aiex.npu.load_pdi aiex.npu.preempt",
     "it is for devices without a runtime sequence": (
         "aie.shim_dma aie.external_buffer aie.objectfifo.register_external_buffers"

@@ -134,11 +134,18 @@ aie.device(npu2) @fifos {
   aie.objectfifo.link [@in] -> [@first, @second]([] [0, 4])
   aie.objectfifo @shared(%core, {%north}, 2 : i32) : !aie.objectfifo<memref<4xf32>>
   aie.objectfifo.allocate @shared(%north)
+  aie.cascade_flow(%north, %core)
+  aie.configure_cascade(%core, North, South)
   aie.core(%core) {
     %held = aie.objectfifo.acquire @first(Consume, 1) : !aie.objectfifosubview<memref<4xf32>>
     %object = aie.objectfifo.subview.access %held[0] : !aie.objectfifosubview<memref<4xf32>> -> memref<4xf32>
     tile.call @work(%object : memref<4xf32>)
     aie.objectfifo.release @first(Consume, 1)
+    %sums = aie.get_cascade() : vector<16xi32>
+    aie.put_cascade(%sums : vector<16xi32>)
+    %port = arith.constant 0 : i32
+    %word = aie.get_stream(%port : i32) : f32
+    aie.put_stream(%port : i32, %word : f32)
     aie.end
   }
   func.func private @work(%object: memref<4xf32>) {

@@ -2,10 +2,9 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from types import ModuleType
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeVar
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
@@ -19,15 +18,14 @@ from ...support.ir.ir_types import is_buffer
 from ...support.ir.locations import error_at
 from ...support.ir.rewriting import ops_in
 from ...support.python.arguments import checks_arguments
-from ..extensions import module_of
 from ..sources import read
 from ..text import read_text
 from .designs import Design
 from .diagnosis import IGNORED
+from .external_kernels import KernelSource, external_kernels
 from .results import Simulation
 
 OpT = TypeVar("OpT", bound=Operation)
-KernelSource: TypeAlias = "Mapping[str, Callable[..., Any]] | str | os.PathLike[str] | ModuleType"
 
 
 def _chosen(what: str, flag: str, ops: Sequence[OpT], name: str | None, default: str) -> OpT:
@@ -80,19 +78,6 @@ def design_of(
     return Design(sequence, numbers)
 
 
-def stand_ins(source: "KernelSource | None") -> dict[str, Callable[..., Any]]:
-    if isinstance(source, str | os.PathLike):
-        source = module_of(Path(cast("os.PathLike[str]", source)))
-    if isinstance(source, ModuleType):
-        return {name: value for name, value in vars(source).items() if callable(value)}
-    given: Mapping[str, Any] = {} if source is None else source
-    require(given, Mapping, "kernels must be a file, a module, or map names to functions")
-    for name, function in given.items():
-        if not callable(function):
-            raise TegulaError(f"the stand-in for @{name} must be a function")
-    return dict(given)
-
-
 def require_no_hazards(result: Simulation) -> None:
     if hazards := [hazard for hazard in result.warnings if hazard.kind != IGNORED]:
         first, *others = hazards
@@ -104,9 +89,10 @@ def require_no_hazards(result: Simulation) -> None:
 def simulate(
     design: "str | os.PathLike[str] | ModuleOp",
     inputs: Mapping[str, Any] | None = None,
-    kernels: "KernelSource | None" = None,
+    kernels: "KernelSource | Sequence[KernelSource] | None" = None,
     *,
     defines: Mapping[str, object] | None = None,
+    include_dirs: "Sequence[str | os.PathLike[str]]" = (),
     stub_kernels: bool = False,
     design_name: str | None = None,
     sequence: str | None = None,
@@ -122,8 +108,9 @@ def simulate(
     Args:
         design: The path of a file with an `aie.device`, its text, or a module.
         inputs: Arrays and integers for `arg0`, `arg1`, ...; arrays left out are seeded and random.
-        kernels: Stand-ins for external functions: by name, or the functions of a file or module.
-        defines: Those that the C++ kernels would be built with, such as `DIM_M`.
+        kernels: A C++ file, or Python stand-ins (by name, or a file or module), or a list of those.
+        defines: Those that the C++ kernels are built with, such as `DIM_M`.
+        include_dirs: Where the C++ kernels find the files that they include.
         stub_kernels: Functions without a stand-in do nothing, and their outputs are unknown.
         design_name: The name of the `aie.device`, if there are several.
         sequence: The name of the runtime sequence, if there are several.
@@ -141,11 +128,13 @@ def simulate(
     is_text = isinstance(design, str) and "aie.device" in design and "{" in design
     module = read_text(str(design), "<design>", Path()) if is_text else read(design)
     chosen = chosen_sequence(module, design_name, sequence)
+    external = external_kernels(kernels, include_dirs)
     settings = Settings(
         timing_only=timing_only,
         checks=not timing_only,
         jitter=None if jitter is None else int(jitter),
-        kernels=stand_ins(kernels),
+        kernels=external.stand_ins,
+        sources=external.sources,
         defines={name: str(value) for name, value in (defines or {}).items()},
         stubs=stub_kernels,
     )

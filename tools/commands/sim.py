@@ -10,13 +10,13 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ...backends.npu.simulator.settings import Settings
 from ...dialects.program.signature import conform
+from ...driver.npu.external_kernels import external_kernels
 from ...driver.npu.results import Simulation
 from ...driver.npu.simulation import (
     chosen_sequence,
     design_of,
     integer_arguments,
     require_no_hazards,
-    stand_ins,
 )
 from ...driver.sources import read
 from ...driver.text import read_text
@@ -38,12 +38,14 @@ def _module(name: str) -> ModuleOp:
 
 def _settings(options: argparse.Namespace) -> Settings:
     defines = (define.partition("=") for define in options.define)
+    external = external_kernels(options.kernels, options.include_dir)
     return Settings(
         timing_only=options.timing_only,
         records=bool(options.trace or options.report or options.details),
         checks=not options.timing_only,
         jitter=options.jitter,
-        kernels={name: f for file in options.kernels for name, f in stand_ins(file).items()},
+        kernels=external.stand_ins,
+        sources=external.sources,
         defines={name: value or "1" for name, _, value in defines},
         stubs=options.stub_kernels,
     )

@@ -1,4 +1,4 @@
-"""The memory in which a kernel sees copies of its buffers, and the marks that its accesses leave."""
+"""The memory in which a kernel sees copies of its buffers, and the marks of its accesses."""
 
 import mmap
 from collections.abc import Hashable
@@ -57,7 +57,9 @@ class Arena:
         return min(self._spans, key=distance, default=None)
 
     def _margins(self, span: slice) -> tuple[slice, slice]:
-        return slice(span.start - MARGIN_BYTES, span.start), slice(span.stop, span.stop + MARGIN_BYTES)
+        return slice(span.start - MARGIN_BYTES, span.start), slice(
+            span.stop, span.stop + MARGIN_BYTES
+        )
 
     def lend(self, key: Hashable, data: Array) -> None:
         if key not in self._spans:

@@ -20,7 +20,7 @@ from .diagnostics import HOME, compile_error
 from .sources import CppSource
 
 _ARCHITECTURES = {"npu1": 20, "npu2": 21}
-_COMMON = "-std=c++20", "-w", "-fPIC", "-U_FORTIFY_SOURCE", "-I", str(HOME / "include")
+_COMMON = "-std=c++20", "-w", "-fPIC", "-U_FORTIFY_SOURCE"
 _COPIES = "memcpy", "memmove", "memset"
 _KERNELS = (
     *("-O1", "-g1", "-fno-threadsafe-statics", "-fdiagnostics-color=never"),
@@ -88,7 +88,9 @@ def _cached(
     """What `finish` makes of the object file. The key has all that the preprocessor includes."""
 
     def compiled(*mode: str) -> str:
-        result = _run([*compiler, *_COMMON, *flags, *mode, "-x", "c++", "-"], text)
+        result = _run(
+            [*compiler, *_COMMON, *flags, f"-I{HOME / 'include'}", *mode, "-x", "c++", "-"], text
+        )
         if result.returncode:
             raise compile_error(result.stderr, subject, shlex.join(compiler))
         return result.stdout

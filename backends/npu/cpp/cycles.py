@@ -65,7 +65,7 @@ class CycleEstimate:
                 self._slots["arithmetic"] += amount * self._vector_cycles(work, a, b, size)
 
     def _matrix_cycles(self, a: str, b: str, products: int) -> float:
-        """An instruction that the device's file lacks is as much slower as its factors are wider."""
+        """One that the device's file lacks is as much slower as its factors are wider."""
         listed = {each.name: each for each in self._npu.instructions}
         name = "mac.bf16.bfp16" if a == "bfp16" else f"mac.{a}" if a == b else f"mac.{a}.{b}"
         like = "bf16" if _is_float(a) else "i8"

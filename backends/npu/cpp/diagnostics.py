@@ -39,15 +39,23 @@ def _explained(message: str) -> tuple[str, list[str]]:
     found = next(filter(None, (re.search(x, message) for x in _UNKNOWN_NAMES)), None)
     if found is None:
         return message, []
-    name, scope = found["name"], re.sub(r"^(const|class|struct) |<.*", "", found.groupdict().get("scope") or "")
+    name, scope = (
+        found["name"],
+        re.sub(r"^(const|class|struct) |<.*", "", found.groupdict().get("scope") or ""),
+    )
     advice = "docs/aie-api.md lists what it has; a Python stand-in can replace this kernel"
     if (full := f"{scope}::{name}" if scope else name).startswith("aie::"):
         return f"Tegula's AIE API lacks '{full}'", [message, advice]
     if scope:
         return message, []
     if name.isupper():
-        return f"'{name}' is not declared", [f"if it is a macro, give it with --define {name}=VALUE"]
-    return f"'{name}' is not declared; if it is an intrinsic, Tegula's AIE API lacks it", [message, advice]
+        return f"'{name}' is not declared", [
+            f"if it is a macro, give it with --define {name}=VALUE"
+        ]
+    return f"'{name}' is not declared; if it is an intrinsic, Tegula's AIE API lacks it", [
+        message,
+        advice,
+    ]
 
 
 def compile_error(output: str, source: Path, compiler: str) -> TegulaError:

@@ -39,7 +39,9 @@ class KernelLibraries:
         found = next(filter(None, named), found)
         if len(found) > 1:
             which = " and ".join(str(library.source) for library in found[:2])
-            advice = "name each as the design's 'link_with' does, as --kernels 'mm.cc -DN=8 -o mm8.o'"
+            advice = (
+                "name each as the design's 'link_with' does, as --kernels 'mm.cc -DN=8 -o mm8.o'"
+            )
             raise TegulaError(f"both {which} define {found[0].defined[symbol]}", notes=[advice])
         return found[0] if found else None
 

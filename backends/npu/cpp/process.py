@@ -46,6 +46,10 @@ class KernelEvent(IntEnum):
     LOCK_RELEASE = 12
     EXITED = 13
 
+    @property
+    def is_complaint(self) -> bool:
+        return self.FAILED <= self <= self.MISALIGNED or self == self.EXITED
+
 
 class KernelReport(NamedTuple):
     """Why a kernel has stopped, and the work that it has done since it last did."""
@@ -98,7 +102,10 @@ class KernelProcess:
             file = childs.enter_context(tempfile.TemporaryFile())
             file.truncate(2 * ARENA_BYTES)
             (commands, self._commands), (self._reports, reports) = os.pipe(), os.pipe()
-            for stack, ends in (own, (self._commands, self._reports)), (childs, (commands, reports)):
+            for stack, ends in (
+                (own, (self._commands, self._reports)),
+                (childs, (commands, reports)),
+            ):
                 for end in ends:
                     stack.callback(os.close, end)
             shared = commands, reports, file.fileno()

@@ -40,7 +40,8 @@ def cpp_type(function: func.FuncOp) -> str | None:
     """The C++ type that the declaration stands for, if it can be called."""
     inputs, outputs = function.function_type.inputs.data, function.function_type.outputs.data
     result, *parameters = (
-        _MEANINGS[letter][0] for letter in [*([*map(_letter, outputs)] or "v"), *map(_letter, inputs)]
+        _MEANINGS[letter][0]
+        for letter in [*([*map(_letter, outputs)] or "v"), *map(_letter, inputs)]
     )
     is_callable = len(outputs) < 2 and result not in ("", "void *") and all(parameters)
     return f"{result}({', '.join(parameters)})" if is_callable else None
@@ -54,7 +55,9 @@ def check_signature(function: func.FuncOp, signature: str, source: str) -> str |
     """Refuses what would pass garbage on a core. Spare arguments do not, and get a warning."""
     name, (result, *parameters) = function.sym_name.data, signature
     inputs, outputs = function.function_type.inputs.data, function.function_type.outputs.data
-    counts = f"@{name} is declared with {len(inputs)} arguments, but takes {len(parameters)} in {source}"
+    counts = (
+        f"@{name} is declared with {len(inputs)} arguments, but takes {len(parameters)} in {source}"
+    )
     if len(inputs) < len(parameters):
         raise TegulaError(counts)
     for number, (type, letter) in enumerate(zip(inputs, parameters, strict=False), 1):
@@ -62,7 +65,9 @@ def check_signature(function: func.FuncOp, signature: str, source: str) -> str |
             theirs = f"{_MEANINGS[letter][1]} in {source}"
             raise TegulaError(f"argument {number} of @{name} is {type} here, but {theirs}")
     if outputs and not _fits(outputs[0], result):
-        raise TegulaError(f"@{name} returns {outputs[0]} here, but {_MEANINGS[result][1]} in {source}")
+        raise TegulaError(
+            f"@{name} returns {outputs[0]} here, but {_MEANINGS[result][1]} in {source}"
+        )
     return counts if len(inputs) > len(parameters) else None
 
 

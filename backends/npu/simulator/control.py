@@ -4,7 +4,7 @@ Each op takes one cycle. Only names that are made here appear in the Python, nev
 """
 
 import functools
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
@@ -48,11 +48,12 @@ class Control:
         self._lines = ["def run(owed):"]
         self._depth = 1
 
-    def activity(self, region: Region) -> Activity:
+    def compiled(self, region: Region) -> Callable[[], Activity]:
+        """Each call starts a fresh run."""
         self.region(region, ())
         self.emit("yield owed")
         exec(_compiled("\n".join(self._lines), "<control code>", "exec"), self._globals)
-        return self._globals["run"](0)
+        return functools.partial(self._globals["run"], 0)
 
     def emit(self, *lines: str) -> None:
         self._lines += (" " * self._depth + line for line in lines)

@@ -1,6 +1,6 @@
 """A core: control code that uses locks and buffers, and calls functions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NoReturn, TypeAlias, cast
 
@@ -11,21 +11,27 @@ from xdsl.utils.hints import isa
 
 from ....dialects.aie.array import CoreOp
 from ....dialects.aie.attributes import LockAction
+from ....dialects.aie.core_ports import GetStreamOp, PortOp, PutStreamOp
 from ....dialects.aie.resources import BufferOp, LockOp, UseLockOp
 from ....dialects.tile.ops import CallOp
 from ....support.errors import out_of_range
 from ....support.ir.ir_types import spec_of
 from ....support.ir.locations import blaming, error_at
+from .connections import Connections, Waiting
 from .control import Control
 from .events import ControlProcess, Engine, Process, fault
 from .functions import AnyCall, Functions, TimedFunction, touch
 from .memory import MemRefView, row_major
 from .scalars import affine_expressions
 from .views import ViewingOp, shape_of, viewed
+from .wiring import Wiring
+from .work import CallWork
 
 # A core may be this far ahead of the clock when it uses a lock. The cycles are counted later, and
 # the few ops between two locks then need no event of their own.
 _LOCK_SLACK_CYCLES = 32
+
+_SCALAR_CODE = CallWork(["scalar code in a core"])
 
 _Access: TypeAlias = memref.LoadOp | memref.StoreOp | affine.LoadOp | affine.StoreOp
 
@@ -66,13 +72,21 @@ class _Site:
 
 class Core(Control):
     def __init__(
-        self, op: CoreOp, engine: Engine, values: dict[SSAValue, Any], functions: Functions
+        self,
+        op: CoreOp,
+        engine: Engine,
+        values: dict[SSAValue, Any],
+        functions: Functions,
+        wiring: Wiring,
     ) -> None:
         super().__init__(engine, values)
-        self._functions, self._callers = functions, list[func.FuncOp]()
+        self._op, self._functions, self._callers = op, functions, list[func.FuncOp]()
         self.active: list[_Site] = []
         self.process = ControlProcess(f"the core of {op.position}", op.position, engine)
-        self.process.start(self.activity(op.body))
+        self._connections = Connections(op.position, self.process, wiring, values.values())
+        self.program = self.compiled(op.body)
+        """Gives a fresh run of its body."""
+        self.process.start(self.program())
 
     def flush(self) -> None:
         """Tell the monitor of the accesses so far."""
@@ -86,6 +100,9 @@ class Core(Control):
                 self._use_lock(op)
             case func.CallOp() | CallOp():
                 self._call(op)
+            case PortOp():
+                self.known([op.channel] if isinstance(op, PutStreamOp | GetStreamOp) else [], op)
+                self._wait_for(op, partial(self._connections.use, op))
             case memref.LoadOp() | memref.StoreOp():
                 self._access(op, self.known(op.indices, op))
             case affine.LoadOp() | affine.StoreOp():
@@ -143,12 +160,17 @@ class Core(Control):
             unless = f" if {view}.memory.is_known else None" if settings.skips_data else ""
             self.emit(f"{self.name(op.results[0])} = {view}.items[at]{unless}")
             return
+        self._note(_SCALAR_CODE)
         value = self.name(op.operands[0])
         store = f"{view}.items[at] = {value}"
         if settings.skips_data:
             self.emit(f"if {value} is None: {view}.memory.is_known = False", f"else: {store}")
         else:
             self.emit(store)
+
+    def _note(self, work: CallWork) -> None:
+        """Cheap enough for an inner loop."""
+        self.emit(f"{self.refer(self._functions.log.calls)}[{self.refer(work)}] = 1")
 
     def _watch(self, op: Operation, view: str, *, is_write: bool) -> None:
         site = self.refer(_Site(self, op, is_write))
@@ -167,9 +189,21 @@ class Core(Control):
         call = f"{self.refer(routine)}({self.refer(self.process)}{operands})"
         self.emit(f"({results}), spent = {call}; owed += spent")
 
+    def _wait_for(self, op: Operation, activity: Callable[..., Waiting[Sequence[Any]]]) -> None:
+        self.catch_up()
+        if self.engine.settings.checks:
+            self.emit(f"{self.refer(self.flush)}()")
+        operands = ", ".join(map(self.name, op.operands))
+        results = "".join(f"{self.name(result)}, " for result in op.results)
+        self.emit(f"({results}) = yield from {self.refer(activity)}({operands})")
+
     def _call(self, op: AnyCall) -> None:
         """A function of control code is written out where it is called."""
         function = self._functions.callee(op)
+        if kernel := self._functions.cpp_routine(op, self._op, self._connections):
+            self.known(op.operands, op)
+            self._wait_for(op, kernel)
+            return
         if routine := self._functions.routine(op):
             self._run(op, routine)
             return

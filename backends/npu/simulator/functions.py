@@ -1,19 +1,18 @@
-"""The functions that cores call: those of `tile` IR run natively, and external ones in Python."""
+"""The functions that cores call: `tile` IR, C++ kernels, and the stand-ins and stubs for those."""
 
 import contextlib
 import inspect
 import math
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Operation, SSAValue
 
-from ....dialects.aie.array import DeviceOp
+from ....dialects.aie.array import CoreOp, DeviceOp
 from ....dialects.aie.symbols import Symbols
 from ....dialects.tile.memory import AccessOp, StoreOp
 from ....dialects.tile.ops import CallOp
@@ -23,18 +22,24 @@ from ....support.errors import DesignFault, TegulaError, suggestion
 from ....support.ir.ir_types import element_of
 from ....support.ir.locations import blaming, error_at, naming
 from ....support.ir.rewriting import ops_in
+from .connections import Connections, Waiting
 from .events import Process
 from .memory import Memory, MemRefView
 from .ordering import Touch
 from .settings import Settings
 from .stand_ins import StandIn, streaming_cycles
 from .stock import stock_kernel
+from .work import CallWork, WorkDone, WorkLog
+
+if TYPE_CHECKING:
+    from .cpp_kernels import CppKernels
 
 AnyCall: TypeAlias = func.CallOp | CallOp
 TimedFunction: TypeAlias = Callable[..., tuple[Sequence[Any], float]]
 """From the calling process and the arguments, to the results and the cycles."""
 
 _POISON = 0xA5
+_COPIES = CallWork(["copies in a core"])
 
 
 def touch(
@@ -72,7 +77,8 @@ def _is_kernel(function: func.FuncOp) -> bool:
     return any(op.dialect_name() == "tile" for op in function.walk())
 
 
-def _stand_in_for(function: func.FuncOp, npu: Npu, settings: Settings) -> StandIn:
+def _stand_in_for(function: func.FuncOp, npu: Npu, settings: Settings) -> StandIn | None:
+    """Once C++ is given, a kernel that it lacks is a mistake that no stock kernel should hide."""
     name, least = function.sym_name.data, streaming_cycles(function, npu)
     if (own := settings.kernels.get(name)) is not None:
         cost = getattr(own, "cycles", least)
@@ -82,13 +88,18 @@ def _stand_in_for(function: func.FuncOp, npu: Npu, settings: Settings) -> StandI
         return StandIn(name, own, cost)
     if settings.stubs:
         return StandIn(name, None, least)
+    if settings.sources:
+        return None
     if stock := stock_kernel(function, npu, settings.defines):
         return stock
-    if settings.timing_only:
-        return StandIn(name, None, least)
-    advice = "give a Python function of that name with --kernels FILE.py, or use --stub-kernels"
-    hint = suggestion(name, settings.kernels)
-    raise TegulaError(f"calls @{name}, which has no body and no stand-in{hint}", notes=[advice])
+    return StandIn(name, None, least) if settings.timing_only else None
+
+
+def _work_of(stand_in: StandIn, npu: Npu) -> CallWork:
+    if stand_in.products:
+        measured = stand_in.products if npu.timing.kernel_rate else npu.measured.split(", ")
+        return CallWork([x for x in stand_in.products if x not in measured], stand_in.products)
+    return CallWork([f"the {'stand-in' if stand_in.function else 'stub'} for @{stand_in.name}"])
 
 
 class Functions:
@@ -102,29 +113,44 @@ class Functions:
             if op.dialect_name() not in ("tile", "arith", "math") and op.name != "func.return":
                 raise error_at(op, f"a core's functions must be tile IR, which has no '{op.name}'")
         self._cycles = {function: cycles_of(function, self._npu) for function in self._kernels}
-        self._products: dict[func.FuncOp, Mapping[str, int]] = {
-            function: multiply_adds(function) for function in self._kernels
+        self._work = {
+            function: CallWork(assumptions(function, self._npu), multiply_adds(function))
+            for function in self._kernels
         }
-        self._assumed = {function: assumptions(function, self._npu) for function in self._kernels}
-        self._calls = dict.fromkeys(called, 0)
+        self.log = WorkLog()
         self._native = None
         if self._kernels and not settings.timing_only:
             from ...cpu.native import NativeKernels  # Loads LLVM.
 
             self._native = NativeKernels(self._kernels)
+        self._cpp: CppKernels | None = None
+        if settings.sources and (declared := [x for x in called if x.is_declaration]):
+            from . import cpp_kernels  # Most designs have none.
+
+            self._cpp = cpp_kernels.CppKernels(device, declared, settings, self.log)
+
+    def close(self) -> None:
+        """Ends the processes in which C++ kernels run."""
+        if self._cpp:
+            self._cpp.close()
 
     def callee(self, call: AnyCall) -> func.FuncOp:
         with naming(call):
             return self.symbols.find(call.callee, func.FuncOp)
 
-    def take_work(self) -> tuple[dict[str, int], tuple[str, ...]]:
-        """Since this was last asked: multiply-adds by instruction, and the costs only assumed."""
-        total = Counter[str]()
-        assumed = [x for f, kinds in self._assumed.items() if self._calls[f] for x in kinds]
-        for function, counts in self._products.items():
-            total.update({name: self._calls[function] * count for name, count in counts.items()})
-            self._calls[function] = 0
-        return dict(+total), tuple(dict.fromkeys(assumed))
+    def take_work(self) -> WorkDone:
+        """Since this was last asked."""
+        return self.log.take()
+
+    def cpp_routine(
+        self, call: AnyCall, core: CoreOp, connections: Connections
+    ) -> Callable[..., Waiting[Sequence[Any]]] | None:
+        """None unless it is a C++ kernel that no Python function replaces. It yields its time."""
+        function, hazards = self.callee(call), connections.process.engine.hazards
+        is_open = function.is_declaration and function.sym_name.data not in self._settings.kernels
+        if self._cpp and is_open and (kernel := self._cpp.find(function, core, hazards)):
+            return partial(self._cpp.core(connections).call, call, kernel)
+        return None
 
     def routine(self, call: AnyCall) -> TimedFunction | None:
         """None for a function of control code."""
@@ -135,9 +161,26 @@ class Functions:
             return None
         with naming(call):
             stand_in = _stand_in_for(function, self._npu, self._settings)
-        self._products[function] = stand_in.products
+            if stand_in is None:
+                raise self._missing(function.sym_name.data)
+        if function not in self._work:
+            self._work[function] = _work_of(stand_in, self._npu)
         is_run = stand_in.function and not self._settings.timing_only
-        return partial(self._stand_in if is_run else self._stub, call, function, stand_in)
+        body, work = self._stand_in if is_run else self._stub, self._work[function]
+
+        def run(process: Process, *arguments: Any) -> tuple[Sequence[Any], float]:
+            results = body(call, stand_in, process, *arguments)
+            self.log.add(work, process, cycles := stand_in.cycles(arguments))
+            return results, cycles
+
+        return run
+
+    def _missing(self, name: str) -> TegulaError:
+        hint = suggestion(name, [*self._settings.kernels, *(self._cpp.names if self._cpp else ())])
+        lack = "is in none of the C++ files" if self._cpp else "no stand-in"
+        ways = "its C++ with --kernels FILE.cc, or a Python function with --kernels FILE.py"
+        notes = [f"give {ways}, or use --stub-kernels"]
+        return TegulaError(f"calls @{name}, which has no body and {lack}{hint}", notes=notes)
 
     def _kernel(self, call: AnyCall, function: func.FuncOp) -> TimedFunction:
         accesses = ops_in(function, AccessOp)
@@ -147,10 +190,10 @@ class Functions:
         reads = [x.index for x in function.args if x in first and x not in fresh]
         writes = [x.index for x in function.args if x in stored]
         native, number, checks = self._native, self._kernels.index(function), self._settings.checks
-        outcome = (), self._cycles[function]
+        work, cycles = self._work[function], self._cycles[function]
 
         def run(process: Process, *arguments: Any) -> tuple[Sequence[Any], float]:
-            self._calls[function] += 1
+            self.log.add(work, process, cycles)
             is_known = native is not None and _are_known(arguments)
             for position in reads if checks else ():
                 _read(process, call, arguments[position])
@@ -165,7 +208,7 @@ class Functions:
                     )
                 except TegulaError as error:
                     raise DesignFault(error.message, error.place) from None
-            return outcome
+            return (), cycles
 
         return run
 
@@ -176,20 +219,14 @@ class Functions:
             _read(process, op, source)
             _wrote(process, op, to, is_known=source.memory.is_known)
             to.array[...] = source.array
+            self.log.add(_COPIES, process)
             return (), math.ceil(8 * to.spec.nbytes / self._npu.timing.vector_bits)
 
         return run
 
-    def _stub(
-        self,
-        call: AnyCall,
-        function: func.FuncOp,
-        stand_in: StandIn,
-        process: Process,
-        *arguments: Any,
-    ) -> tuple[Sequence[Any], float]:
+    @staticmethod
+    def _stub(call: AnyCall, _: StandIn, process: Process, *arguments: Any) -> Sequence[Any]:
         """It is taken to read what a DMA brings or the design provides, and to write the rest."""
-        self._calls[function] += 1
         for view in (x for x in arguments if isinstance(x, MemRefView)):
             memory = view.memory
             if memory.is_received or (memory.is_known and view.written.any()):
@@ -197,20 +234,14 @@ class Functions:
                 memory.is_known &= not memory.is_received  # It might be changed in place.
             else:
                 _wrote(process, call, view, is_known=False)
-        return [None] * len(call.results), stand_in.cycles(arguments)
+        return [None] * len(call.results)
 
     def _stand_in(
-        self,
-        call: AnyCall,
-        function: func.FuncOp,
-        stand_in: StandIn,
-        process: Process,
-        *arguments: Any,
-    ) -> tuple[Sequence[Any], float]:
+        self, call: AnyCall, stand_in: StandIn, process: Process, *arguments: Any
+    ) -> Sequence[Any]:
         """What it writes shows by what has changed, so what was never written is poisoned first."""
         if not _are_known(arguments):
-            return self._stub(call, function, stand_in, process, *arguments)
-        self._calls[function] += 1
+            return self._stub(call, stand_in, process, *arguments)
         views = [x for x in arguments if isinstance(x, MemRefView)]
         for position in stand_in.updates:
             _read(process, call, arguments[position])
@@ -230,4 +261,4 @@ class Functions:
                 _read(process, call, view)
                 if view in blank:
                     view.array[...] = 0
-        return results, stand_in.cycles(arguments)
+        return results

@@ -10,6 +10,7 @@ from xdsl.utils.hints import isa
 from ....dialects.aie.array import CoreOp, DeviceOp, EndOp, TileOp, TileProgram
 from ....dialects.aie.attributes import LockAction, PacketAttr
 from ....dialects.aie.chains import BdChain, ChainLink, chains_of
+from ....dialects.aie.core_ports import CascadeFlowOp, ConfigureCascadeOp
 from ....dialects.aie.dma import ShimAllocationOp
 from ....dialects.aie.flows import (
     ChannelId,
@@ -38,6 +39,7 @@ from .wiring import Wiring
 _MODELLED = (
     TileOp | Resource | FlowOp | PacketFlowOp | TileProgram | EndOp | ShimAllocationOp | TraceOp
     | SequenceOp | func.FuncOp | arith.ConstantOp | memref.GlobalOp
+    | CascadeFlowOp | ConfigureCascadeOp
 )  # fmt: skip
 
 
@@ -57,7 +59,9 @@ class NpuMachine:
         programs = ops_in(device, TileProgram)
         chains = [x for op in programs if not isinstance(op, CoreOp) for x in chains_of(op)]
         self.slots = Slots(self.npu, chains)
-        self.cores = [Core(op, engine, self.values, functions) for op in ops_in(device, CoreOp)]
+        self.cores = [
+            Core(op, engine, self.values, functions, self.wiring) for op in ops_in(device, CoreOp)
+        ]
         for chain in chains:
             task = DmaTask(chain.start, self.descriptors(chain), chain.loops_to, chain.runs)
             self.channel(chain.channel).push(task)

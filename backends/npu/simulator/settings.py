@@ -1,8 +1,10 @@
 """How a design is to be simulated."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+from ..cpp.sources import CppSource
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,8 @@ class Settings:
     """Of all timings that jitter could give, take the one that empties task queues soonest."""
     kernels: Mapping[str, Callable[..., Any]] = field(default_factory=dict[str, Callable[..., Any]])
     """Stand-ins for external functions, by name."""
+    sources: Sequence[CppSource] = ()
+    """The C++ files that define the others."""
     defines: Mapping[str, str] = field(default_factory=dict[str, str])
     stubs: bool = False
     """An external function without a stand-in does nothing, and what it writes is unknown."""

@@ -34,6 +34,8 @@ class Dispatch:
     multiply_adds: dict[str, int]
     assumed: tuple[str, ...]
     """The kinds of the cores' work whose cycles no measurement backs."""
+    backed_cycles: dict[str, float]
+    """By the name of the core, the cycles of its other calls."""
     buffers: list[Memory]
     """Those of the sequence's arguments."""
     path: CriticalPath
@@ -57,6 +59,10 @@ class Simulator:
         self.journal = engine.monitor and engine.monitor.journal
         self._start = 0.0
         self._buffers: list[Memory] = []
+
+    def close(self) -> None:
+        """Ends the processes in which C++ kernels run."""
+        self._functions.close()
 
     def leftovers(self) -> list[str]:
         """What the next dispatch would find otherwise than the first did."""

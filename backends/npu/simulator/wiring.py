@@ -15,6 +15,7 @@ from ....dialects.aie.flows import (
 from ....support.devices.npu import Npu, Position
 from ....support.ir.locations import error_at
 from ....support.ir.rewriting import ops_in
+from .cascades import Cascades
 from .dma import Channel
 from .dram import Dram
 from .events import Engine
@@ -34,6 +35,7 @@ class Wiring:
     def __init__(self, device: DeviceOp, engine: Engine, dram: Dram) -> None:
         self.npu, self.dram, self._engine = device.npu, dram, engine
         self.channels: dict[ChannelId, Channel] = {}
+        self.cascades = Cascades(device)
         self._connect_circuits([op for op in ops_in(device, FlowOp) if op.carries_data])
         self._connect_packets([op for op in ops_in(device, PacketFlowOp) if op.carries_data])
 

@@ -26,7 +26,7 @@ from ....support.ir.locations import blaming, error_at
 from ....support.ir.rewriting import ops_in
 from ....support.tensors.elements import F32, Element
 
-_ISSUE_WIDTH = {"load": 2, "store": 1, "arithmetic": 1}
+ISSUE_WIDTH = {"load": 2, "store": 1, "arithmetic": 1}
 _SIGN_OPS = ("math.absf", "math.copysign")
 _SUMS_AND_PRODUCTS = arith.AddfOp | arith.SubfOp | arith.MulfOp | arith.ExtFOp | arith.TruncFOp
 _OTHER = "comparisons and integer arithmetic"
@@ -83,7 +83,7 @@ def _is_accumulated(op: Operation) -> bool:
 
 
 def _block_cycles(ops: Iterable[Operation], npu: Npu, lanes: int) -> float:
-    slots, nested = dict.fromkeys(_ISSUE_WIDTH, 0.0), 0.0
+    slots, nested = dict.fromkeys(ISSUE_WIDTH, 0.0), 0.0
     for op in ops:
         if isinstance(op, ForOp):
             nested += _loop_cycles(op, npu)
@@ -96,7 +96,7 @@ def _block_cycles(ops: Iterable[Operation], npu: Npu, lanes: int) -> float:
                     if is_arithmetic
                     else math.ceil(lanes * element.bits / npu.timing.vector_bits)
                 )
-    return nested + max((slots[slot] / width for slot, width in _ISSUE_WIDTH.items()))
+    return nested + max((slots[slot] / width for slot, width in ISSUE_WIDTH.items()))
 
 
 def _arithmetic_cycles(op: Operation, element: Element, lanes: int, npu: Npu) -> float:
@@ -112,7 +112,7 @@ def _arithmetic_cycles(op: Operation, element: Element, lanes: int, npu: Npu) ->
 
 def _slots_of(op: Operation) -> tuple[str, ...]:
     if isinstance(op, StoreOp):
-        return tuple(_ISSUE_WIDTH) if op.combiner else ("store",)
+        return tuple(ISSUE_WIDTH) if op.combiner else ("store",)
     return ("load",) if isinstance(op, LoadOp) else ("arithmetic",)
 
 
