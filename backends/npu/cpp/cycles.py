@@ -16,7 +16,7 @@ _LANES = "i4", "i8", "i16", "i32", "i64", "bf16", "f32", "bfp16"  # As in tegula
 _BITS = 4, 8, 16, 32, 64, 16, 32, 8
 
 
-class _Work(IntEnum):
+class _Counted(IntEnum):
     LOADS = 1
     STORES = 2
     MATRIX_PRODUCT = 3
@@ -53,13 +53,13 @@ class CycleEstimate:
     def add(self, counts: Iterable[tuple[int, int]]) -> None:
         """The keys are those of host/main.cpp."""
         for key, amount in sorted(counts):  # Products come before their results.
-            work, size = _Work(key >> 56), key % (1 << 48)
+            work, size = _Counted(key >> 56), key % (1 << 48)
             a, b = _LANES[key >> 52 & 15], _LANES[key >> 48 & 15]
-            if work in (_Work.LOADS, _Work.STORES):
-                self._slots["load" if work == _Work.LOADS else "store"] += amount
-            elif work == _Work.MATRIX_PRODUCT:
+            if work in (_Counted.LOADS, _Counted.STORES):
+                self._slots["load" if work == _Counted.LOADS else "store"] += amount
+            elif work == _Counted.MATRIX_PRODUCT:
                 self._slots["arithmetic"] += self._matrix_cycles(a, b, amount * size)
-            elif work == _Work.MATRIX_RESULT:
+            elif work == _Counted.MATRIX_RESULT:
                 self._slots["arithmetic"] += amount * size * self._output_cycles(a)
             else:
                 self._slots["arithmetic"] += amount * self._vector_cycles(work, a, b, size)
@@ -81,8 +81,8 @@ class CycleEstimate:
         own = self._instruction.output_cycles if self._instruction else 0
         return own + self._npu.timing.output_byte_cycles * _bits(kept_in) / 8
 
-    def _vector_cycles(self, work: _Work, a: str, b: str, lanes: int) -> float:
+    def _vector_cycles(self, work: _Counted, a: str, b: str, lanes: int) -> float:
         timing = self._npu.timing
         vectors = math.ceil(lanes * max(_bits(a), _bits(b)) / timing.vector_bits)
-        ops = timing.function_ops if work == _Work.FUNCTION else 1
+        ops = timing.function_ops if work == _Counted.FUNCTION else 1
         return ops * vectors * (timing.float_op_cycles if _is_float(a) else 1)

@@ -53,7 +53,7 @@ class CppKernel:
 
 
 @dataclass
-class _Call:
+class _KernelCall:
     op: Operation
     kernel: CppKernel
     memories: Sequence[Memory]
@@ -97,7 +97,7 @@ class CppCore:
             self.close()
         views = (x for x in arguments if isinstance(x, MemRefView))
         memories = list(dict.fromkeys(view.memory for view in views))
-        call, spent = _Call(op, kernel, memories, CycleEstimate(self._npu)), 0.0
+        call, spent = _KernelCall(op, kernel, memories, CycleEstimate(self._npu)), 0.0
         with blaming(op):
             self._is_in_call = True
             child, report = self._begin(call, arguments)
@@ -117,7 +117,9 @@ class CppCore:
         results = unpacked(report.first % (1 << 64), op.result_types)
         return results if self._is_known else [None] * len(results)
 
-    def _begin(self, call: _Call, arguments: Sequence[Any]) -> tuple[KernelProcess, KernelReport]:
+    def _begin(
+        self, call: _KernelCall, arguments: Sequence[Any]
+    ) -> tuple[KernelProcess, KernelReport]:
         function = call.kernel.function
         if self._child is None:
             self._child = self._host.start()
@@ -137,11 +139,11 @@ class CppCore:
         path = self._host.path_of(call.kernel.library)
         return child, child.call(path, function.sym_name.data, words)
 
-    def _lend(self, child: KernelProcess, call: _Call) -> None:
+    def _lend(self, child: KernelProcess, call: _KernelCall) -> None:
         for memory in call.memories:
             child.arena.lend(memory, memory.data)
 
-    def _take_back(self, child: KernelProcess, call: _Call) -> None:
+    def _take_back(self, child: KernelProcess, call: _KernelCall) -> None:
         footprints = {x: child.arena.take_back(x, x.data) for x in call.memories}
         if self._engine.settings.skips_data:
             self._is_known &= all(x.is_known or not own.read.any() for x, own in footprints.items())
@@ -185,7 +187,7 @@ class CppCore:
         return (received or b"").ljust(CASCADE_BITS // 8, b"\0")
 
     def _past_complaints(
-        self, child: KernelProcess, call: _Call, report: KernelReport
+        self, child: KernelProcess, call: _KernelCall, report: KernelReport
     ) -> KernelReport:
         """The next report that is of a return or a wait. A read just outside a buffer goes on."""
         while True:
@@ -203,7 +205,7 @@ class CppCore:
             report = child.resume()
 
     @staticmethod
-    def _is_near_read(child: KernelProcess, call: _Call, report: KernelReport) -> bool:
+    def _is_near_read(child: KernelProcess, call: _KernelCall, report: KernelReport) -> bool:
         size, is_write = divmod(report.second, 2)
         offsets = ((x, report.first - child.arena.address(x)) for x in call.memories)
         return (
@@ -212,7 +214,9 @@ class CppCore:
             and any(-MARGIN_BYTES <= at <= x.data.size + MARGIN_BYTES - size for x, at in offsets)
         )
 
-    def _failure(self, child: KernelProcess, call: _Call, report: KernelReport) -> TegulaError:
+    def _failure(
+        self, child: KernelProcess, call: _KernelCall, report: KernelReport
+    ) -> TegulaError:
         title = call.kernel.title
         text, _, frames = os.fsdecode(report.data).partition("\0")
         if missing := report.event == KernelEvent.EXITED and re.search(
@@ -226,7 +230,7 @@ class CppCore:
         return fault(call.op, f"{title} {_deed(child, call, report, text)}", notes)
 
 
-def _undefined(call: _Call, symbol: str) -> TegulaError:
+def _undefined(call: _KernelCall, symbol: str) -> TegulaError:
     libraries = call.kernel.library, *call.kernel.needs
     name = next((x.undefined[symbol] for x in libraries if symbol in x.undefined), symbol)
     notes = [
@@ -237,7 +241,7 @@ def _undefined(call: _Call, symbol: str) -> TegulaError:
     return TegulaError(message, source_location(call.op), notes)
 
 
-def _deed(child: KernelProcess, call: _Call, report: KernelReport, text: str) -> str:
+def _deed(child: KernelProcess, call: _KernelCall, report: KernelReport, text: str) -> str:
     """What a kernel that complains has done."""
     event, first, second, *_ = report
     if event == KernelEvent.FAILED:
