@@ -174,7 +174,7 @@ HOSTS: dict[str, list[HostRun]] = {
     ],
     # Its second dispatch adds to what the first left. The host adds 1 there, and we 42 again.
     "scratchpad_regwrite": [
-        HostRun({"scratchpad": [42 << 2]}, {0: np.array([42 * count])}, dispatches=count)
+        HostRun({"scratchpad0": 42 << 2}, {0: np.array([42 * count])}, dispatches=count)
         for count in (1, 2)
     ],
     "shim_dma_bd_reuse": [

@@ -9,9 +9,8 @@ from ...support.python.locks import new_lock
 from ..runtime.frames import RunFrame
 from ..runtime.plan import Step
 from ..runtime.report import ArrayTime, Timing
-from .simulator import Simulator
+from .simulator import Dispatch, Simulator
 from .simulator.events import BUSY
-from .simulator.simulator import Dispatch
 
 
 class NpuExecutor:

@@ -34,7 +34,15 @@ from .fifo_uses import AcquireOp, FifoUse, ReleaseOp, SubviewAccessOp
 from .flows import ChannelId, FlowOp, PacketDestOp, PacketFlowOp, PacketSourceOp
 from .foreign import FOREIGN_OPS
 from .limits import WithinLimits
+from .reconfiguration import LoadPdiOp, ReconfigureOp, RunSequenceOp
 from .resources import BufferOp, LockOp, UseLockOp
+from .scratchpad import (
+    CreateScratchpadOp,
+    ReadParameterOp,
+    ScratchpadParameterOp,
+    SyncParametersOp,
+    UpdateFromScratchpadOp,
+)
 from .sequence import MemcpyOp, RtpWriteOp, SequenceOp, SetLockOp, TransferOp, WaitOp
 from .tasks import AwaitTaskOp, ConfigureForOp, ConfigureOp, FreeTaskOp, StartTaskOp, SyncOp
 
@@ -111,6 +119,9 @@ _OPS: list[type[Operation]] = [
     *(ConfigureOp, ConfigureForOp, SyncOp),
     *(StartTaskOp, AwaitTaskOp, FreeTaskOp),
     *(CascadeFlowOp, ConfigureCascadeOp, PutCascadeOp, GetCascadeOp, PutStreamOp, GetStreamOp),
+    *(LoadPdiOp, ReconfigureOp, RunSequenceOp),
+    *(ScratchpadParameterOp, ReadParameterOp, SyncParametersOp),
+    *(CreateScratchpadOp, UpdateFromScratchpadOp),
     *FOREIGN_OPS,
 ]
 

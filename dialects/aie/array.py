@@ -4,6 +4,7 @@ from typing import Self
 
 from xdsl.dialects.builtin import (
     I32,
+    BoolAttr,
     IndexType,
     IntegerAttr,
     StringAttr,
@@ -248,6 +249,8 @@ class CoreOp(TileProgram):
     """The program of a CompTile's core."""
 
     name = "aie.core"
+    emit_parameter_sync_preamble = opt_attr_def(BoolAttr)
+    """Whether it waits for its parameters of the scratchpad. By default, if it reads any."""
     stack_size = opt_attr_def(IntegerAttr[I32])
     assembly_format = _PROGRAM_FORMAT
 

@@ -6,6 +6,7 @@ from typing import Self
 
 from xdsl.dialects.builtin import (
     I32,
+    FlatSymbolRefAttr,
     IntegerAttr,
     MemRefType,
 )
@@ -23,7 +24,6 @@ from xdsl.printer import Printer
 from xdsl.traits import HasAncestor
 
 from ...support.errors import TegulaError
-from ...support.ir.ir_types import spec_of
 from .addressing import TASK_DIMENSIONS, AccessPattern, Dim, length
 from .array import DeviceOp, MemOp, MemTileDmaOp
 from .attributes import DimsAttr, IterationAttr, PacketAttr, PadsAttr
@@ -31,6 +31,7 @@ from .dma import DmaOp
 from .numbers import Deferring, Entry, int32, parse_entry
 from .resources import BufferOp
 from .sequence import Command
+from .windows import window_spec
 
 
 @irdl_op_definition
@@ -50,6 +51,8 @@ class DmaBdOp(Deferring):
     bd_id = opt_attr_def(IntegerAttr[I32])
     packet = opt_attr_def(PacketAttr)
     iteration = opt_attr_def(IterationAttr)
+    offset_parameter = opt_attr_def(FlatSymbolRefAttr)
+    """A parameter of the scratchpad that is added to the offset, in elements."""
     traits = traits_def(HasAncestor(DeviceOp))
 
     def __init__(
@@ -153,7 +156,7 @@ class DmaBdOp(Deferring):
             operand = parser.parse_unresolved_operand()
             parser.parse_punctuation(":")
             buffer = parser.resolve_operand(operand, parser.parse_type())
-            op = cls(buffer, 0, spec_of(buffer).count)
+            op = cls(buffer, 0, window_spec(buffer).count)
             op._parse_listed(parser)
             op._parse_named(parser)
         op.attributes.update(parser.parse_optional_attr_dict())

@@ -8,12 +8,12 @@ from xdsl.ir import SSAValue
 
 from ...support.devices.npu import Npu, Position
 from ...support.errors import TegulaError
-from ...support.ir.ir_types import spec_of
 from . import addressing
 from .addressing import AccessPattern, Dim
 from .attributes import Direction
 from .bd import DmaBdOp
 from .flows import ChannelId
+from .windows import window_spec
 
 _TASKS_SHOWN = 4
 _SHORTEST_BURST = 64  # bytes
@@ -61,7 +61,7 @@ def check_access(
     buffer: SSAValue, start: int, outer: Dim, pattern: AccessPattern, tile: Position, npu: Npu
 ) -> None:
     """`outer` is the iteration, or with a stride of 0 a repeat."""
-    spec, limits = spec_of(buffer), npu.limits(tile)
+    spec, limits = window_spec(buffer), npu.limits(tile)
     addressing.words("an offset", start, size := spec.element.size)
     is_linear = all(dim.size > 0 for dim in pattern) and addressing.is_linear(pattern)
     with suggesting((outer, *pattern), size, tile, npu):
@@ -99,7 +99,7 @@ def check_bd(bd: DmaBdOp, channel: ChannelId, npu: Npu) -> None:
     check_access(bd.buffer, bd.offset.value.data, Dim(size, stride), bd.pattern, channel.tile, npu)
     if not bd.padding:
         return
-    limits, element = npu.limits(channel.tile), spec_of(bd.buffer).element
+    limits, element = npu.limits(channel.tile), window_spec(bd.buffer).element
     if channel.direction != Direction.MM2S or not limits.max_padding:
         raise TegulaError("has padding, which only a MemTile adds, and only when it sends")
     if len(bd.padding) != len(bd.dims):

@@ -16,7 +16,7 @@ _REFUSED = {
         " aiex.npu.address_patch aiex.npu.push_queue aie.dma_bd_packet"
     ),
     "it is a control packet": "aiex.control_packet",
-    "it reconfigures the array": "aiex.configure aiex.run aiex.npu.load_pdi aiex.npu.preempt",
+    "it lets another program take over the array": "aiex.npu.preempt",
     "it is for devices without a runtime sequence": (
         "aie.shim_dma aie.external_buffer aie.objectfifo.register_external_buffers"
     ),

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from xdsl.ir import BlockArgument, Operation
+from xdsl.ir import Operation
 from xdsl.traits import OpTrait
 
 from ...support.devices.npu import WORD_BYTES, Position
@@ -35,6 +35,7 @@ from .routing import routes_of
 from .sequence import MemcpyOp, RtpWriteOp, SetLockOp, TransferOp, WaitOp
 from .symbols import Symbols
 from .tasks import AwaitTaskOp, Configure, SyncOp
+from .windows import viewed_argument
 
 _NO_TOKEN = "the task needs {issue_token = true}"
 
@@ -192,7 +193,7 @@ class _Checker:
             with naming(bd := link.bd):
                 if isinstance(bd.buffer.owner, BufferOp):
                     self._reachable(channel, bd.buffer.owner)
-                elif channel.tile.kind != "shim" or not isinstance(bd.buffer, BlockArgument):
+                elif channel.tile.kind != "shim" or viewed_argument(bd.buffer) is None:
                     raise TegulaError("needs a buffer of its tile, or on a ShimTile an argument")
                 if bd.bd_id is not None:
                     within("the id", bd.bd_id.value.data, ids.start, ids.stop - 1, str(channel))

@@ -112,6 +112,7 @@ class BufferOp(Resource):
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
         op = cls(tile, type := parser.parse_type())
+        op.initial_value = attributes.pop("initial_value", None)
         op.attributes.update(attributes)
         if parser.parse_optional_punctuation("="):
             op.initial_value = parse_dense_literal(parser, type)

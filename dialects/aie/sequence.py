@@ -43,6 +43,7 @@ from .array import DeviceOp
 from .attributes import PacketAttr
 from .numbers import Deferring, constant_of, int32, parse_entry
 from .resources import lock_of
+from .windows import viewed_argument
 
 # A sequence has thousands of commands with the same few attributes, which are slow to make.
 _symbol = lru_cache(maxsize=1024)(SymbolRefAttr)
@@ -65,6 +66,8 @@ class SequenceOp(IRDLOperation):
 
     name = "aie.runtime_sequence"
     sym_name = opt_prop_def(StringAttr)
+    emit_parameter_sync_preamble = opt_attr_def(BoolAttr)
+    """Whether it begins by sending the cores their parameters of the scratchpad."""
     body = region_def("single_block")
     traits = traits_def(HasParent(DeviceOp), OptionalSymbolOpInterface(), NoTerminator())
 
@@ -131,6 +134,8 @@ class MemcpyOp(Command):
     metadata = attr_def(FlatSymbolRefAttr)
     issue_token = opt_attr_def(BoolAttr)
     packet = opt_attr_def(PacketAttr)
+    offset_parameter = opt_attr_def(FlatSymbolRefAttr)
+    """A parameter of the scratchpad that is added to the offset, in elements."""
 
     def __init__(
         self, buffer: SSAValue, start: int, pattern: AccessPattern, channel: str, bd: int
@@ -180,7 +185,7 @@ class MemcpyOp(Command):
         values = self.static.get_values()
         if len(values) != 3 * TASK_DIMENSIONS or values.count(DYNAMIC_INDEX) != len(self.dynamic):
             raise TegulaError(f"needs {TASK_DIMENSIONS} offsets, sizes and strides")
-        if not isinstance(self.buffer, BlockArgument):
+        if viewed_argument(self.buffer) is None:
             raise TegulaError("needs an argument of the runtime sequence as its buffer")
 
     def print(self, printer: Printer) -> None:

@@ -157,6 +157,31 @@ aie.device(npu2) @fifos {
   }
 }
 
+aiex.scratchpad_parameter @scale : i32
+
+aie.device(npu2) @scaling {
+  %core = aie.tile(0, 2)
+  %count = aie.buffer(%core) {sym_name = "count"} : memref<2xi32>
+  aie.core(%core) {
+    %scale = aiex.read_scratchpad_parameter @scale : i32
+    aie.end
+  }
+  aie.runtime_sequence @start(%x: memref<64xi32>) {
+    aiex.sync_scratchpad_parameters_from_host
+    aiex.npu.create_scratchpad {size = 8 : ui32}
+    aiex.npu.update_from_scratchpad<mul> {state_table_idx = 1 : ui8, func_arg = 4 : ui32, buffer = @count, address = 0 : ui32}
+  }
+}
+
+aie.device(npu2) @phases {
+  aie.runtime_sequence(%x: memref<64xi32>) {
+    aiex.npu.load_pdi {device_ref = @phases}
+    aiex.configure @scaling {
+      aiex.run @start(%x) : (memref<64xi32>)
+    }
+  }
+}
+
 aie.device(npu2) @channels {
   %shim = aie.tile(0, 0)
   %mem = aie.tile(0, 1)

@@ -14,11 +14,11 @@ from ...backends.npu.simulator.queues import LUCK
 from ...backends.npu.simulator.settings import Settings
 from ...dialects.aie.array import DeviceOp, device_of
 from ...dialects.aie.attributes import Direction
+from ...dialects.aie.reconfiguration import designs_of
 from ...dialects.aie.sequence import SequenceOp
 from ...dialects.program.signature import Port, bind_shape, check_names, conform, ports
 from ...support.errors import DesignFault
 from ...support.ir.ir_types import is_buffer, spec_of
-from ...support.ir.rewriting import ops_in
 from ...support.tensors.arrays import empty
 from ...support.tensors.elements import Array
 from ..checking.sampling import random_array
@@ -30,22 +30,26 @@ from .results import AbortedRun, Simulation, summary
 
 
 class Design:
-    """This takes the sequence's device over, and lowers it.
+    """This takes over the sequence's device and those that it loads, and lowers them.
 
-    `numbers` has the integer arguments by position. If the design `is_ours`, only its limits need
-    checking.
+    `numbers` has the integer arguments by position, and `parameters` the scratchpad's by name. If
+    the design `is_ours`, only its limits need checking.
     """
 
     def __init__(
         self,
         sequence: SequenceOp,
         numbers: Mapping[int, int] | None = None,
+        parameters: Mapping[str, object] | None = None,
         *,
         is_ours: bool = False,
     ) -> None:
         self._sequence, self.device, self._hazards = sequence, device_of(sequence), Hazards()
-        self._written = prepare(sequence, numbers or {}, self._hazards, is_ours=is_ours)
-        """As it was before its FIFOs were lowered."""
+        self._written = prepare(
+            sequence, numbers or {}, parameters or {}, self._hazards, is_ours=is_ours
+        )
+        """As they were before their FIFOs were lowered."""
+        self.devices = designs_of(sequence)
         self._specs = {f"arg{x.index}": spec_of(x) for x in sequence.block.args if is_buffer(x)}
         self.arguments = ports(self._specs)
         self._movers = {key: op for op, key in argument_transfers(sequence)}
@@ -93,13 +97,12 @@ class Design:
         except DesignFault as fault:
             notes = [*fault.notes, *(f"inherited: {line}" for line in inherited)]
             if isinstance(fault, Deadlock) and self._written:
-                notes += cure(
-                    self._written, fault, partial(self._rerun, inputs, settings, seed, runs)
-                )
+                rerun = partial(self._rerun, inputs, settings, seed, runs, simulator.design)
+                notes += cure(self._written.copy_of(simulator.design), fault, rerun)
             notes += (
                 line for hazard in simulator.hazards.found for line in str(hazard).splitlines()
             )
-            so_far = summary(self.device, simulator.account(), {}, ())
+            so_far = summary(self.devices, simulator.account(), {}, ())
             so_far = replace(so_far, warnings=simulator.hazards.found, inherited=inherited)
             message = simulator.hazards.context + fault.message
             raise AbortedRun(message, fault.place, notes, so_far) from fault
@@ -115,10 +118,16 @@ class Design:
         return result
 
     def _rerun(
-        self, inputs: Mapping[str, Any], settings: Settings, seed: int, runs: int, device: DeviceOp
+        self,
+        inputs: Mapping[str, Any],
+        settings: Settings,
+        seed: int,
+        runs: int,
+        original: DeviceOp,
+        changed: DeviceOp,
     ) -> None:
-        (sequence,) = ops_in(device, SequenceOp)
-        Design(sequence, is_ours=True).run(
+        assert self._written
+        Design(self._written.sequence_with(original, changed), is_ours=True).run(
             inputs, replace(settings, records=False), seed=seed, runs=runs
         )
 
@@ -150,4 +159,4 @@ class Design:
             zip(self._specs, zip(result.buffers, self._specs.values(), strict=True), strict=True)
         )
         origins = Origins(simulator.journal, arguments)
-        return replace(summary(self.device, result, outputs, unknown), origins=origins)
+        return replace(summary(self.devices, result, outputs, unknown), origins=origins)

@@ -41,7 +41,7 @@ class Simulation:
     """The parts of the time that are `backed` by measurements, and their `expected_error`."""
     units: list[Unit]
     memories: dict[Position, dict[str, int]]
-    """The bytes of each buffer, by tile."""
+    """The bytes of each buffer, by tile. Of several designs, the one that uses most of the tile."""
     multiply_adds: dict[str, int]
     """By matrix instruction."""
     warnings: Sequence[Hazard] = ()
@@ -76,14 +76,20 @@ class AbortedRun(DesignFault):
         self.simulation = simulation
 
 
-def summary(
-    device: DeviceOp, result: Dispatch, outputs: dict[str, Array], unknown: Sequence[str]
-) -> Simulation:
+def _buffers_by_tile(device: DeviceOp) -> dict[Position, dict[str, int]]:
     memories: dict[Position, dict[str, int]] = {}
     for number, buffer in enumerate(ops_in(device, BufferOp)):
         unnamed = f"{buffer.result.name_hint or 'buffer'} #{number}"
         name = buffer.sym_name.data if buffer.sym_name else unnamed
         memories.setdefault(buffer.position, {})[name] = spec_of(buffer.result).nbytes
+    return memories
+
+
+def summary(
+    devices: Sequence[DeviceOp], result: Dispatch, outputs: dict[str, Array], unknown: Sequence[str]
+) -> Simulation:
+    device, tiles = devices[0], (x for each in devices for x in _buffers_by_tile(each).items())
+    memories = dict(sorted(tiles, key=lambda item: sum(item[1].values())))  # The fullest stays.
     used = {tile: sum(sizes.values()) for tile, sizes in memories.items()}
     shares = _shares(result)
     blame = Blame.of(result.path, max(shares[part] for part in (COMPUTE, DRAM_TIME, STREAM)))

@@ -11,6 +11,7 @@ from xdsl.ir import Operation
 
 from ...backends.npu.simulator.settings import Settings
 from ...dialects.aie.array import device_of
+from ...dialects.aie.reconfiguration import DesignLoad, RunSequenceOp
 from ...dialects.aie.sequence import SequenceOp
 from ...support.devices.npu import changes_from
 from ...support.errors import DesignFault, TegulaError, require, unknown
@@ -24,6 +25,7 @@ from .designs import Design
 from .diagnosis import IGNORED
 from .external_kernels import KernelSource, external_kernels
 from .results import Simulation
+from .scratchpad import Scratchpad
 
 OpT = TypeVar("OpT", bound=Operation)
 
@@ -43,6 +45,7 @@ def _chosen(what: str, flag: str, ops: Sequence[OpT], name: str | None, default:
 
 
 def chosen_sequence(module: ModuleOp, device: str | None, name: str | None) -> SequenceOp:
+    """By default, one that no other sequence runs, of a design that no other loads."""
     sequences = ops_in(module, SequenceOp)
     if not sequences:
         raise error_at(
@@ -50,13 +53,24 @@ def chosen_sequence(module: ModuleOp, device: str | None, name: str | None) -> S
         )
     named = [op for op in sequences if op.sym_name and op.sym_name.data == name]
     devices = list(dict.fromkeys(map(device_of, named if device is None and named else sequences)))
+    if device is None:
+        loaded = {op.design for op in ops_in(module, DesignLoad) if op.design is not device_of(op)}
+        devices = [op for op in devices if op not in loaded] or devices
     own = ops_in(_chosen("design", "design-name", devices, device, "main"), SequenceOp)
+    if name is None:
+        called = {op.callee for op in ops_in(module, RunSequenceOp)}
+        own = [op for op in own if op not in called] or own
     return _chosen("runtime sequence", "sequence", own, name, "sequence")
 
 
 def integer_arguments(sequence: SequenceOp) -> dict[str, int]:
     """Their positions, by name."""
     return {f"arg{x.index}": x.index for x in sequence.block.args if not is_buffer(x)}
+
+
+def scalar_inputs(sequence: SequenceOp) -> set[str]:
+    """The names of its integer arguments, and of the scratchpad's parameters."""
+    return {*integer_arguments(sequence), *Scratchpad(sequence).names.values()}
 
 
 def design_of(
@@ -66,7 +80,7 @@ def design_of(
     kernel_rate: float = 0,
     dispatch_us: float | None = None,
 ) -> Design:
-    """Of `inputs` it takes the integers. `file` has changes to the device's description."""
+    """Of `inputs` it takes the scalars. `file` has changes to the device's description."""
     device, numbers = device_of(sequence), dict[int, int]()
     earlier = device.npu.changes
     device.change(changes_from(device.device.data, file, kernel_rate, dispatch_us, earlier))
@@ -75,7 +89,7 @@ def design_of(
             if not re.fullmatch(r"-?\d{1,18}", str(inputs[name])):
                 raise TegulaError(f"{name} must be an integer, but is {inputs[name]!r}")
             numbers[position] = int(inputs[name])
-    return Design(sequence, numbers)
+    return Design(sequence, numbers, inputs)
 
 
 def require_no_hazards(result: Simulation) -> None:
@@ -108,6 +122,7 @@ def simulate(
     Args:
         design: The path of a file with an `aie.device`, its text, or a module.
         inputs: Arrays and integers for `arg0`, `arg1`, ...; arrays left out are seeded and random.
+            Parameters of the scratchpad go by their names.
         kernels: A C++ file, or Python stand-ins (by name, or a file or module), or a list of those.
         defines: Those that the C++ kernels are built with, such as `DIM_M`.
         include_dirs: Where the C++ kernels find the files that they include.
@@ -138,7 +153,8 @@ def simulate(
         defines={name: str(value) for name, value in (defines or {}).items()},
         stubs=stub_kernels,
     )
-    arrays = {name: x for name, x in given.items() if name not in integer_arguments(chosen)}
+    scalars = scalar_inputs(chosen)
+    arrays = {name: x for name, x in given.items() if name not in scalars}
     loaded = design_of(chosen, given, Path(device) if device else None, dispatch_us=dispatch_us)
     result = loaded.run(arrays, settings, runs=runs)
     if strict:

@@ -9,14 +9,16 @@ from typing import Any, cast
 import numpy as np
 from xdsl.dialects import arith, memref, scf
 from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType
-from xdsl.ir import Operation, Region, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.rewriter import Rewriter
 
 from ...dialects.aie.array import EndOp
 from ...dialects.aie.foreign import TraceOp
 from ...dialects.aie.numbers import Deferring, constant_of
+from ...dialects.aie.reconfiguration import ReconfigureOp, RunSequenceOp
 from ...dialects.aie.sequence import Command, MemcpyOp, SequenceOp
 from ...dialects.aie.tasks import Configure
+from ...dialects.aie.windows import WindowOp
 from ...dialects.tile.scalars import evaluator
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import element_of, is_buffer
@@ -90,6 +92,10 @@ class _Unrolling:
                 self._bind(op.results, self.run(taken) if taken.blocks else ())
             case _ if op.dialect_name() == "arith":
                 self._compute(op)
+            case ReconfigureOp():
+                self._nest(op)
+            case _ if isinstance(op, WindowOp | RunSequenceOp):
+                self._keep(op)
             case Command():
                 self._command(op)
             case memref.GetGlobalOp():
@@ -103,6 +109,22 @@ class _Unrolling:
         numbers = (np.array(self._number(x)).astype(element_of(x.type).dtype) for x in op.operands)
         with np.errstate(all="ignore"):
             self.define(op.results[0], evaluator(op)(*numbers))
+
+    def _nest(self, op: ReconfigureOp) -> None:
+        outer, self.commands = self.commands, []
+        self.run(op.body)
+        copy = op.clone_without_regions()
+        copy.body.add_block(Block(self.commands))
+        self.commands = [*outer, copy]
+
+    def _keep(self, op: Operation) -> None:
+        """Its numbers stay operands, so their constants are kept too."""
+        copy = op.clone(self.values)
+        for position, operand in enumerate(copy.operands):
+            if isinstance(operand.owner, arith.ConstantOp):
+                self.commands.append(constant := operand.owner.clone())
+                copy.operands[position] = constant.result
+        self.commands.append(copy)
 
     def _command(self, op: Command) -> None:
         copy = op.clone(self.values)

@@ -15,8 +15,8 @@ from ...driver.npu.results import Simulation
 from ...driver.npu.simulation import (
     chosen_sequence,
     design_of,
-    integer_arguments,
     require_no_hazards,
+    scalar_inputs,
 )
 from ...driver.sources import read
 from ...driver.text import read_text
@@ -60,7 +60,7 @@ def _with_origin(check: OutputCheck, result: Simulation) -> OutputCheck:
 
 def main(options: argparse.Namespace) -> int:
     sequence = chosen_sequence(_module(options.design), options.design_name, options.sequence)
-    files = [pair for pair in options.input if pair[0] not in integer_arguments(sequence)]
+    files = [pair for pair in options.input if pair[0] not in scalar_inputs(sequence)]
     design = design_of(
         sequence, dict(options.input), options.device, options.kernel_rate, options.dispatch_us
     )

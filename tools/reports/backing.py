@@ -4,10 +4,12 @@ import dataclasses
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ...backends.npu.simulator.events import RECONFIGURATION
 from ...driver.npu.backing import Backing
 from .time_parts import name_of, percent
 
 _LARGE_DISPATCH = 0.25  # Of the time, from which another machine's dispatch would matter.
+_WHOLE_LOAD = "the time that was measured for the driver to load a design of the whole array"
 
 
 def backing_facts(backing: Backing) -> dict[str, Any]:
@@ -35,6 +37,8 @@ def backing_rows(backing: Backing) -> list[tuple[str, str]]:
         lines.append(f"unknown on the {share} that none backs ({_names(backing.unbacked)})")
     if backing.assumed:
         lines.append(f"no measurement backs the cycles of {'; '.join(backing.assumed)}")
+    if RECONFIGURATION in backing.unbacked:
+        lines.append(f"each load is given {_WHOLE_LOAD}; a small design may take far less")
     if backing.changed:
         lines.append(f"the errors are those without your changes to {', '.join(backing.changed)}")
     if not backing.is_dispatch_given and backing.backed.get("dispatch", 0) >= _LARGE_DISPATCH:

@@ -5,7 +5,8 @@ numbers and a missing release hangs. Time comes from the same events.
 """
 
 from .accounts import Unit
+from .dispatches import Dispatch
 from .settings import Settings
-from .simulator import Dispatch, Simulator
+from .simulator import Simulator
 
 __all__ = ["Dispatch", "Settings", "Simulator", "Unit"]

@@ -47,7 +47,7 @@ class Access:
         if padding:
             before, after = (addressing.words("padding", pad, size) for pad in padding[-1])
             padding = (*padding[:-1], (before, after), *[(0, 0)] * (len(dims) - len(padding)))
-        first = addressing.words("an offset", start, size)
+        first = addressing.words("an offset", view.start + start * size, 1)
         dims = dims if padding else addressing.merged(dims)
         return Access(memory, first, dims, padding, pad_value)
 

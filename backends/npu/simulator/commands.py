@@ -1,15 +1,18 @@
 """The command processor, which runs a runtime sequence."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterable, Sequence
 
 from xdsl.ir import Operation
 
+from ....dialects.aie.array import device_of
 from ....dialects.aie.attributes import Direction
 from ....dialects.aie.chains import BdChain, chain_of_task
 from ....dialects.aie.dma import ShimAllocationOp
 from ....dialects.aie.flows import ChannelId
 from ....dialects.aie.resources import BufferOp
-from ....dialects.aie.sequence import MemcpyOp, RtpWriteOp, SequenceOp, SetLockOp, WaitOp
+from ....dialects.aie.scratchpad import CreateScratchpadOp
+from ....dialects.aie.sequence import MemcpyOp, RtpWriteOp, SetLockOp, WaitOp
 from ....dialects.aie.symbols import Symbols
 from ....dialects.aie.tasks import (
     AwaitTaskOp,
@@ -36,27 +39,31 @@ from .queues import TaskQueues
 class CommandProcessor:
     def __init__(self, machine: NpuMachine) -> None:
         self._machine, self._engine, self._npu = machine, machine.engine, machine.npu
-        self._symbols = Symbols(machine.device)
+        self._symbols_of = functools.cache(Symbols)
+        self._symbols = self._symbols_of(machine.device)
+        """Of the design that the current command stands in, which need not be the loaded one."""
         self._chains: dict[Configure, tuple[BdChain, list[Descriptor]]] = {}
         self.process = ControlProcess("the runtime sequence", None, machine.engine)
         self.queues = TaskQueues(machine.wiring, self.process)
         for op in ops_in(machine.device, SetLockOp):
             machine.values[op.lock].releasers.append(self.process)
 
-    def dispatch(self, sequence: SequenceOp) -> None:
+    def start(self, commands: Iterable[Operation], *, is_dispatch: bool) -> None:
+        """The commands open a dispatch, or else they follow a load."""
         for chain, _ in self._chains.values():
             self._machine.slots.give_back(chain)
-        self.process.start(self._run(sequence))
+        self.process.start(self._run(commands, is_dispatch))
 
-    def _run(self, sequence: SequenceOp) -> Activity:
-        self.process.work = self.process, DISPATCH
-        yield self._cycles(self._npu.timing.dispatch_seconds)
-        self.process.work = self.process, COMMAND_TIME
-        for op in sequence.block.ops:
+    def _run(self, commands: Iterable[Operation], is_dispatch: bool) -> Activity:
+        if is_dispatch:
+            self.process.work = self.process, DISPATCH
+            yield self._cycles(self._npu.timing.dispatch_seconds)
+            self.process.work = self.process, COMMAND_TIME
+        for op in commands:
+            self._symbols = self._symbols_of(device_of(op))
             self._engine.progress()
             with naming(op):
                 yield from self._command(op)
-        self.queues.check_all_done()
 
     def _cycles(self, seconds: float) -> float:
         return seconds * self._npu.timing.clock_hz
@@ -92,6 +99,8 @@ class CommandProcessor:
             case SetLockOp():
                 yield self._cycles(timing.word_write_seconds)
                 machine.values[op.lock].set(op.value.value.data, op, self.process)
+            case CreateScratchpadOp():
+                yield self._cycles(timing.dram_latency_seconds)
             case _:
                 raise TegulaError("is not modelled in a runtime sequence")
 

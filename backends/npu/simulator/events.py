@@ -65,7 +65,7 @@ Work: TypeAlias = "tuple[Process, str | Condition]"
 PathStep: TypeAlias = "tuple[float, Work | None, PathStep | None]"
 """When some work ended, and the step that it followed. Each event has such a critical path."""
 COMPUTE, STREAM, DRAM_TIME, STARTUP = "compute", "stream", "dram", "startup"
-COMMAND_TIME, DISPATCH = "commands", "dispatch"
+COMMAND_TIME, DISPATCH, RECONFIGURATION = "commands", "dispatch", "reconfiguration"
 
 
 class Span(NamedTuple):
@@ -85,7 +85,7 @@ class Process:
         self.waiting: Wait | None = None
         self.cycles = defaultdict[str, float](float)
         self.spans: list[Span] | None = [] if engine.settings.records else None
-        self.cause, self.since = "idle", 0.0
+        self.cause, self.since = "idle", engine.began
         engine.processes.append(self)
         if engine.monitor:
             engine.monitor.add(self)
@@ -151,6 +151,15 @@ class Engine:
         self._queue: list[tuple[float, int, Callable[[], None], PathStep]] = []
         self.step: PathStep = 0.0, None, None
         self._order = count()
+        self.began = 0.0
+        """When it was last reset."""
+
+    def reset(self) -> None:
+        """Drop all processes and their events. Time goes on."""
+        self.processes, self.began, self.step = [], self.now, (self.now, None, None)
+        self._queue.clear()
+        if self.monitor:
+            self.monitor.reset()
 
     def after(
         self,

@@ -26,6 +26,8 @@ class Memory:
         """False once it has data that the run does not compute."""
         self.is_received = False
         """Whether a DMA has written to it."""
+        self.notes: list[str] = []
+        """For a warning that it is read before it is written."""
 
     @cached_property
     def written(self) -> Array:

@@ -79,6 +79,17 @@ class Monitor:
         self._histories = WeakKeyDictionary[Memory, DramHistory]()
         self.journal = AccessJournal()
 
+    def reset(self) -> None:
+        """All processes have stopped, so what they did comes before all that follows."""
+        for known in (self._clocks, self._numbers, self._touches, self._histories):
+            known.clear()
+
+    def writes_unknown_to(self, process: Actor, memory: Memory) -> list[Touch]:
+        touches = self._touches[memory].items()
+        return [
+            x for x, (at, _) in touches if x.is_write and not self.knows(process, x.process, at)
+        ]
+
     def add(self, process: Actor) -> None:
         self._numbers[process] = len(self._numbers)
         self._clocks[process] = np.zeros(self._size, np.int64)
@@ -163,4 +174,4 @@ class Monitor:
 
     def unwritten(self, process: Actor, op: Operation, memory: Memory, byte: int) -> None:
         message = f"{process.title} reads byte {byte} of {memory.title}, which was never written"
-        self._hazards.report("never-written", op, message)
+        self._hazards.report("never-written", op, message, memory.notes)

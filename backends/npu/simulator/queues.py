@@ -137,9 +137,12 @@ class TaskQueues:
         self._last_with_token.clear()
         for channel in self._wiring.channels.values():
             channel.tokens.promised = channel.tokens.awaited = 0
+        self.check_none_in_flight("the sequence ends")
+
+    def check_none_in_flight(self, when: str, notes: Sequence[str] = ()) -> None:
         for channel, tasks in self._unsettled.items():
             late = [task for task in tasks if not self._is_settled(channel, task)]
             if late and channel.id.reaches_dram:
                 state = "is still" if late[-1].end is None else "is not awaited, so it may be"
-                message = f"this transfer on {channel.id} {state} in flight when the sequence ends"
-                self._engine.hazards.report("in-flight", late[-1].op, message)
+                message = f"this transfer on {channel.id} {state} in flight when {when}"
+                self._engine.hazards.report("in-flight", late[-1].op, message, notes)

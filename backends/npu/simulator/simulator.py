@@ -1,95 +1,134 @@
-"""Dispatches runtime sequences to a loaded design, and accounts for their time."""
+"""Dispatches runtime sequences to the array, and loads the designs that they ask for."""
 
+import functools
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+from xdsl.ir import Operation, SSAValue
 
 from ....dialects.aie.array import DeviceOp
+from ....dialects.aie.reconfiguration import DesignLoad, commands_of, name_of, windows_of
 from ....dialects.aie.sequence import SequenceOp
+from ....dialects.aie.windows import window_spec
+from ....support.errors import DesignFault
 from ....support.ir.ir_types import is_buffer
 from ....support.tensors.elements import Array
-from .accounts import Unit, account, fifos_by_channel
+from .accounts import account, fifos_by_channel
 from .commands import CommandProcessor
-from .critical_path import CriticalPath, PathReader
+from .critical_path import PathReader
 from .deadlock import deadlock, leftovers, waits_from
-from .events import Engine, fault
+from .dispatches import Dispatch, joined
+from .events import RECONFIGURATION, Engine, fault
 from .functions import Functions
+from .hazards import located
+from .loads import LoadHistory, opening_load
 from .machine import NpuMachine
 from .memory import Memory, MemRefView
+from .retention import RetainedMemory
 from .settings import Settings
 from .wiring import most_processes
 
 
-@dataclass(frozen=True)
-class Dispatch:
-    """One run of a runtime sequence. The times are simulated, and include the host's dispatch."""
-
-    cycles: int
-    seconds: float
-    dram_bytes: int
-    dram_busy_cycles: float
-    units: list[Unit]
-    multiply_adds: dict[str, int]
-    assumed: tuple[str, ...]
-    """The kinds of the cores' work whose cycles no measurement backs."""
-    backed_cycles: dict[str, float]
-    """By the name of the core, the cycles of its other calls."""
-    buffers: list[Memory]
-    """Those of the sequence's arguments."""
-    path: CriticalPath
-
-
 class Simulator:
-    """A design whose FIFOs have been lowered. Its `hazards` are those since it was loaded."""
+    """Designs whose FIFOs have been lowered. Its `hazards` are those since `device` was loaded."""
 
     def __init__(self, device: DeviceOp, settings: Settings | None = None) -> None:
-        self._device, self._settings = device, settings or Settings()
-        self._functions = Functions(device, self._settings)
-        self._fifos = fifos_by_channel(device)
+        self._device, self._npu, self._settings = device, device.npu, settings or Settings()
+        self._functions = dict[DeviceOp, Functions]()
+        self._fifos = functools.cache(fifos_by_channel)
         self.load()
 
     def load(self) -> None:
-        """Put the array in the state that loading the design leaves it in."""
-        engine = Engine(self._settings, most_processes(self._device.npu))
-        self._machine = NpuMachine(self._device, engine, self._functions)
-        self._commands = CommandProcessor(self._machine)
+        """Put the array in the state that the driver's loading of the design leaves it in."""
+        self._engine = engine = Engine(self._settings, most_processes(self._npu))
         self.hazards = engine.hazards
         self.journal = engine.monitor and engine.monitor.journal
+        self._history, self._retained = LoadHistory(self._device), RetainedMemory(self._npu)
+        self._opening: DesignLoad | None = None
         self._start = 0.0
         self._buffers: list[Memory] = []
+        self._parts: list[Dispatch] = []
+        """The accounts of this dispatch until each of its loads."""
+        self._install(self._device)
+
+    def _install(self, design: DeviceOp) -> None:
+        if design not in self._functions:
+            self._functions[design] = Functions(design, self._settings)
+        self._machine = NpuMachine(design, self._engine, self._functions[design])
+        self._commands = CommandProcessor(self._machine)
+
+    @property
+    def design(self) -> DeviceOp:
+        """The one that is loaded."""
+        return self._history.design
 
     def close(self) -> None:
         """Ends the processes in which C++ kernels run."""
-        self._functions.close()
+        for functions in self._functions.values():
+            functions.close()
 
     def leftovers(self) -> list[str]:
         """What the next dispatch would find otherwise than the first did."""
-        return leftovers(self._machine)
+        name, found = f"@{name_of(self.design)}", leftovers(self._machine)
+        if self._opening is None:
+            return found if self.design is self._device else [f"{name} is still loaded", *found]
+        if self._history.skips(self._opening):
+            return [located(self._opening, f"{name} is still loaded, so this is skipped"), *found]
+        return []
 
     def dispatch(self, sequence: SequenceOp, arrays: Sequence[Array]) -> Dispatch:
         """Run `sequence` on contiguous `arrays`, of which it overwrites the outputs."""
-        machine, arguments = self._machine, filter(is_buffer, sequence.block.args)
-        engine, dram, timing = machine.engine, machine.dram, machine.npu.timing
-        views = {
+        engine, timing, history = self._engine, self._npu.timing, self._history
+        views, commands = self._views(sequence, arrays), commands_of(sequence)
+        self._opening = opening_load(commands_of(sequence))
+        if self._opening and history.latest is None:
+            self._vacate()
+        self._start, self._parts = engine.now, []
+        deadline = engine.now + timing.watchdog_seconds * timing.clock_hz
+        try:
+            while True:
+                self._machine.values.update(views)
+                self._run(sequence, history.until_due(commands), deadline)
+                if history.due is None:
+                    break
+                # A small design may load much faster, so the watchdog leaves this time out.
+                deadline += self._reconfigure(history.due)
+        except DesignFault as error:
+            error.notes = (*error.notes, *history.notes)
+            raise
+        self._commands.queues.check_all_done()
+        return self.account()
+
+    def _views(self, sequence: SequenceOp, arrays: Sequence[Array]) -> dict[SSAValue, MemRefView]:
+        views: dict[SSAValue, MemRefView] = {
             x: MemRefView.of(f"arg{x.index}", array)
-            for x, array in zip(arguments, arrays, strict=True)
+            for x, array in zip(filter(is_buffer, sequence.block.args), arrays, strict=True)
         }
-        machine.values.update(views.items())
-        self._start = start = engine.now
         self._buffers = [view.memory for view in views.values()]
+        for value, (argument, start) in windows_of(sequence).items():
+            if value is not argument:
+                views[value] = MemRefView(views[argument].memory, window_spec(value), start)
+        return views
+
+    def _vacate(self) -> None:
+        """A sequence that begins with a load needs no design from the driver, so none has run."""
+        empty = DeviceOp(self._device.device.data)
+        empty.change(self._npu.changes)
+        self._engine.reset()
+        self._install(empty)
+
+    def _run(self, sequence: SequenceOp, commands: Iterator[Operation], deadline: float) -> None:
+        engine, machine, process = self._engine, self._machine, self._commands.process
         engine.progress()
-        dram.bytes_moved = dram.busy_cycles = 0
-        deadline = start + timing.watchdog_seconds * timing.clock_hz
-        process = self._commands.process
-        self._commands.dispatch(sequence)
+        machine.dram.bytes_moved = machine.dram.busy_cycles = 0
+        self._commands.start(commands, is_dispatch=not self._parts)
         with np.errstate(all="ignore"):
             within_limits = engine.run(process, deadline)
         for core in machine.cores:
             core.flush()
         if engine.now > deadline:
-            limit = f"{timing.watchdog_seconds:g} s of simulated time"
+            limit = f"{self._npu.timing.watchdog_seconds:g} s of simulated time"
             raise fault(sequence, f"this run takes over {limit}, so the driver's watchdog kills it")
         if not within_limits:
             idling = f"{engine.idling} without a command or a finite task's DRAM transfer"
@@ -97,23 +136,41 @@ class Simulator:
             raise fault(sequence, message, waits_from(process)[0])
         if not process.finished:
             raise deadlock(process, machine.locks)
-        return self.account()
+
+    def _reconfigure(self, load: DesignLoad) -> float:
+        """Whatever is under way stops where it is. Gives the cycles that this takes."""
+        engine, timing, sequence = self._engine, self._npu.timing, self._commands.process
+        reset = located(load, "the array is reset here; await the transfer first")
+        self._commands.queues.check_none_in_flight("another design is loaded", [reset])
+        self._retained.save(self._machine, sequence)
+        for process in engine.processes:
+            process.enter(RECONFIGURATION if process is sequence else "idle")
+        engine.now += (cycles := timing.configure_seconds * timing.clock_hz)
+        engine.step = engine.now, (sequence, RECONFIGURATION), engine.step
+        self._parts.append(self._account_part())
+        self._functions[self._machine.device].close()
+        engine.reset()
+        self._history.record(load)
+        self._install(load.design)
+        self._retained.restore(self._machine, load)
+        return cycles
 
     def account(self) -> Dispatch:
         """Of the latest dispatch, as far as it got. Ask for it once, after a fault."""
-        engine, dram, timing = self._machine.engine, self._machine.dram, self._machine.npu.timing
+        return joined([*self._parts, self._account_part()])
+
+    def _account_part(self) -> Dispatch:
+        engine, dram, design = self._engine, self._machine.dram, self._machine.device
         cycles = math.ceil(engine.now - self._start)
-        reader, is_aborted = (
-            PathReader(self._start, self._fifos),
-            not self._commands.process.finished,
-        )
+        reader = PathReader(self._start, self._fifos(design))
+        is_aborted = not self._commands.process.finished
         return Dispatch(
             cycles,
-            cycles / timing.clock_hz,
+            cycles / self._npu.timing.clock_hz,
             dram.bytes_moved,
             dram.busy_cycles,
             [account(process, reader, is_aborted=is_aborted) for process in engine.processes],
-            *self._functions.take_work(),
+            *self._functions[design].take_work(),
             self._buffers,
             reader.path_to(engine.step),
         )
