@@ -3,8 +3,8 @@
     python benchmarks/mlir_aie_designs.py CHECKOUT [NAME ...]
 
 The designs are test/npu-xrt/**/*.mlir, unchanged but for the device's placeholder, for which each
-runs on every device that its lit files name. NAME chooses some, and may have wildcards. Hosts that
-also check the hardware's trace are followed as far as the data go.
+runs on every device that its lit files name, with its own C++ kernels. NAME chooses some, and may
+have wildcards. Hosts that also check the hardware's trace are followed as far as the data go.
 """
 
 import fnmatch
@@ -22,30 +22,6 @@ import tegula
 PLACEHOLDER = "NPUDEVICE"
 
 
-def add_one(source, destination, count):
-    destination[:count] = source[:count] + 1
-
-
-def double(source, destination, count):
-    destination[:count] = 2 * source[:count]
-
-
-def threshold(source, destination, count, limit, high, kind):
-    assert kind == 0, "only the binary threshold is needed"
-    destination[:count] = np.where(source[:count] > limit, high, 0)
-
-
-KERNELS = {
-    "add_one": add_one,
-    "scale_by_two": double,
-    "thresholdLine": threshold,
-    "zero": lambda c: c.fill(0),
-    "sum": lambda a, c: np.add(a, c, out=c),
-    "scale_int32": lambda a, c: np.multiply(a, 3, out=c),
-    "vector_scalar_mul_aie_scalar": lambda a, c, factor, _: np.multiply(a, factor, out=c),
-}
-
-
 class Outcome(NamedTuple):
     verdict: str
     reason: str = ""
@@ -53,13 +29,28 @@ class Outcome(NamedTuple):
     """The kind and the text of each."""
 
 
+def commands_in(folder: Path) -> str:
+    """Those that build and run its design."""
+    texts = (file.read_text() for file in sorted([*folder.glob("*.lit"), *folder.glob("*.py")]))
+    return "\n".join(re.findall("RUN:(.*)", "".join(texts)))
+
+
+def build_options(folder: Path) -> dict[str, object]:
+    """The arguments of `tegula.simulate` that stand for its commands."""
+    commands = commands_in(folder)
+    sources = dict.fromkeys(re.findall(r"-c %S/(\S+)", commands))
+    return {
+        "kernels": [folder / source for source in sources],
+        "defines": dict(re.findall(r"-D(\w+)=(\d+)", commands)),
+    }
+
+
 def variants(path: Path) -> dict[str, str]:
     """The design's text for each device that it is tested on."""
     text = path.read_text()
     if PLACEHOLDER not in text:
         return dict.fromkeys(re.findall(r"aie\.device\((\w+)\)", text)[:1], text)
-    commands = "".join(lit.read_text() for lit in path.parent.glob("*.lit"))
-    devices = sorted(set(re.findall(rf"{PLACEHOLDER}/(\w+)/", commands)))
+    devices = sorted(set(re.findall(rf"{PLACEHOLDER}/(\w+)/", commands_in(path.parent))))
     return {device: text.replace(PLACEHOLDER, device) for device in devices}
 
 
@@ -73,13 +64,13 @@ def mismatch(output: np.ndarray, expected) -> str | None:
     return f"has {wrong.size} of {expected.size} wrong: {first}"
 
 
-def check(text: str, runs: list[HostRun]) -> Outcome:
+def check(text: str, runs: list[HostRun], options: dict[str, object]) -> Outcome:
     warnings: list[tuple[str, str]] = []
     for run in runs:
         given = {key if isinstance(key, str) else f"arg{key}": x for key, x in run.inputs.items()}
         try:
             result = tegula.simulate(
-                text, given, KERNELS, design_name=run.design, runs=run.dispatches
+                text, given, design_name=run.design, runs=run.dispatches, **options
             )
         except tegula.TegulaError as error:
             verdict = "FATAL" if isinstance(error, tegula.DesignFault) else "refused"
@@ -93,11 +84,11 @@ def check(text: str, runs: list[HostRun]) -> Outcome:
     return Outcome("right", warnings=tuple(warnings))
 
 
-def check_on_all(texts: dict[str, str], runs: list[HostRun] | None) -> Outcome:
+def check_on_all(texts: dict[str, str], runs: list[HostRun] | None, folder: Path) -> Outcome:
     """The first outcome that is not right, or else one with all the warnings."""
     if not texts or runs is None:
         return Outcome("unchecked", "its host program or its device is not known here")
-    outcomes = {device: check(text, runs) for device, text in texts.items()}
+    outcomes = {device: check(text, runs, build_options(folder)) for device, text in texts.items()}
     for device, outcome in outcomes.items():
         if outcome.verdict != "right":
             return outcome._replace(reason=f"on {device}: {outcome.reason}")
@@ -114,7 +105,7 @@ def main(checkout: str, *patterns: str) -> int:
             continue
         runs = next((runs for key, runs in HOSTS.items() if re.fullmatch(key, folder)), None)
         texts = variants(path)
-        outcome = check_on_all(texts, runs)
+        outcome = check_on_all(texts, runs, path.parent)
         for _, warning in outcome.warnings:
             print(warning.replace("<design>", path.relative_to(root).as_posix()))
         reason = outcome.reason.replace("<design>:", "at ")

@@ -148,7 +148,6 @@ class Simulator:
         engine.now += (cycles := timing.configure_seconds * timing.clock_hz)
         engine.step = engine.now, (sequence, RECONFIGURATION), engine.step
         self._parts.append(self._account_part())
-        self._functions[self._machine.device].close()
         engine.reset()
         self._history.record(load)
         self._install(load.design)
