@@ -44,6 +44,8 @@ class ArrayTime:
     dram: float
     dispatch: float
     assumed: tuple[str, ...]
+    changes: str = ""
+    """How the simulated NPU differs from the device of its name."""
 
 
 @dataclass(slots=True)

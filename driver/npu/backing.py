@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ...backends.npu.simulator.events import COMPUTE
 from ...support.devices.npu import Npu, npu_named
 
 _DISPATCH, _KERNEL_RATE = "timing.dispatch_seconds", "timing.kernel_rate"  # Users measure these.
@@ -29,7 +28,7 @@ class Backing:
         npu: Npu, parts: Mapping[str, float], assumed_share: float, assumed: Sequence[str]
     ) -> "Backing":
         """`assumed_share` of the time is compute whose cycles are assumed."""
-        unbacked = {COMPUTE: assumed_share} | {x: parts[x] for x in parts if x not in npu.errors}
+        unbacked = {"compute": assumed_share} | {x: parts[x] for x in parts if x not in npu.errors}
         backed = {part: share - unbacked.get(part, 0) for part, share in parts.items()}
         backed, unbacked = _without_zeros(backed), _without_zeros(unbacked)
         errors = {part: npu.errors[part] for part in backed}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...backends.npu.simulator.critical_path import CriticalPath, Culprit, Stretch
+from ...backends.npu.simulator.critical_path import CriticalPath, Stretch, cycles_by_culprit
 from ...backends.npu.simulator.events import COMMAND_TIME, DISPATCH, STARTUP
 
 _LEAST_SAVING = 0.02
@@ -45,16 +45,15 @@ class Blame:
     @staticmethod
     def of(path: CriticalPath, busiest: float) -> "Blame":
         """`busiest` is the share of the time that the array's busiest resource works."""
-        cycles = defaultdict[Culprit, float](float)
-        for start, end, culprit in path.stretches:
-            cycles[culprit] += end - start
+        cycles = cycles_by_culprit(path.stretches)
         total, subjects = sum(cycles.values()), dict[str, dict[str, float]]()
         for (part, subject), count in sorted(cycles.items(), key=lambda item: -item[1]):
             subjects.setdefault(part, {})[subject] = count / total
-        parts = largest_first({part: sum(own.values()) for part, own in subjects.items()})
+        parts = _largest_first({part: sum(own.values()) for part, own in subjects.items()})
         slack = 1 - busiest - parts.get(DISPATCH, 0)
         found = [x for x in _serialisations(path, slack) if x.saving >= _LEAST_SAVING]
-        return Blame(parts, subjects, sorted(found, key=lambda x: -x.saving), path.stretches)
+        found.sort(key=lambda x: (-round(x.saving, 2), x.depth or 0))
+        return Blame(parts, subjects, found, path.stretches)
 
     @property
     def bound(self) -> str:
@@ -65,7 +64,7 @@ class Blame:
         return max(shares, key=shares.__getitem__, default=DISPATCH)
 
 
-def largest_first(shares: Mapping[str, float]) -> dict[str, float]:
+def _largest_first(shares: Mapping[str, float]) -> dict[str, float]:
     return dict(sorted(shares.items(), key=lambda item: -item[1]))
 
 

@@ -159,4 +159,6 @@ class Design:
             zip(self._specs, zip(result.buffers, self._specs.values(), strict=True), strict=True)
         )
         origins = Origins(simulator.journal, arguments)
-        return replace(summary(self.devices, result, outputs, unknown), origins=origins)
+        is_jittered = settings.jitter is not None
+        whole = summary(self.devices, result, outputs, unknown, is_jittered=is_jittered)
+        return replace(whole, origins=origins)

@@ -1,7 +1,7 @@
 """What comes of simulating a design."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ...backends.npu.simulator import Dispatch, Unit
 from ...backends.npu.simulator.events import BUSY, COMPUTE, DRAM_TIME, STREAM
@@ -86,13 +86,19 @@ def _buffers_by_tile(device: DeviceOp) -> dict[Position, dict[str, int]]:
 
 
 def summary(
-    devices: Sequence[DeviceOp], result: Dispatch, outputs: dict[str, Array], unknown: Sequence[str]
+    devices: Sequence[DeviceOp],
+    result: Dispatch,
+    outputs: dict[str, Array],
+    unknown: Sequence[str],
+    *,
+    is_jittered: bool = False,
 ) -> Simulation:
     device, tiles = devices[0], (x for each in devices for x in _buffers_by_tile(each).items())
     memories = dict(sorted(tiles, key=lambda item: sum(item[1].values())))  # The fullest stays.
     used = {tile: sum(sizes.values()) for tile, sizes in memories.items()}
     shares = _shares(result)
     blame = Blame.of(result.path, max(shares[part] for part in (COMPUTE, DRAM_TIME, STREAM)))
+    npu = replace(device.npu, errors={}) if is_jittered else device.npu  # Nothing backs that time.
     return Simulation(
         device.npu.name,
         outputs,
@@ -103,7 +109,7 @@ def summary(
         sum(size for tile, size in used.items() if tile.kind == "memory"),
         shares,
         blame,
-        Backing.of(device.npu, blame.parts, _assumed_share(result, blame), result.assumed),
+        Backing.of(npu, blame.parts, _assumed_share(result, blame), result.assumed),
         result.units,
         dict(sorted(memories.items())),
         result.multiply_adds,
@@ -113,7 +119,13 @@ def summary(
 
 def _assumed_share(result: Dispatch, blame: Blame) -> float:
     """Of the time, the compute on the critical path whose cycles no measurement backs."""
-    return blame.parts.get(COMPUTE, 0) if result.assumed else 0
+    if not result.assumed:
+        return 0
+    busy = {unit.name: unit.cycles.get(BUSY, 0) for unit in result.units}
+    return sum(
+        share * max(1 - result.backed_cycles.get(core, 0) / busy[core], 0)
+        for core, share in blame.subjects.get(COMPUTE, {}).items()
+    )
 
 
 def _shares(result: Dispatch) -> dict[str, float]:

@@ -223,7 +223,7 @@ def test_the_trace_the_page_and_the_details_tell_the_same_run(tmp_path):
     assert busy * 1000 == pytest.approx(core["cycles"]["busy"], rel=0.01)
     html = page.read_text()
     assert f"{told['simulated_tops']:.3g} TOPS simulated</text>" in html and core["name"] in html
-    assert not re.search(r"<script|src=|href=|url\(", html)
+    assert not re.search(r"src=|href=|url\(", html)
     assert re.search(r"tile \(0, 1\) +\d+ +@arg", tegula_command(*SMALL, "--details").out)
 
 

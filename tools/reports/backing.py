@@ -25,22 +25,25 @@ def _errors(backed: Mapping[str, float], errors: Mapping[str, float]) -> str:
     return ", ".join(f"{name_of(part)} {percent(errors[part])}" for part in backed)
 
 
-def backing_rows(backing: Backing) -> list[tuple[str, str]]:
+def backing_rows(backing: Backing, dispatch_option: str, mark: str = "") -> list[tuple[str, str]]:
+    """`dispatch_option` is how this command is told a machine's dispatch time."""
     lines: list[str] = []
     if (error := backing.expected_error) is not None:
         time = f"the {percent(backing.share)} of the time that measurements back"
-        whole = time if backing.unbacked else "the time, all of which measurements back"
+        scope = f" on {time}" if backing.unbacked else "; measurements back all of the time"
         main = {part: x for part, x in backing.backed.items() if x >= 0.01} or backing.backed
-        lines.append(f"expect {percent(error)} on {whole} ({_errors(main, backing.errors)})")
+        lines.append(f"about {percent(error)}{scope} ({_errors(main, backing.errors)})")
     if backing.unbacked:
         share = percent(sum(backing.unbacked.values()))
         lines.append(f"unknown on the {share} that none backs ({_names(backing.unbacked)})")
     if backing.assumed:
-        lines.append(f"no measurement backs the cycles of {'; '.join(backing.assumed)}")
+        lines.append(
+            f"{mark}no measurement backs the cycles of {'; '.join(backing.assumed)} (error unknown)"
+        )
     if RECONFIGURATION in backing.unbacked:
         lines.append(f"each load is given {_WHOLE_LOAD}; a small design may take far less")
     if backing.changed:
         lines.append(f"the errors are those without your changes to {', '.join(backing.changed)}")
     if not backing.is_dispatch_given and backing.backed.get("dispatch", 0) >= _LARGE_DISPATCH:
-        lines.append("dispatch differs between machines; --dispatch-us gives that of yours")
+        lines.append(f"dispatch differs between machines; give yours with {dispatch_option}")
     return [("" if number else "error", line) for number, line in enumerate(lines)]

@@ -84,11 +84,13 @@ def _subjects_text(shares: Mapping[str, float]) -> str:
     return shares_text(merged, _MOST_NAMED) + (f", and {rest} more" if rest > 0 else "")
 
 
-def _serialisation_text(found: Serialisation) -> str:
-    waits, saving = f"the path waits {found.count} times", f"may save {found.saving:.0%}"
-    if found.depth is None:
-        return f"{waits} for a token; queuing transfers before awaiting others {saving}"
-    return f"{waits} for {found.cause}, of depth {found.depth}; a greater depth {saving}"
+def _overlap_lines(found: Sequence[Serialisation]) -> Iterator[str]:
+    if full := [x for x in found if x.depth is not None][:_MOST_NAMED]:
+        waits = ", ".join(f"{x.count} times for {x.cause} (depth {x.depth})" for x in full)
+        yield f"more depth may save {full[0].saving:.0%}: the path waits {waits}"
+    for tokens in (x for x in found if x.depth is None):
+        waits = f"the sequence waits {tokens.count} times on the path for a token"
+        yield f"queuing transfers sooner may save {tokens.saving:.0%}: {waits}"
 
 
 def _path_lines(result: Simulation) -> Iterator[str]:
@@ -101,7 +103,7 @@ def _path_lines(result: Simulation) -> Iterator[str]:
 
 def blame_rows(result: Simulation) -> list[tuple[str, str]]:
     parts = shares_text({name_of(part): share for part, share in result.blame.parts.items()})
-    serial = map(_serialisation_text, result.blame.serialisations[:_MOST_NAMED])
+    serial = _overlap_lines(result.blame.serialisations)
     return [
         ("bound", f"by {result.bound}; the critical path is {parts}"),
         *(("", line) for line in _path_lines(result)),

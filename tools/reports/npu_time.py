@@ -1,6 +1,8 @@
 """An NPU's share of a run and its time by layer, as `tegula run` shows them."""
 
+import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 from rich import box
 from rich.console import Group, RenderableType
@@ -8,8 +10,10 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from ...backends.runtime.profile import Layer, Profile
-from ...support.devices.npu import NPUS
+from ...driver.npu.backing import Backing
+from ...support.devices.npu import NPUS, npu_named
 from ...support.units import duration
+from .backing import backing_facts, backing_rows
 
 _PARTS = "compute", "DRAM", "dispatch", "reconfiguration"
 _MARK = "*"
@@ -38,9 +42,31 @@ def array_rows(target: str, profile: Profile) -> list[tuple[str, str]]:
     parts = (f"{name} {x}" for name, x in zip(_PARTS, _simulated(whole), strict=True) if x)
     spent = f"{duration(profile.simulated_seconds)} simulated in {whole.dispatches} dispatches"
     rows = [(device, f"{spent}, besides {loads}; {share}"), ("simulated", ", ".join(parts))]
-    if whole.assumed:
-        rows.append(("", _footnote(whole.assumed)))
-    return rows
+    option = "timing.dispatch_seconds in a --device file"
+    return rows + backing_rows(_backing(profile), option, f"{_MARK} ")
+
+
+def array_facts(profile: Profile) -> dict[str, Any]:
+    if not any(timing.array for timing in profile.timings):
+        return {}
+    layers = list(map(dataclasses.asdict, profile.layers))
+    return {"layers": layers, "backing": backing_facts(_backing(profile))}
+
+
+def _backing(profile: Profile) -> Backing:
+    """Of the dispatches and the loads. One assumed kind of work taints its dispatch's compute."""
+    whole = Layer.of("", profile.timings)
+    runs = [(x.launch.device, x.array) for x in profile.timings if x.array]
+    seconds = {
+        "compute": whole.compute_seconds,
+        "dram": whole.dram_seconds,
+        "dispatch": whole.dispatch_seconds,
+        "reconfiguration": whole.configure_seconds,
+    }
+    total, (device, first) = sum(seconds.values()), runs[0]
+    assumed = sum(parts.compute for _, parts in runs if parts.assumed) / total
+    shares = {part: own / total for part, own in seconds.items()}
+    return Backing.of(npu_named(device, first.changes), shares, assumed, whole.assumed)
 
 
 def layer_table(profile: Profile) -> RenderableType:

@@ -1,4 +1,4 @@
-"""What the HTML pages share. Each is one file, which loads nothing and has no script."""
+"""What the HTML pages share. Each is one file, which loads nothing."""
 
 from collections.abc import Iterable
 from html import escape

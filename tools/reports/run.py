@@ -18,7 +18,7 @@ from ...support.units import duration, size
 from ..arrays import describe
 from .accuracy import accuracy_rows, layer_rows
 from .cluster import cluster_facts, cluster_rows, cluster_table
-from .npu_time import array_rows, layer_table
+from .npu_time import array_facts, array_rows, layer_table
 from .profile import details, kernel_facts, summary
 from .sizes import guard_rows, sizes_taken
 
@@ -72,9 +72,7 @@ class RunReport:
             facts["load_seconds"] = self.load_seconds
         if self.is_detailed:
             facts["profile"] = [kernel_facts(each, self._peak_rate) for each in profile.kernels]
-        if any(timing.array for timing in profile.timings):
-            facts["layers"] = list(map(dataclasses.asdict, profile.layers))
-        return facts | cluster_facts(profile)
+        return facts | array_facts(profile) | cluster_facts(profile)
 
     def rows(self) -> list[tuple[str, str]]:
         report, profile = self.report, self.profile

@@ -68,7 +68,7 @@ def _usage_rows(result: Simulation) -> list[tuple[str, str]]:
 
 
 def rows_of(result: Simulation) -> list[tuple[str, str]]:
-    errors = backing_rows(result.backing)
+    errors = backing_rows(result.backing, "--dispatch-us")
     return [("time", _time_text(result)), *errors, *blame_rows(result), *_usage_rows(result)]
 
 
@@ -101,7 +101,7 @@ def _write_files(
     if options.report:
         from .simulation_page import page
 
-        write_bytes(options.report, page(design.device, ordered, rows, roofline, fault).encode())
+        write_bytes(options.report, page(design.devices, ordered, rows, roofline, fault).encode())
 
 
 @contextmanager

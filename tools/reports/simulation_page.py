@@ -1,209 +1,157 @@
-"""One self-contained HTML page about a simulated run: the array, the timeline and the roofline."""
+"""One self-contained HTML page about a simulated run: its timeline, its array and its roofline."""
 
-import math
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Iterator, Mapping, Sequence
 from html import escape
-from itertools import accumulate, groupby, pairwise, product
+from itertools import dropwhile
+from pathlib import Path
 
 from ...backends.npu.simulator import Unit
-from ...backends.npu.simulator.events import BUSY
+from ...backends.npu.simulator.accounts import OpenWait
 from ...dialects.aie.array import DeviceOp
+from ...dialects.aie.reconfiguration import name_of
 from ...dialects.aie.routing import routes_of
-from ...driver.npu.results import Simulation
-from ...support.devices.npu import Position
-from ...support.units import duration, size
+from ...driver.npu.results import AbortedRun, Simulation
+from ...support.errors import DesignFault, printable
+from .array_drawing import array_drawing
+from .buffers import buffer_lines
 from .pages import document
 from .roofline import Roofline
+from .roofline_drawing import roofline_drawing
+from .timeline import timeline_data
 
-_COLOURS = {
-    "busy": "#2166ac",
-    "waits for a lock": "#f4a582",
-    "waits for DRAM": "#b2182b",
-    "waits for its stream": "#b8b8d0",
-    "idle": "#eeeeee",
-}
-_TILE_COLOURS = {"shim": "#f3e6d8", "memory": "#e3f0dc", "compute": "#dfeaf6"}
-_STYLE = """
-th { text-align: left; padding-right: 1.5em; vertical-align: top }
-svg { max-width: 100%; height: auto; font-size: 11px } summary { cursor: pointer; margin: .5em 0 }
-.key { display: inline-block; width: .9em; height: .9em; margin: 0 .3em -.1em 1em }
-"""
-_PITCH, _BOX = (126, 84), (94, 54)
-_BINS, _LABEL, _PLOT, _LANE = 280, 190, 840, 13
+_KINDS = "sequence", "core", "channel"
 
 
-def _svg(width: float, height: float, parts: Sequence[str]) -> str:
-    return f'<svg width="{width}" viewBox="0 0 {width} {height}">{"".join(parts)}</svg>'
+def _asset(name: str) -> str:
+    return Path(__file__).with_name(name).read_text("utf-8")
 
 
-def _text(x: float, y: float, text: str, anchor: str = "start") -> str:
-    return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}">{escape(text)}</text>'
+def _row(*cells: str, attributes: str = "") -> str:
+    first, *others = map(escape, cells)
+    return f"<tr{attributes}><th>{first}{''.join(f'<td>{cell}' for cell in others)}"
 
 
-def _rect(x: float, y: float, width: float, height: float, fill: str, tip: str = "") -> str:
-    place = f'x="{x:.1f}" y="{y:.1f}" width="{width:.1f}" height="{height:.1f}"'
-    return f'<rect {place} fill="{fill}">{f"<title>{escape(tip)}</title>" if tip else ""}</rect>'
+def _table(headings: Sequence[str], rows: Sequence[str]) -> str:
+    return f'<table class="list"><thead>{_row(*headings)}<tbody>{"".join(rows)}</table>'
 
 
-def _kind(cause: str) -> str:
-    if cause in (BUSY, "idle"):
-        return cause
-    if cause in ("DRAM", "restart"):
-        return "waits for DRAM"
-    return "waits for a lock" if "lock" in cause else "waits for its stream"
+def _idle_wait(unit: Unit, sequence: Unit) -> OpenWait:
+    """For one that another waits for, and that does not wait itself."""
+    if unit.kind == "channel" and unit.tile and unit.tile.kind == "shim":
+        return OpenWait("a task, since it has none", None, [sequence.name])
+    return OpenWait("nothing: it has ended, or was at work", None, [])
 
 
-def _shares(unit: Unit) -> str:
-    total = sum(unit.cycles.values()) or 1
-    causes = sorted(unit.cycles.items(), key=lambda item: -item[1])
-    return f"{unit.name}: " + ", ".join(f"{count / total:.0%} {cause}" for cause, count in causes)
+def _chain(units: Sequence[Unit]) -> tuple[dict[str, OpenWait], list[str]]:
+    """The waits that follow from the sequence's, as in a deadlock's message, and their circle."""
+    sequence = next(unit for unit in units if unit.kind == "sequence")
+    named, chain = {unit.name: unit for unit in units}, dict[str, OpenWait]()
+    name = sequence.name if sequence.waits else ""
+    while name in named and name not in chain:
+        chain[name] = wait = named[name].waits or _idle_wait(named[name], sequence)
+        name = min(wait.units, key=chain.__contains__, default="")
+    return chain, list(dropwhile(name.__ne__, chain))
 
 
-def _array(device: DeviceOp, result: Simulation) -> str:
-    npu, (width, height) = device.npu, _BOX
+def _waits_table(units: Sequence[Unit]) -> Iterator[str]:
+    titles, (chain, circle) = {unit.name: unit.title for unit in units}, _chain(units)
+    others = {unit.name: unit.waits for unit in units if unit.waits and unit.name not in chain}
 
-    def corner(tile: Position) -> tuple[int, int]:
-        return tile.column * _PITCH[0], (npu.rows - 1 - tile.row) * _PITCH[1]
+    def table(waits: Mapping[str, OpenWait]) -> str:
+        rows: list[str] = []
+        for name, (what, place, wakers) in waits.items():
+            up_to = "\n".join(titles.get(x, x) for x in wakers) or "nobody"
+            marked = ' class="circle"' if name in circle else ""
+            rows.append(_row(titles[name], what, up_to, place or "", attributes=marked))
+        return _table(["this", "waits for", "which is up to", "at"], rows)
 
-    parts: list[str] = []
-    lanes: dict[frozenset[Position], int] = {}
-    for source, links in routes_of(device).items():
-        for link in links:
-            lane = lanes[frozenset(link)] = lanes.get(frozenset(link), -1) + 1
-            (x1, y1), (x2, y2), shift = *map(corner, link), 12 + 6 * lane
-            dx, dy = (shift + 10, height / 2) if x1 == x2 else (width / 2, shift)
-            colour = "#b2182b" if link[1].row < link[0].row else "#2166ac"
-            ends = f'x1="{x1 + dx}" y1="{y1 + dy}" x2="{x2 + dx}" y2="{y2 + dy}"'
-            hint = f"<title>from {source}</title>"
-            parts.append(f'<line {ends} stroke="{colour}" stroke-width="2">{hint}</line>')
-    for tile in map(Position._make, product(range(npu.columns), range(npu.rows))):
-        (x, y), buffers = corner(tile), result.memories.get(tile, {})
-        units, limits = [unit for unit in result.units if unit.tile == tile], npu.limits(tile)
-        tip = "\n".join(
-            [*map(_shares, units), *(f"{name}: {count} bytes" for name, count in buffers.items())]
+    if chain or others:
+        yield "<h2>Who waits for whom at the end</h2>"
+    if circle:
+        yield "<p>The marked ones wait for each other in a circle.</p>"
+    if chain:
+        yield table(chain)
+    if others:
+        yield f"<details><summary>The other waits</summary>{table(others)}</details>"
+
+
+def _timeline(device: DeviceOp, result: Simulation, *, is_aborted: bool) -> Iterator[str]:
+    def rank(unit: Unit) -> tuple[int, bool]:
+        return _KINDS.index(unit.kind), bool(unit.tile and unit.tile.row)
+
+    path = result.blame.stretches
+    data = timeline_data(sorted(result.units, key=rank), () if is_aborted else path) | {
+        "cycles": max(result.cycles, 1),
+        "clockHz": device.npu.timing.clock_hz,
+        "dispatchEnd": path[0].end if path[1:] and path[0].culprit.part == "dispatch" else 0,
+        "isAborted": is_aborted,
+    }
+    yield _asset("timeline.html")
+    inert = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")  # No name ends the tag.
+    yield f'<script type="application/json" id="run">{inert}</script>'
+
+
+def _arrays(devices: Sequence[DeviceOp], result: Simulation) -> Iterator[str]:
+    yield "<h2>The array</h2>"
+    yield "<p>Point at a tile for its times and buffers, and at a stream to follow it.</p>"
+    for device in [each for each in devices if routes_of(each)] or devices[:1]:
+        if devices[1:]:
+            name = escape(name_of(device))
+            yield f"<p>The streams of @{name}, and the tiles' figures of the whole run:</p>"
+        yield array_drawing(device, result)
+
+
+def _fifo_table(result: Simulation) -> Iterator[str]:
+    ends: dict[str, tuple[list[str], list[str]]] = {}
+    for unit in result.units:
+        if unit.fifo:
+            ends.setdefault(unit.fifo, ([], []))[unit.name.startswith("S2MM")].append(unit.name)
+    rows = [
+        _row(
+            name,
+            "\n".join(senders),
+            "\n".join(receivers),
+            attributes=f' data-fifo="{escape(name)}"',
         )
-        parts += [
-            f"<g><title>{escape(tip)}</title>",
-            _rect(x, y, width, height, _TILE_COLOURS[tile.kind] if units else "#f4f4f4"),
-        ]
-        parts.append(_text(x + 5, y + 14, f"{limits.title} {tile.column},{tile.row}"))
-        if units:
-            leading = [unit for unit in units if unit.kind == "core"] or units
-            busy = max(unit.cycles.get(BUSY, 0) for unit in leading) / result.cycles
-            parts += [
-                _text(x + 5, y + 29, f"{busy:.0%} busy"),
-                _rect(x, y + height - 4, width * busy, 4, _COLOURS[BUSY]),
-            ]
-        if buffers:
-            parts.append(_text(x + 5, y + 44, size(sum(buffers.values()))))
-        parts.append("</g>")
-    return _svg(npu.columns * _PITCH[0], npu.rows * _PITCH[1] - 25, parts)
-
-
-def _binned(unit: Unit, cycles: float, bins: int) -> list[dict[str, float]]:
-    """For each of `bins` equal stretches of the run, the share of it by cause."""
-    width, shares = cycles / bins, [dict[str, float]() for _ in range(bins)]
-    for start, end, cause, _ in unit.spans:
-        for at in range(int(start / width), min(int(end / width) + 1, bins)):
-            overlap = min(end, (at + 1) * width) - max(start, at * width)
-            shares[at][cause] = shares[at].get(cause, 0) + overlap / width
-    return shares
-
-
-def _lane(unit: Unit, result: Simulation, y: int) -> Iterator[str]:
-    """Each stretch of time is a stack of its causes."""
-    yield f"<g><title>{escape(_shares(unit))}</title>{_text(_LABEL - 6, y + 10, unit.name, 'end')}"
-    stacks: list[tuple[int, ...]] = []
-    for shares in _binned(unit, result.cycles, _BINS):
-        sums = (sum(x for cause, x in shares.items() if _kind(cause) == kind) for kind in _COLOURS)
-        stacks.append(tuple(round(x * (_LANE - 1)) for x in accumulate(sums)))
-    x, step = float(_LABEL), _PLOT / _BINS
-    for tops, run in groupby(stacks):
-        width = step * len(list(run))
-        for colour, (low, high) in zip(_COLOURS.values(), pairwise((0, *tops)), strict=True):
-            yield _rect(x, y + _LANE - 1 - high, width, high - low, colour) if high > low else ""
-        x += width
-    yield "</g>"
-
-
-def _timeline(units: Sequence[Unit], result: Simulation) -> str:
-    parts = [
-        part for row, unit in enumerate(units) for part in _lane(unit, result, 18 + row * _LANE)
+        for name, (senders, receivers) in sorted(ends.items())
     ]
-    for tick, anchor in enumerate(["start", "middle", "middle", "middle", "end"]):
-        time = duration(result.simulated_seconds * tick / 4)
-        parts.append(_text(_LABEL + _PLOT * tick / 4, 11, time, anchor))
-    drawing = _svg(_LABEL + _PLOT, 20 + len(units) * _LANE, parts)
-    return drawing.replace("<svg", '<svg shape-rendering="crispEdges"', 1)
+    if rows:
+        yield "<details><summary>The channels of each FIFO</summary>"
+        yield f"{_table(['FIFO', 'from', 'to'], rows)}</details>"
 
 
-def _roofline(roof: Roofline) -> str:
-    left, right = (
-        math.floor(math.log10(min(roof.intensity, roof.ridge)) - 0.5),
-        math.ceil(math.log10(max(roof.intensity, roof.ridge)) + 0.3),
-    )
-    low, high = (
-        math.floor(math.log10(min(roof.simulated_tops, roof.ceiling(10.0**left)))),
-        math.ceil(math.log10(roof.peak_tops) + 0.1),
-    )
-
-    def at(intensity: float, tops: float) -> tuple[float, float]:
-        x, y = (
-            (math.log10(intensity) - left) / (right - left),
-            (math.log10(tops) - low) / (high - low),
-        )
-        return 60 + 560 * x, 280 - 260 * y
-
-    parts: list[str] = []
-    for power in range(left, right + 1):
-        x, _ = at(10.0**power, 1)
-        parts += [_rect(x, 20, 1, 260, "#e4e4e4"), _text(x, 296, f"{10.0**power:g}", "middle")]
-    for power in range(low, high + 1):
-        _, y = at(1, 10.0**power)
-        parts += [_rect(60, y, 560, 1, "#e4e4e4"), _text(54, y + 4, f"{10.0**power:g}", "end")]
-    corners = [at(x, roof.ceiling(x)) for x in (10.0**left, roof.ridge, 10.0**right)]
-    (x, y), line = (
-        at(roof.intensity, roof.simulated_tops),
-        " ".join(f"{x:.1f},{y:.1f}" for x, y in corners),
-    )
-    parts += [
-        f'<polyline points="{line}" fill="none" stroke="#222" stroke-width="2"/>',
-        f'<circle cx="{x:.1f}" cy="{y:.1f}" r="5" fill="{_COLOURS[BUSY]}"/>',
-        _text(x + 9, y + 14, f"{roof.simulated_tops:.3g} TOPS simulated"),
-        _text(616, corners[2][1] - 6, f"peak {roof.peak_tops:.3g} TOPS", "end"),
-        _text(66, corners[0][1] + 16, f"DRAM {roof.dram_bytes_per_second / 1e9:.3g} GB/s"),
-        _text(340, 314, "operations for each byte of DRAM traffic", "middle"),
-        _text(54, 10, "TOPS", "end"),
+def _memory_table(result: Simulation) -> Iterator[str]:
+    rows = [
+        _row(str(tile), str(sum(sizes.values())), "\n".join(buffer_lines(sizes)))
+        for tile, sizes in result.memories.items()
     ]
-    return _svg(660, 320, parts)
+    if rows:
+        yield "<details><summary>The buffers of each tile</summary>"
+        yield f"{_table(['memory', 'bytes', 'buffers'], rows)}</details>"
 
 
 def page(
-    device: DeviceOp,
+    devices: Sequence[DeviceOp],
     result: Simulation,
     rows: Sequence[tuple[str, str]],
     roofline: Roofline | None,
-    fault: object,
+    fault: DesignFault | None,
 ) -> str:
-    """The timelines keep the order of the result's units."""
-
-    def is_inner_channel(unit: Unit) -> bool:
-        return unit.kind == "channel" and not (unit.tile and unit.tile.kind == "shim")
-
-    main = [unit for unit in result.units if not is_inner_channel(unit)]
-    main.sort(key=lambda unit: ("sequence", "core", "channel").index(unit.kind))
-    keys = (f'<span class="key" style="background:{x}"></span>{k}' for k, x in _COLOURS.items())
+    """Within each kind, the timeline keeps the order of the result's units."""
+    device = devices[0]
+    warnings = "\n".join(map(str, () if fault else result.warnings))  # A fault's notes have them.
     body = [
-        "<table>",
-        *(f"<tr><th>{escape(label)}<td>{escape(value)}" for label, value in rows),
-        "</table><h2>The array</h2>",
-        "<p>Red streams go down. Point at a tile for its times and its memory map.</p>",
-        _array(device, result),
-        f"<h2>One dispatch, in simulated time</h2><p>{''.join(keys)}</p>",
-        _timeline(main, result),
-        "<details><summary>The channels of the MemTiles and the cores</summary>",
-        _timeline(list(filter(is_inner_channel, result.units)), result),
-        "</details>",
-        f"<h2>Roofline</h2>{_roofline(roofline)}" if roofline else "",
+        f'<pre class="fault">{escape(str(fault))}</pre>' if fault else "",
+        f'<table class="summary">{"".join(_row(*row) for row in rows)}</table>',
+        f'<pre class="warning">{escape(warnings)}</pre>' if warnings else "",
+        *_waits_table(result.units),
+        *_timeline(device, result, is_aborted=isinstance(fault, AbortedRun)),
+        *_arrays(devices, result),
+        *_fifo_table(result),
+        *_memory_table(result),
+        f"<h2>Roofline</h2>{roofline_drawing(roofline)}" if roofline else "",
+        f'<script type="module">{_asset("timeline.js")}</script>',
     ]
-    return document(f"A simulated run on {device.npu.name}", _STYLE, body)
+    title = f"A simulated run on {device.npu.name}{', with a fault' if fault else ''}"
+    return printable(document(title, _asset("simulation_page.css"), body))

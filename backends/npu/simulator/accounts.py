@@ -1,18 +1,22 @@
 """What each core and channel, and the sequence, did with the time of a dispatch."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import NamedTuple
 
 from ....dialects.aie.array import DeviceOp
 from ....dialects.aie.dma import ShimAllocationOp
+from ....dialects.aie.fifo import FIFO_NAME
 from ....dialects.aie.flows import FlowOp
 from ....support.devices.npu import Position
 from ....support.ir.locations import source_location
 from ....support.ir.records import get_text
-from .critical_path import Culprit, PathReader
+from .critical_path import Culprit, PathReader, Stretch, cycles_by_culprit
 from .events import BUSY, Process, Span
+from .locks import Lock
+
+_LONG_STRETCH = 0.25  # Of a wait.
 
 
 class Period(NamedTuple):
@@ -66,9 +70,18 @@ def fifos_by_channel(device: DeviceOp) -> dict[str, str]:
     names = {str(op.channel): op.sym_name.data for op in ops if isinstance(op, ShimAllocationOp)}
     for flow in (op for op in ops if isinstance(op, FlowOp)):
         source, dest = map(str, flow.channels)
-        if name := get_text(flow, "tegula.fifo_name") or names.get(source) or names.get(dest):
+        if name := get_text(flow, FIFO_NAME) or names.get(source) or names.get(dest):
             names[source] = names[dest] = name
     return {channel: f"@{name}" for channel, name in names.items()}
+
+
+def _split(cause: str, stretches: Sequence[Stretch]) -> Iterator[Period]:
+    """A wait as a few periods: each long stretch of its path, and the short ones between those."""
+    long = (stretches[-1].end - stretches[0].start) * _LONG_STRETCH
+    for _, group in groupby(stretches, lambda x: x.end - x.start >= long and x):
+        own = list(group)
+        cycles = cycles_by_culprit(own)
+        yield Period(own[0].start, own[-1].end, cause, max(cycles, key=cycles.__getitem__))
 
 
 def _periods(
@@ -77,14 +90,16 @@ def _periods(
     """The first `ended` of the spans have ended by themselves."""
     periods, roots = list[Period](), dict[str, dict[Culprit, float]]()
     for number, (start, end, cause, step) in enumerate(spans):
-        root = None
-        if cause != BUSY and number < ended and (culprits := reader.culprits(step, start)):
-            root = max(culprits, key=culprits.__getitem__)
-            totals = roots.setdefault(cause, defaultdict(float))
-            for culprit, cycles in culprits.items():
-                totals[culprit] += cycles
-        periods.append(Period(start - reader.start, end - reader.start, cause, root))
-    return periods, {cause: dict(totals) for cause, totals in roots.items()}
+        if cause == BUSY or number >= ended:
+            periods.append(Period(start - reader.start, end - reader.start, cause, None))
+        elif stretches := reader.stretches(step, max(start, reader.start)):
+            periods += _split(cause, stretches)
+            totals = roots.setdefault(cause, {})
+            for stretch in stretches:
+                totals[stretch.culprit] = (
+                    totals.get(stretch.culprit, 0) + stretch.end - stretch.start
+                )
+    return periods, roots
 
 
 def _open_wait(process: Process) -> OpenWait | None:
@@ -92,6 +107,8 @@ def _open_wait(process: Process) -> OpenWait | None:
         return None
     condition, op = process.waiting
     what, wakers = condition.explain()
+    if isinstance(condition, Lock) and condition.role:
+        what = condition.cause  # The user knows the FIFO, not its locks.
     return OpenWait(what, source_location(op), list(dict.fromkeys(x.title for x in wakers)))
 
 

@@ -8,7 +8,7 @@ run's time, and from the end of any wait it gives that wait's root cause.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -30,6 +30,13 @@ class Stretch(NamedTuple):
     start: float
     end: float
     culprit: Culprit
+
+
+def cycles_by_culprit(stretches: Iterable[Stretch]) -> dict[Culprit, float]:
+    cycles = defaultdict[Culprit, float](float)
+    for start, end, culprit in stretches:
+        cycles[culprit] += end - start
+    return cycles
 
 
 class Feedback(NamedTuple):
@@ -61,6 +68,13 @@ def _feedback(process: Process, condition: Condition) -> Feedback | None:
     return Feedback(condition.cause, condition.op.initial) if condition.op.initial else None
 
 
+def _back_from(step: PathStep, since: float) -> Iterator[tuple[float, float, Work | None]]:
+    end, work, before = step
+    while before and end > since:
+        yield max(before[0], since), end, work
+        end, work, before = before
+
+
 class PathReader:
     """For a dispatch that began at the cycle `start`. `fifos` has what channels carry, by title."""
 
@@ -74,27 +88,18 @@ class PathReader:
             self._culprits[work] = Culprit(str(part), self.fifos.get(process.title, process.title))
         return self._culprits[work]
 
-    def _back_from(
-        self, step: PathStep, since: float
-    ) -> Iterator[tuple[float, float, Work | None]]:
-        end, work, before = step
-        while before and end > since:
-            yield max(before[0], since), end, work
-            end, work, before = before
-
-    def culprits(self, step: PathStep, since: float) -> dict[Culprit, float]:
-        """The cycles that each has taken, of those from `since` until `step`."""
-        cycles = defaultdict[Culprit, float](float)
-        for start, end, work in self._back_from(step, since):
-            if end > start:
-                cycles[self._culprit(work)] += end - start
-        return cycles
+    def stretches(self, last: PathStep, since: float) -> list[Stretch]:
+        """Those from `since` until the step `last`."""
+        return [
+            Stretch(start - self.start, end - self.start, self._culprit(work))
+            for start, end, work in _back_from(last, since)
+            if end > start
+        ][::-1]
 
     def path_to(self, last: PathStep) -> CriticalPath:
-        stretches, feedback = list[Stretch](), defaultdict[Feedback, list[float]](list)
-        for start, end, work in reversed(list(self._back_from(last, self.start))):
-            if end > start:
-                stretches.append(Stretch(start - self.start, end - self.start, self._culprit(work)))
-            elif work and not isinstance(work[1], str) and (wait := _feedback(work[0], work[1])):
+        feedback = defaultdict[Feedback, list[float]](list)
+        for _, end, work in _back_from(last, self.start):
+            if work and not isinstance(work[1], str) and (wait := _feedback(work[0], work[1])):
                 feedback[wait].append(end - self.start)
-        return CriticalPath(stretches, dict(feedback))
+        times = {wait: own[::-1] for wait, own in feedback.items()}
+        return CriticalPath(self.stretches(last, self.start), times)
