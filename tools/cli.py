@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .options import (
+    SPELLINGS,
     AddArgument,
     add_cluster_option,
     add_cpu_option,
@@ -171,6 +172,8 @@ def _add_gemm(parser: ArgumentParser) -> None:
     instead("--export", type=Path, metavar="DIR", help="write the design for mlir-aie, and stop")
     help = "plot the roofline of sizes up to this, as .png, .svg or .pdf"
     instead("--sweep", type=Path, metavar="FILE", help=help)
+    help = "with --export, for mlir-aie of this month of 2026; default: april"
+    add("--spelling", choices=SPELLINGS, help=help)
     _add_simulator_options(parser)
 
 

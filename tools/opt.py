@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .options import (
+    SPELLINGS,
     SPLIT_MARKER,
     add_cluster_option,
     add_cpu_option,
@@ -50,6 +51,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--print-debuginfo", "--mlir-print-debuginfo", action="store_true", help="print locations")
     forms = "mlir", "dot", "svg", "llvm", "asm", "object", "opencl", "cuda"
     add("--emit", choices=forms, default="mlir", help="IR, its graph, or its kernels' code")
+    help = "print designs for the tools of mlir-aie of this month of 2026"
+    add("--spelling", choices=SPELLINGS, help=help)
     add("--weights", type=Path, metavar="DIR", help="where to store the weights of the output")
     add_input_option(add, "an input for --check-each to use, besides its seeded ones")
     flags = "--mlir-disable-threading", "--mlir-print-ir-module-scope"

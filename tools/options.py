@@ -9,6 +9,7 @@ from ..support.errors import TegulaError
 from ..support.storage.versions import version
 
 SPLIT_MARKER = "// -----"
+SPELLINGS = "april", "august"  # Of mlir-aie, by its months of 2026.
 
 T = TypeVar("T")
 AddArgument: TypeAlias = Callable[..., object]

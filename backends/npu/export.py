@@ -3,21 +3,23 @@
 from typing import cast
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ArrayAttr, StringAttr, SymbolRefAttr
-from xdsl.ir import Attribute, SSAValue
+from xdsl.dialects.builtin import BoolAttr, ModuleOp, StringAttr
+from xdsl.ir import SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
-from xdsl.utils.hints import isa
 
-from ...dialects.aie.array import DeviceOp
+from ...dialects.aie.array import CoreOp, DeviceOp
 from ...dialects.aie.fifo_uses import AcquireOp, SubviewAccessOp
+from ...dialects.aie.numbers import int32
 from ...dialects.aie.sequence import SequenceOp
 from ...dialects.aie.symbols import Symbols
 from ...dialects.program.npu_tiling import Tiling
 from ...dialects.tile.ops import CallOp
+from ...lowering.to_mlir_aie import Spelling
 from ...passes.aie.costs.balance import Problem
 from ...passes.aie.costs.core_cycles import multiply_adds
 from ...support.devices.npu import Npu
 from ...support.ir.rewriting import ops_in
+from .export_limits import STOCK_STACK_BYTES, check_offsets, check_spilling, fit_patterns
 from .simulator.stock import BFP16_DEFINE
 
 KERNEL_OBJECT = "mm.o"
@@ -47,7 +49,7 @@ def _matrix_of(value: SSAValue) -> str:
     return cast(AcquireOp, value.owner.subview.owner).fifo.string_value().partition(".")[0]
 
 
-def use_stock_kernels(device: DeviceOp, problem: Problem) -> None:
+def _use_stock_kernels(device: DeviceOp, problem: Problem) -> None:
     """The stock matmul also shuffles and rounds its operands, so only it and the zeroing remain."""
     symbols, declared = Symbols(device), dict[str, func.FuncOp]()
     for call in ops_in(device, CallOp):
@@ -67,21 +69,18 @@ def use_stock_kernels(device: DeviceOp, problem: Problem) -> None:
     Rewriter.insert_op(list(declared.values()), InsertPoint.at_start(device.block))
 
 
-def _plain(attribute: Attribute, is_name: bool) -> Attribute:
-    if isa(attribute, ArrayAttr):
-        return ArrayAttr([_plain(each, False) for each in attribute])
-    if isinstance(attribute, SymbolRefAttr):
-        return SymbolRefAttr(attribute.string_value().replace(".", "_"))
-    if is_name and isinstance(attribute, StringAttr):
-        return StringAttr(attribute.data.replace(".", "_"))
-    return attribute
-
-
-def make_plain(device: DeviceOp) -> None:
-    """Drop our annotations, and the dots in names, which become those of C symbols."""
-    for op in device.walk():
-        op.attributes = {name: value for name, value in op.attributes.items() if "." not in name}
-        for table in (op.attributes, op.properties):
-            table.update({key: _plain(value, key == "sym_name") for key, value in table.items()})
-        if isinstance(op, DeviceOp | SequenceOp):
-            op.sym_name = None  # So that they get the names that mlir-aie's tools look for.
+def exported(derived: DeviceOp, problem: Problem, spelling: Spelling) -> ModuleOp:
+    """A copy of the design as that tree takes it, or an error that says why it would not."""
+    module = ModuleOp([device := derived.clone()])
+    device.attributes.clear()  # It is for the real device, whatever the search has assumed.
+    for op in (device, *ops_in(device, SequenceOp)):
+        op.sym_name = None  # So that they get the names that mlir-aie's tools look for.
+    _use_stock_kernels(device, problem)
+    for core in ops_in(device, CoreOp):
+        core.stack_size = int32(STOCK_STACK_BYTES)
+        # Trip counts come at run time, so the loops cannot be unrolled over the FIFOs' buffers.
+        core.attributes["dynamic_objfifo_lowering"] = BoolAttr.from_bool(True)
+    fit_patterns(device)
+    check_spilling(device, spelling)
+    check_offsets(device)
+    return module

@@ -121,11 +121,11 @@ class DmaBdOp(Deferring):
                 notes=["give it to the channel's 'aie.dma' or 'aie.dma_start'"],
             )
 
-    def print(self, printer: Printer) -> None:
+    def print(self, printer: Printer, *, names_numbers: bool = False) -> None:
         with printer.in_parens():
             printer.print_ssa_value(self.buffer)
             printer.print_string(f" : {self.buffer.type}")
-            if self.dynamic:
+            if self.dynamic or names_numbers:
                 self._print_named(printer)
             else:
                 self._print_listed(printer)
@@ -141,7 +141,7 @@ class DmaBdOp(Deferring):
         for field, number in (("offset", self.offset), ("len", self.len)):
             printer.print_string(f" {field} = ")
             self.print_entry(printer, field, number.value.data)
-        for part in Dim._fields:
+        for part in Dim._fields if self._all_dims else ():
             entries = [(f"{part}.{n}", getattr(dim, part)) for n, dim in enumerate(self._all_dims)]
             printer.print_string(f" {part}s = ")
             with printer.in_square_brackets():

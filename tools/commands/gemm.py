@@ -7,6 +7,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from ...backends.npu.export import stock_multiples
+from ...backends.npu.export_limits import with_export_limits
 from ...backends.npu.simulator.settings import Settings
 from ...dialects.aie.array import DeviceOp
 from ...dialects.program.npu_tiling import Tiling, instruction_for
@@ -85,6 +86,9 @@ def _simulate(
 def main(options: argparse.Namespace) -> int:
     changes = changes_from(options.target, options.device, options.kernel_rate, options.dispatch_us)
     npu = npu_named(options.target, changes)
+    if options.spelling and not options.export:
+        raise TegulaError("--spelling needs --export; tegula-opt has it for any design")
+    npu = with_export_limits(npu) if options.export else npu
     problem = _problem(options, npu)
     require_directories(options.trace, options.report)
     if options.sweep:

@@ -1,59 +1,27 @@
 """`tegula gemm --export`: the design as mlir-aie text, with the steps to build it."""
 
 import argparse
+import dataclasses
+from collections.abc import Iterator
 from pathlib import Path
 from typing import cast
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ...backends.npu.export import (
-    KERNEL_OBJECT,
-    make_plain,
-    stock_defines,
-    stock_multiples,
-    use_stock_kernels,
-)
+from ...backends.npu.export import exported, stock_defines, stock_multiples
 from ...dialects.aie.array import DeviceOp
 from ...dialects.aie.sequence import SequenceOp
 from ...driver.npu.designs import Design
-from ...support.corrections.printer import to_text
+from ...lowering.to_mlir_aie import Spelling, mlir_aie_text
+from ...passes.aie.costs.tiling_search import ranked
 from ...support.errors import TegulaError
 from ...support.ir.rewriting import ops_in
 from ...support.storage.files import make_directory, write_bytes
-from ..gemm.design import GemmDesign
+from ..gemm.build_guide import build_guide, define_flags
+from ..gemm.design import GemmDesign, with_tiling
 from ..results import finish
 
-_GUIDE = """\
-# {title}
-
-Written by Tegula. It has been simulated, but **not tried on hardware** or with mlir-aie's tools.
-
-`aie.mlir` is in the syntax that mlir-aie had in April 2026. Its runtime sequence takes:
-
-{arguments}
-
-{padding}
-
-## Simulate
-
-```sh
-tegula sim aie.mlir {defines}
-```
-
-## Build
-
-With `MLIR_AIE` the root of a checkout, and `PEANO` and `INSTALL` those of llvm-aie and mlir-aie:
-
-```sh
-$PEANO/bin/clang++ -O2 -std=c++20 --target={family}-none-unknown-elf -DNDEBUG -I $INSTALL/include \\
-  {defines} \\
-  -c $MLIR_AIE/aie_kernels/{family}/mm.cc -o {object}
-aiecc --aie-generate-xclbin --xclbin-name=final.xclbin --aie-generate-npu-insts \\
-  --npu-insts-name=insts.bin --no-compile-host --no-xchesscc --no-xbridge --peano $PEANO aie.mlir
-```
-
-The simulator rounds a bf16 result to nearest even. A core rounds down unless it is told otherwise.
-"""
+_OTHER_TILES = 4  # That are tried if mlir-aie would refuse the best.
 
 
 def _require_stock(gemm: GemmDesign) -> None:
@@ -68,42 +36,51 @@ def _require_stock(gemm: GemmDesign) -> None:
         raise TegulaError(f"the stock kernel needs a tile that is a multiple of {needs}, not {has}")
 
 
-def export(options: argparse.Namespace, gemm: GemmDesign) -> int:
-    _require_stock(gemm)
-    problem, folder = gemm.problem, cast(Path, options.export)
-    device = ops_in(gemm.module("aie"), DeviceOp)[0].clone()
-    use_stock_kernels(device, problem)
-    make_plain(device)
-    module = ModuleOp([device])
-    buffers = Design(ops_in(module.clone(), SequenceOp)[0], is_ours=True).arguments
-    defines = stock_defines(problem, gemm.tiling)
-    flags = " ".join(
-        f"-D{name}={value}" if value else f"-D{name}" for name, value in defines.items()
-    )
-    names, (down, across) = (
-        ("A", "B, transposed" if problem.b_layout == "col" else "B", "C"),
-        gemm.grid,
-    )
-    padding = "They are row-major, and padded with zeros where the product is smaller."
-    if down * across > 1:
-        padding += f" The whole product takes a run for each of {down} x {across} such blocks of C."
-    guide = _GUIDE.format(
-        title=f"A {problem.m}x{problem.k}x{problem.n} GEMM for {gemm.npu.name}",
-        arguments="\n".join(
-            f"- `{port}`, {name}" for port, name in zip(buffers, names, strict=True)
-        ),
-        padding=padding,
-        defines=flags,
-        family="aie2" if gemm.npu.name == "npu1" else "aie2p",
-        object=KERNEL_OBJECT,
-    )
+def _candidates(options: argparse.Namespace, best: GemmDesign) -> Iterator[GemmDesign]:
+    """The best, then with less of K in the MemTiles, then other tiles. What was given stays."""
+    problem, npu, tilings = best.problem, best.npu, [best.tiling]
+    if not options.tile:
+        given = {"k_mt": options.k_mt, "c_buffers": options.c_buffers}
+        tilings += ranked(problem, npu, _OTHER_TILES, units=stock_multiples(problem, npu), **given)
+    for tiling in tilings:
+        steps = tiling.k_mt // tiling.k
+        for halvings in range(1 if options.k_mt else steps.bit_length()):
+            shallower = dataclasses.replace(tiling, k_mt=(steps >> halvings) * tiling.k)
+            yield with_tiling(problem, npu, shallower, best.overlaps_bds)
+
+
+def _first_accepted(
+    options: argparse.Namespace, best: GemmDesign, spelling: Spelling
+) -> tuple[GemmDesign, ModuleOp, Design]:
+    refusals: list[TegulaError] = []
+    for gemm in _candidates(options, best):
+        try:
+            module = exported(ops_in(gemm.module("aie"), DeviceOp)[0], gemm.problem, spelling)
+            return gemm, module, Design(ops_in(module.clone(), SequenceOp)[0], is_ours=True)
+        except TegulaError as refusal:
+            refusals.append(refusal)
+    tiling, first = best.tiling, refusals[0]
+    which = f"the tile {tiling.m}x{tiling.k}x{tiling.n} with k_mt {tiling.k_mt}"
+    raise TegulaError(f"{which} cannot be exported: {first.message}", notes=first.notes)
+
+
+def export(options: argparse.Namespace, best: GemmDesign) -> int:
+    _require_stock(best)
+    folder, spelling = cast(Path, options.export), cast(Spelling, options.spelling or "april")
+    gemm, module, design = _first_accepted(options, best, spelling)
+    defines = stock_defines(gemm.problem, gemm.tiling)
+    files = {
+        folder / "aie.mlir": mlir_aie_text(module, spelling),
+        folder / "README.md": build_guide(gemm, design.arguments, defines, spelling),
+    }
     make_directory(folder)
-    files = {folder / "aie.mlir": to_text(module), folder / "README.md": guide}
     for path, text in files.items():
         write_bytes(path, text.encode())
     facts = {"files": list(map(str, files)), "defines": defines, "tried_on_hardware": False}
+    facts |= {"spelling": spelling, "schedule": dataclasses.asdict(gemm.tiling)}
     rows = [
-        ("wrote", f"{' and '.join(map(str, files))}, not tried on hardware"),
-        ("defines", flags),
+        ("wrote", f"{' and '.join(map(str, files))}, never built and not tried on hardware"),
+        ("for", f"mlir-aie of {spelling.title()} 2026"),
+        ("defines", define_flags(defines)),
     ]
     return finish(options, facts, rows)

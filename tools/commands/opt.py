@@ -44,6 +44,11 @@ def _chunks(text: str) -> list[str]:
 
 def _emitted(module: ModuleOp, options: argparse.Namespace, destination: Path | None) -> bytes:
     is_invalid = not options.verify_each and not is_valid(module)
+    if options.spelling:
+        from ...lowering.to_mlir_aie import mlir_aie_text
+
+        verify(module)
+        return mlir_aie_text(module, options.spelling).encode()
     if options.emit == "mlir":
         generic = options.print_op_generic or is_invalid
         form = {"generic": generic, "locations": options.print_debuginfo}
@@ -82,6 +87,9 @@ def main(options: argparse.Namespace) -> int:
     if options.show_dialects:
         print("Available Dialects:", ",".join(sorted(new_context().registered_dialect_names)))
         return DONE
+    other_form = options.emit != "mlir" or options.print_op_generic or options.print_debuginfo
+    if options.spelling and other_form:
+        raise TegulaError("--spelling goes with no other form of output")
     path, name = Path(options.file), "<stdin>" if options.file == "-" else options.file
 
     @functools.cache
