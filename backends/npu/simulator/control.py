@@ -12,12 +12,11 @@ from xdsl.dialects import affine, arith, cf, scf
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator
 
-from ....dialects.tile.scalars import constant_value
 from ....passes.aie.lower_fifos import LowerObjectFifos
 from ....support.ir.ir_types import is_buffer
 from ....support.ir.locations import blaming, error_at
 from .events import Activity, Engine, fault
-from .scalars import affine_expressions, expression
+from .scalars import affine_expressions, constant_of, expression
 
 _MOST_CYCLES_OWED = 4096  # A loop without locks lets others run after this many.
 _MOST_NESTED = 16  # Python compiles no more loops than 20 in each other.
@@ -65,7 +64,7 @@ class Control:
     def name(self, value: SSAValue) -> str:
         if value not in self._names:
             if isinstance(value.owner, arith.ConstantOp):
-                self._names[value] = self.refer(constant_value(value.owner).item())
+                self._names[value] = self.refer(constant_of(value.owner))
             elif value in self.values:
                 self._names[value] = self.refer(self.values[value])
             else:

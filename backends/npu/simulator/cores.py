@@ -5,11 +5,11 @@ from functools import partial
 from typing import Any, NoReturn, TypeAlias, cast
 
 from xdsl.dialects import affine, func, memref
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, MemRefType, NoneAttr
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, MemRefType, NoneAttr, VectorType
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.hints import isa
 
-from ....dialects.aie.array import CoreOp
+from ....dialects.aie.array import CoreOp, device_of
 from ....dialects.aie.attributes import LockAction
 from ....dialects.aie.core_ports import GetStreamOp, PortOp, PutStreamOp
 from ....dialects.aie.resources import BufferOp, LockOp, UseLockOp
@@ -32,8 +32,13 @@ from .work import CallWork
 _LOCK_SLACK_CYCLES = 32
 
 _SCALAR_CODE = CallWork(["scalar code in a core"])
+_VECTOR_CODE = CallWork(["vector code in a core"])
 
 _Access: TypeAlias = memref.LoadOp | memref.StoreOp | affine.LoadOp | affine.StoreOp
+
+
+def _has_vectors(op: Operation) -> bool:
+    return any(isinstance(type, VectorType) for type in (*op.operand_types, *op.result_types))
 
 
 def _outside(op: Operation, view: MemRefView, index: Sequence[int]) -> NoReturn:
@@ -124,8 +129,22 @@ class Core(Control):
             case _ if isinstance(op, ViewingOp):
                 self.known(op.operands, op)
                 self._run(op, partial(self._view, op))
+            case _ if not op.regions and _has_vectors(op):
+                self._vector_op(op)
             case _:
                 super().step(op)
+
+    def _vector_op(self, op: Operation) -> None:
+        from . import vectors  # Loads the interpreter, and the vector dialect.
+
+        npu = device_of(self._op).npu
+        self._note(_VECTOR_CODE)
+        if isinstance(op, vectors.VectorAccessOp):
+            access = vectors.VectorAccess(op, npu)
+            self.known(access.addressing, op)
+            self._run(op, access)
+        else:
+            self._run(op, vectors.computation(op, npu))
 
     @staticmethod
     def _view(

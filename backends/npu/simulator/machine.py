@@ -20,7 +20,6 @@ from ....dialects.aie.flows import (
 from ....dialects.aie.foreign import TraceOp
 from ....dialects.aie.resources import BufferOp, LockOp, Resource
 from ....dialects.aie.sequence import SequenceOp
-from ....dialects.tile.scalars import constant_value
 from ....support.ir.ir_types import spec_of
 from ....support.ir.locations import error_at
 from ....support.ir.rewriting import ops_in
@@ -33,6 +32,7 @@ from .events import Engine
 from .functions import Functions
 from .locks import Lock
 from .memory import MemRefView
+from .scalars import constant_of
 from .slots import Slots
 from .wiring import Wiring
 
@@ -74,7 +74,7 @@ class NpuMachine:
         elif isinstance(op, LockOp):
             self.values[op.result] = Lock(op, self.npu.max_lock_value)
         elif isinstance(op, arith.ConstantOp) and op.parent is self.device.block:
-            self.values[op.result] = constant_value(op).item()
+            self.values[op.result] = constant_of(op)
 
     @property
     def locks(self) -> list[Lock]:

@@ -20,8 +20,10 @@ from xdsl.ir.affine import (
     AffineSymExpr,
 )
 
-from ....dialects.tile.scalars import IF_POSITIVE, MEANINGS, evaluator, predicate_of
+from ....dialects.tile.scalars import IF_POSITIVE, MEANINGS, constant_value, evaluator, predicate_of
+from ....dialects.vector.types import lane_shape
 from ....support.ir.ir_types import element_of
+from ....support.ir.locations import blaming
 from ....support.tensors.elements import BOOL, F32, F64, Element
 
 _RELATIONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
@@ -35,6 +37,13 @@ _AFFINE = {
 
 Refer: TypeAlias = Callable[[object], str]
 """Gives a name by which the code can use a Python object."""
+
+
+def constant_of(op: arith.ConstantOp) -> Any:
+    """A number, or an array with all the lanes of a vector."""
+    with blaming(op):
+        value, shape = constant_value(op), lane_shape(op.result.type)
+    return np.resize(value, shape) if shape else value.item()
 
 
 def _on_numbers(op: Operation) -> Callable[..., Any]:
