@@ -12,12 +12,14 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.utils.hints import isa
 
+from ..dialects.aie.array import DeviceOp
 from ..dialects.aie.attributes import SubviewType
 from ..dialects.aie.bd import DmaBdOp
 from ..dialects.aie.fifo_uses import AcquireOp, SubviewAccessOp
 from ..dialects.aie.numbers import Deferring, int32
 from ..dialects.aie.sequence import MemcpyOp, SequenceOp, SetLockOp, TransferOp
 from ..support.corrections.printer import ExactPrinter
+from ..support.devices.npu import npu_named
 from ..support.ir.locations import error_at
 from ..support.ir.rewriting import fresh_name, ops_in
 
@@ -130,6 +132,10 @@ def mlir_aie_text(module: ModuleOp, spelling: Spelling) -> str:
             tree = f"mlir-aie of {spelling.title()} 2026"
             raise error_at(op, f"'{op.name}' cannot be printed for {tree}: it lacks {lacking}")
     _make_plain(module := module.clone())
+    for device in ops_in(module, DeviceOp):
+        whole = npu_named(device.device.data.partition("_")[0])
+        if device.npu.columns == whole.columns:  # Neither tree has a name such as npu1_4col.
+            device.device = StringAttr(whole.name)
     for acquire in ops_in(module, AcquireOp):
         _use_subview(acquire)
     for constant in ops_in(module, arith.ConstantOp):

@@ -55,9 +55,21 @@ def test_a_lowered_design_has_one_spelling_and_the_same_result(spelling):
 
 
 def test_acquires_of_the_latest_spelling_get_subviews():
-    text = mlir_aie_text(parse(LATER), "august")
-    acquires = re.findall(r"objectfifo.acquire .*", text)
-    assert acquires and all("objectfifosubview" in line for line in acquires)
+    core = """aie.core(%core) {
+      %old, %new = aie.objectfifo.acquire @f(Consume, 2) : memref<8xi32>, memref<8xi32>
+      memref.copy %new, %old : memref<8xi32> to memref<8xi32>
+      aie.end
+    }"""
+    fifo = "aie.objectfifo @f(%mem, {%core}, 2 : i32) : !aie.objectfifo<memref<8xi32>>"
+    (acquire,) = ops_in(parse(mlir_aie_text(device(fifo, core), "august")), aie.AcquireOp)
+    assert isinstance(acquire.held[0].type, aie.SubviewType)
+    assert {(x.name_hint, index) for x, index in acquire.objects} == {("old", 0), ("new", 1)}
+
+
+def test_tegula_opt_prints_any_design_for_august(tmp_path):
+    (path := tmp_path / "later.mlir").write_text(LATER)
+    text = tegula_command("opt", path, "--spelling", "august").out
+    assert "npu1_4col" not in text and not re.search("|".join(ONLY_IN["april"]), text)
     assert mlir_aie_text(parse(text), "august") == text
 
 
@@ -113,12 +125,12 @@ def test_each_tree_spills_by_its_own_rule():
 )
 def test_an_export_multiplies_and_names_its_trees_tools(spelling, flag, tmp_path):
     options = "--target", "npu1", "--spelling", spelling
-    facts, text, guide = export(tmp_path, 32, 64, 16, *options)
+    facts, text, guide = export(tmp_path, 32, 48, 16, *options)
     cores = ops_in(parse(text), aie.CoreOp)
     assert all(x.stack_bytes == 0xD00 and x.attributes["dynamic_objfifo_lowering"] for x in cores)
     assert re.search(ONLY_IN[spelling][0], text) and flag in guide and "never built" in guide
-    assert "-M 32 -K 64 -N 16 --b_col_maj 0" in guide
-    a, b = (np.random.default_rng(0).integers(-128, 128, x, np.int8) for x in ((32, 64), (64, 16)))
+    assert "-M 32 -K 48 -N 16 --b_col_maj 0" in guide
+    a, b = (np.random.default_rng(0).integers(-128, 128, x, np.int8) for x in ((32, 48), (48, 16)))
     result = tegula.simulate(text, {"arg0": a, "arg1": b}, defines=facts["defines"], strict=True)
     assert np.array_equal(result.outputs["arg2"], a.astype(np.int32) @ b)
 
