@@ -6,11 +6,12 @@ The IR counts elements and the hardware words.
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ...support.devices.npu import WORD_BYTES, Npu, TileLimits
+from ...support.devices.npu import WORD_BYTES, Npu, TileKind, TileLimits
 from ...support.errors import TegulaError
 from ...support.tensors.elements import Array
 
@@ -25,6 +26,7 @@ class Dim(NamedTuple):
 AccessPattern: TypeAlias = tuple[Dim, ...]
 
 TASK_DIMENSIONS = 4
+_LARGEST_PORTABLE_SIZE = 512  # Of a lasting BD, in mlir-aie until August 2026.
 _MOST_TASKS = 1 << 18  # That one pattern is split into.
 
 
@@ -145,59 +147,102 @@ def check(pattern: Sequence[Dim], element_bytes: int, tile: TileLimits) -> None:
         raise TegulaError(f"moves {length(dims)} words, but {limit}")
 
 
+def _longest(stride: int, element_bytes: int, tile: TileLimits) -> int:
+    """The greatest size that a wrap can hold. That of a contiguous run counts words."""
+    return tile.max_wrap * WORD_BYTES // element_bytes if stride == 1 else tile.max_wrap
+
+
+def _factored(dim: Dim, element_bytes: int, longest: int) -> list[Dim]:
+    """As two dimensions if it is too long, of which the inner is as long as it may be."""
+    size, stride = dim
+    per_word = max(WORD_BYTES // element_bytes, 1) if stride == 1 else 1
+    part = next((n for n in range(longest, 0, -per_word) if size % n == 0), size)
+    return [Dim(size // part, part * stride), Dim(part, stride)] if part < size else [dim]
+
+
 def fitted(pattern: Iterable[Dim], element_bytes: int, tile: TileLimits) -> AccessPattern:
     """The same offsets in a form that passes `check`, by merging and then splitting dimensions."""
     first, *inner = merged(pattern)
     dims = [first]
-    for size, stride in inner:
-        per_word = max(WORD_BYTES // element_bytes, 1) if stride == 1 else 1
-        most = tile.max_wrap * WORD_BYTES // element_bytes if stride == 1 else tile.max_wrap
-        part = next((n for n in range(most, 0, -per_word) if size % n == 0), size)
-        if part < size:
-            dims.append(Dim(size // part, part * stride))
-        dims.append(Dim(part, stride))
+    for dim in inner:
+        dims += _factored(dim, element_bytes, _longest(dim.stride, element_bytes, tile))
     check(dims, element_bytes, tile)
     return tuple(dims)
 
 
-def as_task(pattern: Sequence[Dim], element_bytes: int, npu: Npu) -> AccessPattern:
-    """As one task of a ShimTile: a repeat or an iteration, then the dimensions of its BD."""
-    shim = npu.tiles["shim"]
+def as_lasting_bd(pattern: Iterable[Dim], element_bytes: int, tile: TileLimits) -> AccessPattern:
+    """As every version of mlir-aie takes it in a tile's DMA program or a FIFO; empty if linear.
+
+    There the outermost dimension is limited like the others.
+    """
+
+    def longest(dim: Dim) -> int:
+        return min(_longest(dim.stride, element_bytes, tile), _LARGEST_PORTABLE_SIZE)
+
+    if is_linear(dims := merged(pattern)):
+        check(dims, element_bytes, tile)
+        return ()
+    if dims[-1].stride != 1 and element_bytes != WORD_BYTES:
+        dims = (*dims, Dim(1, 1))
+    dims = tuple(part for dim in dims for part in _factored(dim, element_bytes, longest(dim)))
+    check(dims, element_bytes, tile)
+    if len(dims) > tile.dimensions or any(dim.size > longest(dim) for dim in dims):
+        raise TegulaError(f"has no form with sizes of up to {_LARGEST_PORTABLE_SIZE}")
+    return dims
+
+
+def with_all_dimensions(outer: Dim, inner: Sequence[Dim]) -> AccessPattern:
+    """The four dimensions of a task."""
+    return (outer, *[Dim(1, 0)] * (TASK_DIMENSIONS - 1 - len(inner)), *inner)
+
+
+def as_task(
+    pattern: Sequence[Dim], element_bytes: int, npu: Npu, kind: TileKind = "shim"
+) -> AccessPattern:
+    """As one task that mlir-aie takes: a repeat or an iteration, then the dimensions of its BD.
+
+    It allows a repeat only as many steps as an iteration, and a wrap limits the last two sizes.
+    """
+    tile = replace(npu.tiles[kind], dimensions=TASK_DIMENSIONS - 1)
     outer, *inner = merged(pattern)
     try:
-        dims, outer = fitted(pattern, element_bytes, shim), Dim(1, 0)
+        dims, outer = fitted(pattern, element_bytes, tile), Dim(1, 0)
     except TegulaError:
         step, rest = divmod(outer.stride * element_bytes, WORD_BYTES)
-        most = npu.max_iteration if step else npu.max_repeat
-        if outer.size > most or step > shim.max_step_words or rest:
+        if outer.size > npu.max_iteration or step > tile.max_step_words or rest:
             raise
-        dims = fitted(inner, element_bytes, shim)
+        dims = fitted(inner, element_bytes, tile)
     dims = (*dims, Dim(1, 1)) if dims[-1].stride != 1 else dims  # The start counts in this stride.
     if len(dims) >= TASK_DIMENSIONS:
         raise TegulaError("has no contiguous run and no dimension to spare")
-    return (outer, *[Dim(1, 0)] * (TASK_DIMENSIONS - 1 - len(dims)), *dims)
+    if len(dims) == 2 and dims[0].size > tile.max_wrap:
+        dims = dims[0], Dim(1, 0), dims[1]
+    return with_all_dimensions(outer, dims)
 
 
-def is_one_task(pattern: Sequence[Dim], element_bytes: int, npu: Npu) -> bool:
+def is_one_task(
+    pattern: Sequence[Dim], element_bytes: int, npu: Npu, kind: TileKind = "shim"
+) -> bool:
     try:
-        as_task(pattern, element_bytes, npu)
+        as_task(pattern, element_bytes, npu, kind)
     except TegulaError:
         return False
     return True
 
 
 def as_tasks(
-    pattern: Sequence[Dim], element_bytes: int, npu: Npu
+    pattern: Sequence[Dim], element_bytes: int, npu: Npu, kind: TileKind = "shim"
 ) -> list[tuple[int, AccessPattern]]:
     """The same offsets, in order, as few tasks, each with its start. Outer dimensions are cut."""
     (size, stride), *inner = dims = merged(pattern)
-    if is_linear(dims) or is_one_task(dims, element_bytes, npu):
-        return [(0, as_task(dims, element_bytes, npu))]
+    if is_linear(dims) or is_one_task(dims, element_bytes, npu, kind):
+        return [(0, as_task(dims, element_bytes, npu, kind))]
     words("a stride", stride, element_bytes)
-    counts = (n for n in (npu.max_repeat, npu.max_iteration) if n < size)
-    part = next((n for n in counts if is_one_task([Dim(n, stride), *inner], element_bytes, npu)), 1)
+    most = [Dim(npu.max_iteration, stride), *inner]
+    iterates = npu.max_iteration < size and is_one_task(most, element_bytes, npu, kind)
+    part = npu.max_iteration if iterates else 1
     by_count = {
-        count: as_tasks([Dim(count, stride), *inner], element_bytes, npu)
+        count: as_tasks([Dim(count, stride), *inner], element_bytes, npu, kind)
         for count in {part, size % part or part}
     }
     if size // part * len(by_count[part]) > _MOST_TASKS:

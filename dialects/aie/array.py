@@ -4,6 +4,7 @@ from typing import Self
 
 from xdsl.dialects.builtin import (
     I32,
+    ArrayAttr,
     BoolAttr,
     IndexType,
     IntegerAttr,
@@ -251,13 +252,28 @@ class CoreOp(TileProgram):
     name = "aie.core"
     emit_parameter_sync_preamble = opt_attr_def(BoolAttr)
     """Whether it waits for its parameters of the scratchpad. By default, if it reads any."""
-    stack_size = opt_attr_def(IntegerAttr[I32])
+    stack_size = opt_attr_def(IntegerAttr)
+    link_with = opt_attr_def(StringAttr)
+    """A file with the code of the functions that it calls. The simulator finds them by name."""
+    link_files = opt_attr_def(ArrayAttr[StringAttr])
+    """Several of those."""
+    link_merge_files = opt_attr_def(ArrayAttr[StringAttr])
+    """Those that are merged before code is generated."""
+    dynamic_objfifo_lowering = opt_attr_def(BoolAttr)
+    """Whether mlir-aie counts its FIFOs' objects at run time or unrolls. It gets the same ones."""
     assembly_format = _PROGRAM_FORMAT
 
     @property
     def stack_bytes(self) -> int | None:
         """Its `stack_size`, or None if it has the device's default."""
         return None if self.stack_size is None else self.stack_size.value.data
+
+    def verify_(self) -> None:
+        TileProgram.verify_(self)
+        if self.link_with is not None and (self.link_files, self.link_merge_files) != (None, None):
+            raise TegulaError("has 'link_with' and also a list of files, but may have only one")
+        if both := set(self.link_files or ()) & set(self.link_merge_files or ()):
+            raise TegulaError(f"is both to link and to merge {min(x.data for x in both)!r}")
 
 
 @irdl_op_definition

@@ -17,7 +17,10 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 from xdsl.utils.str_enum import StrEnum
 
+from ...support.errors import TegulaError
 from .addressing import AccessPattern, Dim
+
+MAX_PACKET_ID = 31
 
 
 class Direction(StrEnum):
@@ -71,7 +74,9 @@ def _parse_fields(parser: AttrParser, keys: Sequence[str]) -> tuple[int, ...]:
             parser.parse_punctuation("=")
         elif len(given) == len(keys):
             parser.raise_error("expected '>'")
-        given[key or keys[len(given)]] = parser.parse_integer(allow_boolean=False)
+        given[key or next(each for each in keys if each not in given)] = parser.parse_integer(
+            allow_boolean=False
+        )
 
     parser.parse_comma_separated_list(parser.Delimiter.ANGLE, field)
     return tuple(given.get(key, 0) for key in keys)
@@ -104,6 +109,11 @@ class PacketAttr(_Fields):
     name = "aie.packet_info"
     KEYS = ("pkt_type", "pkt_id")
 
+    def verify(self) -> None:
+        for key, number, most in zip(self.KEYS, self.data, (7, MAX_PACKET_ID), strict=True):
+            if not 0 <= number <= most:
+                raise TegulaError(f"a packet's header allows a {key} of 0 to {most}, not {number}")
+
 
 @irdl_attr_definition
 class IterationAttr(_Fields):
@@ -111,6 +121,13 @@ class IterationAttr(_Fields):
 
     name = "aie.bd_iteration"
     KEYS = ("size", "stride", "current")
+
+    def verify(self) -> None:
+        size, stride, current = self.data
+        if size < 1 or (size > 1 and stride < 1):
+            raise TegulaError("an iteration needs a positive size and a positive stride")
+        if not 0 <= current < size:
+            raise TegulaError(f"an iteration of {size} steps cannot be at step {current}")
 
 
 class _Pairs(Data[tuple[tuple[int, int], ...]], OpaqueSyntaxAttribute):

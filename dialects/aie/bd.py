@@ -23,9 +23,11 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import HasAncestor
 
+from ...support.devices.npu import WORD_BYTES
 from ...support.errors import TegulaError
+from ...support.ir.rewriting import ancestors
 from .addressing import TASK_DIMENSIONS, AccessPattern, Dim, length
-from .array import DeviceOp, MemOp, MemTileDmaOp
+from .array import DeviceOp, MemOp, MemTileDmaOp, TileProgram, device_of, tile_kind
 from .attributes import DimsAttr, IterationAttr, PacketAttr, PadsAttr
 from .dma import DmaOp
 from .numbers import Deferring, Entry, int32, parse_entry
@@ -38,8 +40,9 @@ from .windows import window_spec
 class DmaBdOp(Deferring):
     """A buffer descriptor (BD): an offset, a length, dimensions and padding, all in elements.
 
-    The length includes padding. If it exceeds the pattern's, the outermost dimension goes on. In a
-    task, the outermost of four dimensions is the iteration, which the length does not cover.
+    The length includes padding. If it exceeds the pattern's, the outermost dimension goes on; but
+    a BD with fewer dimensions than its tile has starts again, one word further. In a task, the
+    outermost of four dimensions is the iteration, which the length does not cover.
     """
 
     name = "aie.dma_bd"
@@ -49,6 +52,12 @@ class DmaBdOp(Deferring):
     dimensions = opt_prop_def(DimsAttr)
     pad_dimensions = opt_prop_def(PadsAttr)
     bd_id = opt_attr_def(IntegerAttr[I32])
+    next_bd_id = opt_attr_def(IntegerAttr[I32])
+    """The `bd_id` of the BD that follows it, which must be one of its own chain."""
+    burst_length = opt_attr_def(IntegerAttr)
+    """Of its accesses to DRAM, in bytes. It changes no result, and the timing does not use it."""
+    pad_value = opt_attr_def(IntegerAttr)
+    """Only 0, as mlir-aie once printed it. Any other belongs to the channel."""
     packet = opt_attr_def(PacketAttr)
     iteration = opt_attr_def(IterationAttr)
     offset_parameter = opt_attr_def(FlatSymbolRefAttr)
@@ -61,6 +70,11 @@ class DmaBdOp(Deferring):
         dimensions = DimsAttr(pattern) if pattern else None
         properties = {"offset": int32(offset), "len": int32(count), "dimensions": dimensions}
         super().__init__(operands=[buffer, []], properties=properties)
+
+    @property
+    def number(self) -> int | None:
+        """`bd_id` as a number."""
+        return None if self.bd_id is None else self.bd_id.value.data
 
     @property
     def _all_dims(self) -> AccessPattern:
@@ -89,12 +103,24 @@ class DmaBdOp(Deferring):
         return ((0, 0),) * (len(self.dims) - len(pads)) + pads if pads else ()
 
     @property
+    def _tile_dimensions(self) -> int:
+        program = next(op for op in ancestors(self) if isinstance(op, TileProgram))
+        return device_of(program).npu.tiles[tile_kind(program.tile)].dimensions
+
+    @property
     def pattern(self) -> AccessPattern:
         """The dimensions, with the outermost as long as the length makes it."""
         total, dims = self.len.value.data, self.dims
         if self.padding and dims:
             return dims
-        outermost, *inner = tuple(dropwhile(lambda dim: dim.size == 1, dims)) or [Dim(1, 1)]
+        if not dims or total <= length(dims) or isinstance(self.parent_op(), Command):
+            dims = tuple(dropwhile(lambda dim: dim.size == 1, dims)) or (Dim(1, 1),)
+        elif len(dims) < self._tile_dimensions:
+            # The hardware's dimensions that are not given have no wrap, and steps of one word.
+            if (per_word := WORD_BYTES // window_spec(self.buffer).element.size) < 1:
+                raise TegulaError("starts again within an element, which is not modelled")
+            dims = (Dim(1, per_word), *dims)
+        outermost, *inner = dims
         if total % (per_step := max(length(inner), 1)):
             has = f"its pattern has {length(dims)} in steps of {per_step}"
             raise TegulaError(f"has a length of {total} elements, but {has}")
@@ -115,7 +141,7 @@ class DmaBdOp(Deferring):
             raise TegulaError("must be in a tile's DMA program, or in a task")
         if not isinstance(self.buffer.owner, BufferOp) and not isinstance(parent, Command):
             raise TegulaError("needs an 'aie.buffer' as its buffer")
-        if isinstance(value := self.attributes.get("pad_value"), IntegerAttr) and value.value.data:
+        if self.pad_value:
             raise TegulaError(
                 "has a 'pad_value', but the hardware has one for each channel, not for each BD",
                 notes=["give it to the channel's 'aie.dma' or 'aie.dma_start'"],
@@ -163,13 +189,24 @@ class DmaBdOp(Deferring):
         return op
 
     def _parse_listed(self, parser: Parser) -> None:
+        def has_more() -> bool:
+            if not parser.parse_optional_punctuation(","):
+                return False
+            if not parser.parse_optional_keyword("pad_value"):
+                return True
+            parser.parse_punctuation("=")
+            self.pad_value = int32(parser.parse_integer())
+            return False
+
         for field in ("offset", "len"):
-            if parser.parse_optional_punctuation(","):
+            if has_more():
                 self.give(field, parser.parse_integer())
-        if parser.parse_optional_punctuation(","):
+        if has_more():
             self.dimensions = DimsAttr.parse_bare(parser)
-        if parser.parse_optional_punctuation(","):
+        if has_more():
             self.pad_dimensions = PadsAttr.parse_bare(parser)
+        if has_more():
+            parser.raise_error("expected 'pad_value'")
 
     def _parse_named(self, parser: Parser) -> None:
         """The later spelling: `offset = N len = N sizes = [...] strides = [...] pad [...]`."""

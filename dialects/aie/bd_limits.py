@@ -1,8 +1,9 @@
 """Checks one transfer against the fields of its tile's BDs."""
 
-import contextlib
-from collections.abc import Generator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
+from itertools import dropwhile
 
 from xdsl.ir import SSAValue
 
@@ -13,6 +14,7 @@ from .addressing import AccessPattern, Dim
 from .attributes import Direction
 from .bd import DmaBdOp
 from .flows import ChannelId
+from .sequence import Command, MemcpyOp
 from .windows import window_spec
 
 _TASKS_SHOWN = 4
@@ -28,52 +30,84 @@ def _text(pattern: AccessPattern) -> str:
     return f"sizes {[dim.size for dim in pattern]} with strides {[dim.stride for dim in pattern]}"
 
 
-def _legal_forms(pattern: AccessPattern, size: int, tile: Position, npu: Npu) -> list[str]:
-    """The same offsets in one BD, or on a ShimTile in several tasks."""
-    with contextlib.suppress(TegulaError):
-        return [
-            f"one BD can do the same as {_text(addressing.fitted(pattern, size, npu.limits(tile)))}"
-        ]
-    if tile.kind != "shim":
-        return []
-    with contextlib.suppress(TegulaError):
-        tasks = addressing.as_tasks(pattern, size, npu)
-        shown = [f"  from offset +{start}: {_text(task)}" for start, task in tasks[:_TASKS_SHOWN]]
-        if len(tasks) > _TASKS_SHOWN:
-            shown.append("  ...")
-        count = f"{len(tasks)} tasks" if len(tasks) > 1 else "one task"
-        return [f"{count} can do the same:", *shown]
-    return []
+def _as_one_bd(pattern: AccessPattern, size: int, tile: Position, npu: Npu) -> list[str]:
+    dims = addressing.as_lasting_bd(pattern, size, npu.limits(tile))
+    return [f"one BD can do the same {f'as {_text(dims)}' if dims else 'without dimensions'}"]
+
+
+def _as_tasks(pattern: AccessPattern, size: int, tile: Position, npu: Npu) -> list[str]:
+    tasks = addressing.as_tasks(pattern, size, npu, tile.kind)
+    if len(tasks) == 1 and (only := tasks[0][1])[0].size == 1:
+        dims = tuple(dropwhile(lambda dim: dim == Dim(1, 0), only))
+        return [f"one BD can do the same as {_text(dims)}"]
+    shown = [f"  from offset +{start}: {_text(task)}" for start, task in tasks[:_TASKS_SHOWN]]
+    if len(tasks) > _TASKS_SHOWN:
+        shown.append("  ...")
+    count = f"{len(tasks)} tasks" if len(tasks) > 1 else "one task"
+    return [f"{count} can do the same:", *shown]
 
 
 @contextmanager
-def suggesting(pattern: AccessPattern, size: int, tile: Position, npu: Npu) -> Generator[None]:
-    """A pattern that is refused within it gets a legal split, if there is one."""
+def _advising(
+    advice: Callable[[AccessPattern, int, Position, Npu], list[str]],
+    pattern: AccessPattern,
+    size: int,
+    tile: Position,
+    npu: Npu,
+) -> Generator[None]:
+    """A pattern that is refused within it gets a legal form, if there is one."""
     try:
         yield
     except TegulaError as error:
-        is_valid = all(dim.size > 0 and dim.stride >= 0 for dim in pattern)
-        notes = _legal_forms(pattern, size, tile, npu) if is_valid else []
+        notes = list[str]()
+        if all(dim.size > 0 and dim.stride >= 0 for dim in pattern):
+            with suppress(TegulaError):
+                notes = advice(pattern, size, tile, npu)
         raise TegulaError(error.message, notes=notes) from None
 
 
-def check_access(
-    buffer: SSAValue, start: int, outer: Dim, pattern: AccessPattern, tile: Position, npu: Npu
-) -> None:
-    """`outer` is the iteration, or with a stride of 0 a repeat."""
-    spec, limits = window_spec(buffer), npu.limits(tile)
-    addressing.words("an offset", start, size := spec.element.size)
+suggesting = partial(_advising, _as_one_bd)
+"""For a BD of a tile's DMA program, or a FIFO's end."""
+suggesting_tasks = partial(_advising, _as_tasks)
+"""For a transfer of the runtime sequence."""
+
+
+def _check_dimensions(pattern: AccessPattern, size: int, tile: Position, npu: Npu) -> None:
     is_linear = all(dim.size > 0 for dim in pattern) and addressing.is_linear(pattern)
-    with suggesting((outer, *pattern), size, tile, npu):
-        addressing.check(addressing.merged(pattern) if is_linear else pattern, size, limits)
-        if outer.stride and outer.size > 1:
-            within("an iteration of", outer.size, 1, npu.max_iteration, "a BD")
-            step = addressing.words("a stride", outer.stride, size)
-            within("a step, in words, of", step, 1, limits.max_step_words, f"a {limits.title}")
-        within("a repeat of", outer.size, 1, npu.max_repeat, "a task")
-    end = start + addressing.reach((outer, *pattern))
+    addressing.check(addressing.merged(pattern) if is_linear else pattern, size, npu.limits(tile))
+
+
+def _check_iteration(outer: Dim, size: int, tile: Position, npu: Npu) -> None:
+    """With a stride of 0 it is a repeat."""
+    if outer.stride and outer.size > 1:
+        within("an iteration of", outer.size, 1, npu.max_iteration, "a BD")
+        step, limits = addressing.words("a stride", outer.stride, size), npu.limits(tile)
+        within("a step, in words, of", step, 1, limits.max_step_words, f"a {limits.title}")
+    within("a repeat of", outer.size, 1, npu.max_repeat, "a task")
+
+
+def _check_bounds(buffer: SSAValue, start: int, pattern: AccessPattern) -> None:
+    spec, end = window_spec(buffer), start + addressing.reach(pattern)
+    addressing.words("an offset", start, spec.element.size)
     if start < 0 or end > spec.count:
         raise TegulaError(f"reaches elements {start} to {end - 1} of a buffer of {spec.count}")
+
+
+def _check_task(pattern: AccessPattern, size: int, tile: Position, npu: Npu) -> None:
+    with suggesting_tasks(pattern, size, tile, npu):
+        _check_dimensions(pattern[1:], size, tile, npu)
+        _check_iteration(pattern[0], size, tile, npu)
+
+
+def check_memcpy(memcpy: MemcpyOp, shim: Position, npu: Npu) -> None:
+    limits = npu.limits(shim)
+    within("the id", memcpy.id.value.data, 0, limits.bds - 1, f"a {limits.title}")
+    if memcpy.burst_length:
+        check_burst_length(memcpy.burst_length.value.data, shim, npu)
+    if memcpy.is_constant:
+        start, pattern = memcpy.access
+        _check_task(pattern, window_spec(memcpy.buffer).element.size, shim, npu)
+        _check_bounds(memcpy.buffer, start, pattern)
 
 
 def check_burst_length(length: int, tile: Position, npu: Npu) -> None:
@@ -95,10 +129,25 @@ def check_pad_value(channel: ChannelId, npu: Npu) -> None:
 
 
 def check_bd(bd: DmaBdOp, channel: ChannelId, npu: Npu) -> None:
-    size, stride, _ = bd.iteration_fields
-    check_access(bd.buffer, bd.offset.value.data, Dim(size, stride), bd.pattern, channel.tile, npu)
-    if not bd.padding:
-        return
+    outer, size, tile = (
+        Dim(*bd.iteration_fields[:2]),
+        window_spec(bd.buffer).element.size,
+        channel.tile,
+    )
+    if bd.burst_length:
+        check_burst_length(bd.burst_length.value.data, tile, npu)
+    if isinstance(bd.parent_op(), Command) and not bd.padding:
+        _check_task((outer, *bd.pattern), size, tile, npu)
+    else:
+        with nullcontext() if bd.padding else suggesting(bd.pattern, size, tile, npu):
+            _check_dimensions(bd.pattern, size, tile, npu)
+        _check_iteration(outer, size, tile, npu)
+    _check_bounds(bd.buffer, bd.offset.value.data, (outer, *bd.pattern))
+    if bd.padding:
+        _check_padding(bd, channel, npu)
+
+
+def _check_padding(bd: DmaBdOp, channel: ChannelId, npu: Npu) -> None:
     limits, element = npu.limits(channel.tile), window_spec(bd.buffer).element
     if channel.direction != Direction.MM2S or not limits.max_padding:
         raise TegulaError("has padding, which only a MemTile adds, and only when it sends")

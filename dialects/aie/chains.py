@@ -1,6 +1,6 @@
 """The chains of BDs that a DMA program or a task describes, in either of their styles."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from xdsl.ir import Block, Operation
@@ -22,6 +22,11 @@ class ChainLink:
     bd: DmaBdOp
     release: UseLockOp | None
 
+    @property
+    def ops(self) -> list[UseLockOp | DmaBdOp]:
+        """Those of the three that it has."""
+        return [op for op in (self.acquire, self.bd, self.release) if op is not None]
+
 
 @dataclass(frozen=True)
 class BdChain:
@@ -34,6 +39,12 @@ class BdChain:
     runs: int
     pad_value: int = 0
     """The unsigned 32-bit word with which its BDs pad."""
+
+    def successors(self) -> Iterator[tuple[DmaBdOp, DmaBdOp | None]]:
+        """Each of its BDs, with the one that follows it."""
+        bds = [link.bd for link in self.links]
+        last = None if self.loops_to is None else bds[self.loops_to]
+        return zip(bds, [*bds[1:], last], strict=False)
 
 
 def chains_of(program: TileProgram) -> list[BdChain]:
@@ -61,7 +72,14 @@ def _started(
 
 
 def chain_of_task(task: Configure, channel: ChannelId) -> BdChain:
-    return BdChain(task, channel, *_follow(task.body.blocks[0]), task.runs)
+    """Its last BD may name, by `next_bd_id`, the one that it goes back to."""
+    first = task.body.blocks[0]
+    links, loops_to = _follow(
+        first.first_op.next if isinstance(first.first_op, NextBdOp) else first
+    )
+    if links and loops_to is None and (named := links[-1].bd.next_bd_id) is not None:
+        loops_to = next((n for n, link in enumerate(links) if link.bd.bd_id == named), None)
+    return BdChain(task, channel, links, loops_to, task.runs)
 
 
 def _follow(first: Block) -> tuple[list[ChainLink], int | None]:
@@ -87,4 +105,5 @@ def _link(block: Iterable[Operation], end: Operation) -> ChainLink:
         raise error_at(end, "a BD's block needs an 'aie.dma_bd', and 'aie.next_bd' or 'aie.end'")
     if strangers := [op for op in ops if op not in (*uses, *bds)]:
         raise error_at(strangers[0], f"a BD cannot run '{strangers[0].name}'")
-    return ChainLink(next(iter(acquires), None), bds[0], next(iter(releases), None))
+    acquire = next((use for use in acquires if not use.is_skipped), None)
+    return ChainLink(acquire, bds[0], next(iter(releases), None))

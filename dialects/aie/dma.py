@@ -131,6 +131,9 @@ class DmaOp(Start):
 
     name = "aie.dma"
     loop = opt_attr_def(BoolAttr)
+    repeat_count = opt_attr_def(IntegerAttr)
+    sym_name = opt_attr_def(StringAttr)
+    """A name, for the reader."""
     bodies = var_region_def("single_block")
     traits = traits_def(HasParent(MemOp, MemTileDmaOp), NoTerminator())
 

@@ -22,11 +22,10 @@ from xdsl.traits import HasParent, NoTerminator
 from ...support.devices.npu import Position
 from ...support.errors import TegulaError
 from .array import DeviceOp, EndOp, position_of, tile_kind
-from .attributes import Direction
+from .attributes import MAX_PACKET_ID, Direction
 from .numbers import int32
 
 DMA, CORE, CONTROL, TRACE = "DMA", "Core", "TileControl", "Trace"
-MAX_PACKET_ID = 31
 _DATA_BUNDLES = {DMA, CORE, CONTROL}
 _OLDER_NAMES = {"Ctrl": CONTROL}
 
@@ -198,6 +197,8 @@ class PacketFlowOp(IRDLOperation):
     name = "aie.packet_flow"
     id = prop_def(IntegerAttr[I32])
     keep_pkt_header = opt_attr_def(BoolAttr)
+    priority_route = opt_attr_def(BoolAttr)
+    """Has the router serve it first. What arrives is the same on any route."""
     body = region_def("single_block")
     traits = traits_def(HasParent(DeviceOp), NoTerminator())
 

@@ -157,7 +157,7 @@ _ACTIONS = {action: LockActionAttr(action) for action in LockAction}  # Attribut
 
 def lock_of(value: SSAValue) -> LockOp:
     if not isinstance(value.owner, LockOp):
-        raise TegulaError("needs an 'aie.lock' as its lock")
+        raise TegulaError("needs an 'aie.lock' as its lock; any other value is not modelled")
     return value.owner
 
 
@@ -173,6 +173,8 @@ class UseLockOp(Deferring):
     lock = operand_def(IndexType)
     action = prop_def(LockActionAttr)
     value = prop_def(IntegerAttr[I32], default_value=int32(1))
+    acq_en = opt_attr_def(BoolAttr)
+    """If it is false, a BD of a tile's DMA program skips this acquire."""
     traits = traits_def(HasAncestor(DeviceOp))
 
     def __init__(self, lock: SSAValue, action: LockAction, value: int = 1) -> None:
@@ -189,8 +191,17 @@ class UseLockOp(Deferring):
         """`value` as a number."""
         return self.value.value.data
 
+    @property
+    def is_skipped(self) -> bool:
+        """Whether it is an acquire that `acq_en` turns off."""
+        return self.acquires and self.acq_en is not None and not self.acq_en
+
     def verify_(self) -> None:
         lock_of(self.lock)
+        if isinstance(self.parent_op(), DeviceOp):
+            raise TegulaError("must be in a core, in a function or beside a BD")
+        if self.amount < 0 and not self.acquires:
+            raise TegulaError(f"has the value {self.amount}; a release that lowers is not modelled")
 
     def print(self, printer: Printer) -> None:
         with printer.in_parens():
@@ -207,5 +218,9 @@ class UseLockOp(Deferring):
             op = cls(lock, parser.parse_str_enum(LockAction))
             if parser.parse_optional_punctuation(","):
                 op.give("value", parse_entry(parser))
+            if parser.parse_optional_punctuation(","):
+                mode = parser.parse_identifier_or_str_literal()
+                if mode != "Blocking":
+                    raise TegulaError(f"a use of a lock that is '{mode}' is not modelled")
         op.attributes.update(parser.parse_optional_attr_dict())
         return op

@@ -136,6 +136,8 @@ class MemcpyOp(Command):
     packet = opt_attr_def(PacketAttr)
     offset_parameter = opt_attr_def(FlatSymbolRefAttr)
     """A parameter of the scratchpad that is added to the offset, in elements."""
+    burst_length = opt_attr_def(IntegerAttr)
+    """Of its accesses to DRAM, in bytes. It changes no result, and the timing does not use it."""
 
     def __init__(
         self, buffer: SSAValue, start: int, pattern: AccessPattern, channel: str, bd: int

@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Region, SSAValue
 from xdsl.irdl import (
+    attr_def,
     irdl_op_definition,
     operand_def,
     opt_attr_def,
@@ -87,6 +88,8 @@ class Configure(Command, Deferring):
         if repeats is not None:
             parser.parse_punctuation(":")
             parser.parse_type()
+        if parser.parse_optional_keyword("bd_id"):
+            raise TegulaError("a task whose 'bd_id' is chosen at run time is not modelled")
         op = cls.create(
             operands=operands,
             result_types=[IndexType()],
@@ -219,6 +222,12 @@ class SyncOp(Command, Deferring):
     """Waits for one token of a channel on each tile of a rectangle. Direction 0 is S2MM."""
 
     name = "aiex.npu.sync"
+    column = attr_def(IntegerAttr)
+    row = attr_def(IntegerAttr)
+    direction = attr_def(IntegerAttr)
+    channel = attr_def(IntegerAttr)
+    column_num = attr_def(IntegerAttr)
+    row_num = attr_def(IntegerAttr)
 
     def __init__(self, channel: ChannelId, columns: int = 1, rows: int = 1) -> None:
         """The rectangle extends east and north from the channel's tile."""
@@ -240,6 +249,8 @@ class SyncOp(Command, Deferring):
         column, row, sends, number, width, height = map(self._number, _SYNC_FIELDS)
         if not (0 < width < 64 and 0 < height < 64):
             raise TegulaError(f"waits for {width} by {height} tiles")
+        if sends not in (0, 1):
+            raise TegulaError(f"has the direction {sends}, but there are 0, S2MM, and 1, MM2S")
         direction = Direction.MM2S if sends else Direction.S2MM
         tiles = (Position(column + x, row + y) for x in range(width) for y in range(height))
         return [ChannelId(tile, direction, number) for tile in tiles]
@@ -259,6 +270,8 @@ class SyncOp(Command, Deferring):
         op, round = cls.create(), parser.Delimiter.PAREN
         entries = parser.parse_optional_comma_separated_list(round, lambda: parse_entry(parser))
         op.attributes.update(parser.parse_optional_attr_dict())
+        if entries is not None and len(entries) != len(_SYNC_FIELDS):
+            raise TegulaError(f"expected {len(_SYNC_FIELDS)} numbers: {', '.join(_SYNC_FIELDS)}")
         for field, entry in zip(_SYNC_FIELDS, entries or (), strict=False):
             op.give(field, entry)
         if entries and parser.parse_optional_punctuation(":"):

@@ -31,6 +31,7 @@ from xdsl.dialects.builtin import (
     i64,
 )
 from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.irdl import IRDLOperation
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import ParseError
@@ -228,6 +229,8 @@ class _Parser(Parser):
         op = super().parse_operation()
         self._depth -= 1
         read_labels(op)
+        if op.attributes and isinstance(op, IRDLOperation):
+            _adopt_properties(op)
         mask = op.properties.get("mask") if op.name == "vector.shuffle" else None
         if isa(mask, ArrayAttr[IntegerAttr]):  # As MLIR 19 has it.
             op.properties["mask"] = DenseArrayBase.from_list(i64, [x.value.data for x in mask])
@@ -296,6 +299,13 @@ class _Parser(Parser):
         super()._register_ssa_definition(name, values, span)
         for value in values:
             value.name_hint = name_hint(name)
+
+
+def _adopt_properties(op: IRDLOperation) -> None:
+    """MLIR takes a property that the op's own syntax left out from the dictionary of attributes."""
+    for name in op.attributes.keys() & op.get_irdl_definition().properties.keys():
+        if name not in op.properties:
+            op.properties[name] = op.attributes.pop(name)
 
 
 def _line_and_column(line_starts: list[int], position: int) -> tuple[int, int]:

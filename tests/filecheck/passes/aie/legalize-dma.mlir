@@ -20,10 +20,13 @@ aie.device(npu1_1col) {
     // CHECK-NEXT: at 2000016 sizes [1, 1, 1, 8] {{.*}} on @b
     aiex.transfer %x at 0 sizes [2, 8] strides [2000000, 1] on @a group 1 : !m
     aiex.transfer %x at 16 sizes [2, 8] strides [2000000, 1] on @b group 1 : !m
-    // A task repeats at most 256 times.
-    // CHECK-NEXT: sizes [256, 1, 1, 4] strides [0, 0, 0, 1] on @c
-    // CHECK-NEXT: sizes [44, 1, 1, 4] strides [0, 0, 0, 1] on @c
-    aiex.transfer %x at 0 sizes [300, 4] strides [0, 1] on @c group 2 : !m
+    // mlir-aie lets a task repeat only as often as it may iterate.
+    // CHECK-NEXT: sizes [64, 1, 1, 4] strides [0, 0, 0, 1] on @c
+    // CHECK-NEXT: sizes [36, 1, 1, 4] strides [0, 0, 0, 1] on @c
+    // The wrap limits the two inner sizes, but not the third.
+    // CHECK-NEXT: sizes [2, 2048, 1, 32] strides [32, 64, 0, 1] on @a
+    aiex.transfer %x at 0 sizes [100, 4] strides [0, 1] on @c group 2 : !m
+    aiex.transfer %x at 0 sizes [2, 2048, 32] strides [32, 64, 1] on @a group 3 : !m
   }
 
   // declines: legalize-dma (it is one task already)
