@@ -29,7 +29,10 @@ _KERNELS = (
     "-fsanitize=thread,bounds,integer-divide-by-zero,return",
     *(f"-fno-builtin-{name}" for name in _COPIES),
 )
-_FOR_GCC = "-fpermissive", "-fno-gnu-unique", "--param=tsan-instrument-func-entry-exit=0"
+_FOR_GCC = (
+    *("-fpermissive", "-fno-gnu-unique", "-fno-semantic-interposition"),
+    "--param=tsan-instrument-func-entry-exit=0",
+)
 _FOR_CLANG = (
     *("-mllvm", "-tsan-instrument-func-entry-exit=0"),
     *("-mllvm", "-tsan-instrument-read-before-write=1"),

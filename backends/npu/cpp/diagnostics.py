@@ -64,6 +64,8 @@ def compile_error(output: str, source: Path, compiler: str) -> TegulaError:
     errors = [n for n, line in enumerate(lines) if _ERROR.search(line) and not line[:1].isspace()]
     if not errors:
         return TegulaError(f"{compiler} cannot compile it", str(source), lines[:5])
+    if len(errors) > 1 and "declared void" in lines[errors[0]]:
+        del errors[0]  # GCC's next error names the parameter's unknown type.
     first, end = [*errors, len(lines)][:2]
     cause = _ERROR.split(lines[first])[1][:_MOST_CHARACTERS]
     # GCC says before an error where its template is used, and Clang after it.
