@@ -52,7 +52,8 @@ namespace tegula {
 constexpr bool is_in_registers(const char *place) { return place[0] == 'T' && place[1] == 'M'; }
 
 template <bool IsInRegisters> constexpr int checked_storage() {
-  static_assert(!IsInRegisters, "chess_storage(TM), the processor bus, is not modelled");
+  static_assert(!IsInRegisters, "chess_storage(TM), the processor bus, is not modelled for C++ "
+                                "kernels; give a Python stand-in with a `registers` parameter");
   return 0;
 }
 

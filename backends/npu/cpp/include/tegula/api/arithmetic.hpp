@@ -9,7 +9,7 @@ namespace detail {
 template <class A, class B> concept AccumOperands =
     Accum<A> && (std::is_same_v<A, B> || (Element<element_t<B>> && !Native<B> &&
                                           Floating<element_t<B>> == A::is_floating_point() &&
-                                          (Element<B> || B::size() == A::size())));
+                                          (Scalar<B> || B::size() == A::size())));
 
 } // namespace detail
 

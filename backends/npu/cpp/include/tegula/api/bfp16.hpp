@@ -79,9 +79,9 @@ template <class Byte, class V> class BlockStream {
   bool has_started = false;
 
 protected:
-  Byte *advance(int count) {
+  Byte *advance() {
     has_started = true;
-    return std::exchange(memory, memory + count * int(V::memory_bytes()));
+    return std::exchange(memory, memory + V::memory_bytes());
   }
 
 public:
@@ -103,11 +103,9 @@ template <class T, unsigned N, aie_dm_resource = aie_dm_resource::none>
 struct block_vector_input_buffer_stream : detail::BlockStream<const T, block_vector<T, N>> {
   using detail::BlockStream<const T, block_vector<T, N>>::BlockStream;
 
-  block_vector<T, N> pop() { return pop_seek(0); }
-
-  block_vector<T, N> pop_seek(int skipped) {
+  block_vector<T, N> pop() {
     block_vector<T, N> values;
-    detail::runtime::load(&values, this->advance(1 + skipped), sizeof values, 1);
+    detail::runtime::load(&values, this->advance(), sizeof values, 1);
     return values;
   }
 
@@ -122,7 +120,7 @@ struct block_vector_output_buffer_stream : detail::BlockStream<T, block_vector<T
   using detail::BlockStream<T, block_vector<T, N>>::BlockStream;
 
   void push(const block_vector<T, N> &values) {
-    detail::runtime::store(this->advance(1), &values, sizeof values, 1);
+    detail::runtime::store(this->advance(), &values, sizeof values, 1);
   }
 
   auto &operator<<(const block_vector<T, N> &values) {

@@ -1,6 +1,7 @@
 // What vectors and accumulators have in common: lanes, and the ways to cut and join them.
 #pragma once
 
+#include <tuple>
 #include <utility>
 
 #include "elements.hpp"
@@ -105,6 +106,12 @@ template <class T, unsigned N> struct Lanes {
     static_assert(Size <= N, "extract takes a part that is no larger than the whole");
     check_index("part", part, N / Size);
     return generate<resized<Size>>([&](unsigned i) { return lanes[part * Size + i]; });
+  }
+
+  template <unsigned Size> auto split() const {
+    return [&]<size_t... Parts>(std::index_sequence<Parts...>) {
+      return std::tuple(extract<Size>(Parts)...);
+    }(std::make_index_sequence<N / Size>());
   }
 
   template <unsigned Size = 0, Register V> resized<N> &insert(unsigned part, const V &operand) {

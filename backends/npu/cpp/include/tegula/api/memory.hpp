@@ -31,6 +31,15 @@ template <aie_dm_resource = aie_dm_resource::none, class T> vector<T> load_v(con
   return load_v<vector<T>::size()>(memory);
 }
 
+// Rounds the address down to a multiple of so many lanes.
+template <unsigned N, aie_dm_resource = aie_dm_resource::none, class T>
+vector<T, N> load_floor_v(const T *memory, unsigned lanes = N) {
+  uintptr_t bytes = lanes * detail::type_bits_v<T> / 8;
+  if (bytes == 0 || (bytes & (bytes - 1)) != 0)
+    detail::runtime::fail("load_floor_v rounds to a power of two, and not to %u lanes", lanes);
+  return load_v<N>(reinterpret_cast<const T *>(reinterpret_cast<uintptr_t>(memory) & -bytes));
+}
+
 template <aie_dm_resource = aie_dm_resource::none, class T, unsigned N>
 T *store_v(T *memory, const vector<T, N> &values) {
   values.store(memory);

@@ -29,15 +29,8 @@ template <class A, class B, class Tag> constexpr bool npu1_has(MatrixShape s) {
   if (a == 8 && b == 4 && !is_wide)
     return is_among(s, {{4, 16, 8}, {8, 16, 8}, {4, 32, 8}});
   if (a == 8 && b == 8 && !is_wide)
-    return is_among(s, {{4, 8, 4},
-                        {4, 16, 4},
-                        {8, 8, 4},
-                        {2, 8, 8},
-                        {4, 8, 8},
-                        {8, 8, 8},
-                        {1, 16, 8},
-                        {2, 16, 8},
-                        {4, 16, 8}});
+    return is_among(s, {{4, 8, 4}, {8, 8, 4}, {2, 8, 8}, {4, 8, 8}, {8, 8, 8}}) ||
+           is_among(s, {{4, 16, 4}, {1, 16, 8}, {2, 16, 8}, {4, 16, 8}});
   if (a == 16 && b == 8 && !is_wide)
     return is_among(s, {{4, 4, 4}, {8, 4, 4}, {4, 8, 4}, {4, 4, 8}, {8, 4, 8}, {2, 8, 8}});
   if (a == 8 && b == 16 && !is_wide)

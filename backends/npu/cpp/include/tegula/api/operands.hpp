@@ -6,16 +6,18 @@
 namespace aie::detail {
 
 template <class X> struct ElementOf {
-  using type = X;
+  using type = std::remove_volatile_t<X>;
 };
 template <Register X> struct ElementOf<X> {
   using type = typename X::value_type;
 };
 template <class X> using element_t = typename ElementOf<X>::type;
 
+template <class X> concept Scalar = Element<std::remove_volatile_t<X>>;
+
 template <class A, class B> concept HaveEqualLanes =
-    (Vector<A> && Vector<B> && A::size() == B::size()) || (Vector<A> && Element<B>) ||
-    (Element<A> && Vector<B>);
+    (Vector<A> && Vector<B> && A::size() == B::size()) || (Vector<A> && Scalar<B>) ||
+    (Scalar<A> && Vector<B>);
 
 template <class A, class B> concept Operands =
     HaveEqualLanes<A, B> && std::is_same_v<element_t<A>, element_t<B>>;
@@ -29,8 +31,8 @@ template <class A, class B>
 inline constexpr unsigned lane_count_v = std::conditional_t<Vector<A>, A, B>::size();
 
 template <unsigned N, class X> auto spread(const X &operand) {
-  if constexpr (Element<X>)
-    return generate<vector<X, N>>([value = operand](unsigned) { return value; });
+  if constexpr (Scalar<X>)
+    return generate<vector<element_t<X>, N>>([value = operand](unsigned) { return value; });
   else
     return read(operand);
 }

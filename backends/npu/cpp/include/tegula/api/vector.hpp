@@ -79,6 +79,8 @@ private:
     } else {
       static_assert(detail::Integer<U>, "pack and unpack give integers");
       constexpr bool narrows = detail::type_bits_v<U> < detail::type_bits_v<T>;
+      static_assert(narrows || detail::Signed<U> || !detail::Signed<T>,
+                    "unpack from a signed type to an unsigned one is not implemented");
       auto mode = narrows ? get_saturation() : saturation_mode::none;
       detail::count_operation<vector>();
       return detail::map<vector<U, N>>([=](T x) { return detail::saturate<U>(int64_t(x), mode); },
