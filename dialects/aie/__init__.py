@@ -32,7 +32,7 @@ from .dma import DmaOp, DmaStartOp, NextBdOp, ShimAllocationOp
 from .fifo import AllocateOp, Endpoint, FifoOp, LinkOp
 from .fifo_uses import AcquireOp, FifoUse, ReleaseOp, SubviewAccessOp
 from .flows import ChannelId, FlowOp, PacketDestOp, PacketFlowOp, PacketSourceOp
-from .foreign import FOREIGN_OPS
+from .foreign import FOREIGN_OPS, BlockFloatType
 from .limits import WithinLimits
 from .reconfiguration import LoadPdiOp, ReconfigureOp, RunSequenceOp
 from .resources import BufferOp, LockOp, UseLockOp
@@ -134,4 +134,4 @@ Aie = Dialect(
         *(IterationAttr, FifoType, SubviewType),
     ],
 )
-Aiex = Dialect("aiex", [op for op in _OPS if op.name.startswith("aiex.")])
+Aiex = Dialect("aiex", [op for op in _OPS if op.name.startswith("aiex.")], [BlockFloatType])

@@ -3,9 +3,9 @@
 from typing import Any, NoReturn, Self
 
 from xdsl.dialects.builtin import StringAttr
-from xdsl.ir import Operation
-from xdsl.irdl import IRDLOperation, irdl_op_definition, prop_def
-from xdsl.parser import Parser
+from xdsl.ir import Operation, ParametrizedAttribute, TypeAttribute
+from xdsl.irdl import IRDLOperation, irdl_attr_definition, irdl_op_definition, prop_def
+from xdsl.parser import AttrParser, Parser
 
 from ...support.corrections.parser import skip_statement
 from ...support.errors import TegulaError
@@ -23,6 +23,24 @@ _REFUSED = {
     "it sets a stream switch by hand": "aie.switchbox aie.shim_mux aie.wire",
     "it is a chain of BDs outside a task": (
         "aie.bd_chain aiex.dma_start_bd_chain aiex.dma_start_bd_chain_for"
+    ),
+    "it is a part of a stream switch's setting": (
+        "aie.connect aie.amsel aie.masterset aie.packet_rules aie.rule aie.shim_switchbox"
+    ),
+    "it is for the hardware's trace or a debugger": "aie.event aie.debug aie.trace.config",
+    "an NPU has no programmable logic": "aie.plio",
+    "it restarts a FIFO's channels": "aie.objectfifo_rearm_binding aiex.dma_channel_reset_for",
+    "it is what mlir-aie lowers a sequence with run-time numbers to": (
+        "aiex.dma_bd_pool_pop aiex.dma_bd_pool_push aiex.npu.assert_bd_field"
+        " aiex.npu.assert_bd_divisible"
+    ),
+    "it is an early form of flows, locks or FIFOs": (
+        "aiex.multicast aiex.broadcast_packet aiex.connection aiex.token aiex.useToken aiex.memcpy"
+        " aiex.herd aiex.getTile aie.objectfifo.register_process"
+    ),
+    "it is for the microcontrollers of later NPUs": (
+        "aiex.cert.job aiex.cert.page aiex.cert.section aiex.cert.attach_to_group"
+        " aiex.cert.uc_dma_chain"
     ),
 }
 
@@ -46,6 +64,17 @@ def _refused(name: str, reason: str) -> type[Operation]:
 
     members = {"name": name, "parse": refuse, "create": refuse}
     return type("RefusedOp", (IRDLOperation,), members)
+
+
+@irdl_attr_definition
+class BlockFloatType(ParametrizedAttribute, TypeAttribute):
+    """A block of numbers with one exponent, as an element of a buffer. It is refused."""
+
+    name = "aiex.bfp"
+
+    @classmethod
+    def parse_parameters(cls, parser: AttrParser) -> NoReturn:
+        raise TegulaError("the type '!aiex.bfp' is not modelled: store such blocks as bytes")
 
 
 FOREIGN_OPS: list[type[Operation]] = [

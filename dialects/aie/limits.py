@@ -30,6 +30,7 @@ from .array import (
 from .bd import DmaBdOp
 from .bd_limits import check_bd, check_memcpy, check_pad_value, within
 from .chains import BdChain, chain_of_task, chains_of
+from .core_ports import cascade_sides
 from .dma import ShimAllocationOp, Start
 from .fifo import FifoOp, LinkOp
 from .fifo_limits import check_fifo, check_fifo_use
@@ -64,6 +65,7 @@ def check_design(device: DeviceOp) -> None:
                 checker.check(op)
     if is_placed:
         checker.check_allocation(device)
+        cascade_sides(device)
         routes_of(device)
 
 

@@ -43,7 +43,7 @@ class _MemoryMap:
         self._limits, self._stack, self._default_alignment = limits, stack, alignment
         self._sizes = {buffer: spec_of(buffer.result).nbytes for buffer in buffers}
         self._largest_first = sorted(buffers, key=lambda buffer: -self._sizes[buffer])
-        self._starts = {x: x.address.value.data for x in buffers if x.address is not None}
+        self._starts = {x: x.address.value.data % 2**32 for x in buffers if x.address is not None}
         self._bank_bytes = max(limits.memory_bytes // limits.memory_banks, 1)
 
     def filled(self, scheme: str | None) -> dict[BufferOp, int]:
@@ -90,7 +90,7 @@ class _MemoryMap:
 
         for buffer in self._placed():
             bank = self._starts[buffer] // self._bank_bytes
-            if not 0 <= bank < count or self._end(buffer) > (bank + 1) * self._bank_bytes:
+            if bank >= count or self._end(buffer) > (bank + 1) * self._bank_bytes:
                 raise _refusal(buffer, f"is at {self._span(buffer)}, which is not within one bank")
             if buffer.bank not in (None, bank):
                 raise _refusal(buffer, f"asks for bank {buffer.bank}, but its address is in {bank}")
@@ -134,7 +134,7 @@ class _MemoryMap:
         placed, limits = self._placed(), self._limits
         for buffer in placed:
             start, span = self._starts[buffer], self._span(buffer)
-            if start < 0 or self._end(buffer) > limits.memory_bytes:
+            if self._end(buffer) > limits.memory_bytes:
                 ends = f"a {limits.title}'s memory ends at {limits.memory_bytes - 1:#x}"
                 notes = [f"{self._span(x)}: {x.title}" for x in placed[:_LISTED_BUFFERS]]
                 raise _refusal(buffer, f"does not fit: it would be at {span}, but {ends}", notes)

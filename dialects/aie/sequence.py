@@ -17,6 +17,7 @@ from xdsl.dialects.builtin import (
     MemRefType,
     StringAttr,
     SymbolRefAttr,
+    UnrankedMemRefType,
     i64,
 )
 from xdsl.ir import Attribute, Block, BlockArgument, Region, SSAValue
@@ -99,6 +100,10 @@ class SequenceOp(IRDLOperation):
     def parse(cls, parser: Parser) -> Self:
         def parse_argument() -> Parser.Argument:
             argument = parser.parse_argument()
+            if isinstance(argument.type, UnrankedMemRefType):
+                raise TegulaError(
+                    f"an argument of {argument.type} is not modelled: it needs a size"
+                )
             argument.location = parser.parse_optional_location()
             return argument
 

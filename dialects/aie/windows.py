@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple, TypeAlias, cast
+from typing import NamedTuple, TypeAlias
 
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
 from xdsl.ir import BlockArgument, SSAValue
+from xdsl.utils.hints import isa
 
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import element_of
@@ -32,8 +33,7 @@ def viewed_argument(value: SSAValue) -> BlockArgument | None:
 
 def window_spec(value: SSAValue) -> TensorSpec:
     """The shape and element of a memref, whatever its layout."""
-    type = cast(MemRefType, value.type)
-    if DYNAMIC_INDEX in type.get_shape():
+    if not isa(type := value.type, MemRefType) or DYNAMIC_INDEX in type.get_shape():
         raise TegulaError(f"needs a memref of static shape, but has {type}")
     return TensorSpec(type.get_shape(), element_of(type.element_type))
 
