@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from harness import ROOT, parse, tegula_command
+from harness import ROOT, parse, tegula_command, tegula_opt
 
 import tegula
 from tegula.backends.npu.export_limits import check_spilling, fit_patterns
@@ -68,7 +68,7 @@ def test_acquires_of_the_latest_spelling_get_subviews():
 
 def test_tegula_opt_prints_any_design_for_august(tmp_path):
     (path := tmp_path / "later.mlir").write_text(LATER)
-    text = tegula_command("opt", path, "--spelling", "august").out
+    text = tegula_opt(path, "--spelling", "august").out
     assert "npu1_4col" not in text and not re.search("|".join(ONLY_IN["april"]), text)
     assert mlir_aie_text(parse(text), "august") == text
 
