@@ -20,7 +20,7 @@ from xdsl.traits import HasParent, NoTerminator
 
 from ...support.errors import TegulaError, suggestion
 from ...support.ir.ir_types import is_buffer
-from ...support.ir.locations import naming
+from ...support.ir.locations import error_at, naming
 from .array import DeviceOp, device_of
 from .sequence import Command, SequenceOp
 from .windows import ArgumentWindow, WindowOp, viewed_argument, window_of
@@ -186,6 +186,8 @@ def windows_of(sequence: SequenceOp) -> dict[SSAValue, ArgumentWindow]:
             found[op.results[0]] = window_of(op.results[0])
         elif isinstance(op, RunSequenceOp):
             for value, (parameter, start) in windows_of(op.callee).items():
+                if value in found:
+                    raise error_at(op, f"{op.symbol} is run twice, which only a simulation can do")
                 argument, base = found[op.arguments[parameter.index]]
                 found[value] = ArgumentWindow(argument, base + start)
     return found

@@ -16,6 +16,7 @@ from xdsl.ir import Operation
 
 from ...backends.cpu.native import NativeKernels
 from ...backends.npu.simulator import Simulator
+from ...backends.npu.simulator.hazards import Hazards
 from ...backends.runtime.plan import Plan
 from ...dialects.aie.array import device_of
 from ...dialects.aie.sequence import SequenceOp
@@ -28,9 +29,7 @@ from ...dialects.tile.instructions.op import InstructionOp
 from ...dialects.tile.interpreter import interpret
 from ...dialects.tile.levels import first_lowered_op
 from ...dialects.vector.arguments import given_arguments, sizes_used
-from ...passes.aie.finish import finish_design
 from ...passes.task.hoist_scratch import hoist_scratch
-from ...support.corrections.verifier import verify
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import is_buffer
 from ...support.ir.locations import error_at
@@ -39,8 +38,8 @@ from ...support.sizes import evaluated, names_in
 from ...support.tensors.arrays import empty
 from ...support.tensors.elements import Array
 from ..linking import link
+from ..npu.preparation import prepare
 from ..number_arguments import number_arguments, take_numbers_as_buffers
-from ..registry import added_patterns
 from .gpu_kernels import has_device, has_gpu_ir, move_to_host
 from .sizes import WITH_TAIL, declared_specs, sizes_of
 
@@ -223,9 +222,8 @@ def _program(module: ModuleOp, program: func.FuncOp, native: bool) -> Callable[[
 
 
 def _simulation(sequence: SequenceOp) -> Callable[[Arrays], Arrays]:
-    finish_design(device := device_of(sequence), added_patterns())
-    verify(device)
-    simulator = Simulator(device)
+    prepare(sequence, {}, {}, Hazards(), is_ours=False)
+    simulator = Simulator(device_of(sequence))
 
     def run(inputs: Arrays) -> Arrays:
         simulator.load()

@@ -9,6 +9,7 @@ from xdsl.utils.hints import isa
 
 from ....dialects.aie.array import CoreOp, DeviceOp, EndOp, TileOp, TileProgram
 from ....dialects.aie.attributes import LockAction, PacketAttr
+from ....dialects.aie.bd import DmaBdOp
 from ....dialects.aie.chains import BdChain, ChainLink, chains_of
 from ....dialects.aie.core_ports import CascadeFlowOp, ConfigureCascadeOp
 from ....dialects.aie.dma import ShimAllocationOp
@@ -19,7 +20,7 @@ from ....dialects.aie.flows import (
 )
 from ....dialects.aie.foreign import TraceOp
 from ....dialects.aie.resources import BufferOp, LockOp, Resource
-from ....dialects.aie.sequence import SequenceOp
+from ....dialects.aie.sequence import MemcpyOp, SequenceOp
 from ....support.ir.ir_types import spec_of
 from ....support.ir.locations import error_at
 from ....support.ir.rewriting import ops_in
@@ -75,6 +76,9 @@ class NpuMachine:
             self.values[op.result] = Lock(op, self.npu.max_lock_value)
         elif isinstance(op, arith.ConstantOp) and op.parent is self.device.block:
             self.values[op.result] = constant_of(op)
+        elif isinstance(op, DmaBdOp | MemcpyOp) and op.offset_parameter:
+            needs = "a ShimTile's BD, in a sequence that is simulated with the parameter's value"
+            raise error_at(op, f"an offset_parameter needs {needs}")
 
     @property
     def locks(self) -> list[Lock]:
