@@ -79,7 +79,7 @@ def exported(derived: DeviceOp, problem: Problem, spelling: Spelling) -> ModuleO
     for core in ops_in(device, CoreOp):
         core.stack_size = int32(STOCK_STACK_BYTES)
         # Trip counts come at run time, so the loops cannot be unrolled over the FIFOs' buffers.
-        core.attributes["dynamic_objfifo_lowering"] = BoolAttr.from_bool(True)
+        core.dynamic_objfifo_lowering = BoolAttr.from_bool(True)
     fit_patterns(device)
     check_spilling(device, spelling)
     check_offsets(device)

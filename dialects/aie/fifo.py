@@ -160,10 +160,6 @@ class FifoOp(IRDLOperation):
             raise TegulaError("needs a producer and at least one consumer")
         if len(self.depths) not in (1, len(self.tiles)):
             raise TegulaError(f"needs one depth, or {len(self.tiles)}, but has {len(self.depths)}")
-        known = self.get_irdl_definition().attributes
-        for name, value in self.attributes.items():
-            if "." not in name and name not in known and value != BoolAttr.from_bool(False):
-                raise TegulaError(f"has the option '{name}', which is not modelled")
         if self.repeats < 1 or len(self.initial_values or ()) > self.endpoints[0].depth:
             raise TegulaError("needs a positive repeat count, and room for its initial values")
         if spec_of(self.type.object).count >= 2**31:

@@ -103,7 +103,7 @@ def test_long_dimensions_are_split_where_there_is_one_to_spare():
     fit_patterns(design)
     assert [dim.size for dim in fifo.endpoints[0].pattern] == [2, 2, 500, 4]
     assert np.array_equal(addressing.offsets(fifo.endpoints[0].pattern), before)
-    with pytest.raises(tegula.TegulaError, match=r"sizes \[521, 4\], but mlir-aie takes 4 of at most 512"):  # fmt: skip
+    with pytest.raises(tegula.TegulaError, match=r"sizes \[521, 4\] has no form .* up to 512"):
         fit_patterns(sending("[<size = 521, stride = 8>, <size = 4, stride = 1>]"))
 
 
@@ -127,7 +127,7 @@ def test_an_export_multiplies_and_names_its_trees_tools(spelling, flag, tmp_path
     options = "--target", "npu1", "--spelling", spelling
     facts, text, guide = export(tmp_path, 32, 48, 16, *options)
     cores = ops_in(parse(text), aie.CoreOp)
-    assert all(x.stack_bytes == 0xD00 and x.attributes["dynamic_objfifo_lowering"] for x in cores)
+    assert all(x.stack_bytes == 0xD00 and x.dynamic_objfifo_lowering for x in cores)
     assert re.search(ONLY_IN[spelling][0], text) and flag in guide and "never built" in guide
     assert "-M 32 -K 48 -N 16 --b_col_maj 0" in guide
     a, b = (np.random.default_rng(0).integers(-128, 128, x, np.int8) for x in ((32, 48), (48, 16)))

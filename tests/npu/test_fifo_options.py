@@ -193,6 +193,24 @@ def test_an_end_at_a_stream_port_has_no_buffers(who, bundles, owners):
     assert set(placed(device, aie.BufferOp, "f")) == owners
 
 
+def test_a_core_reads_and_writes_fifos_at_its_stream_ports():
+    def port(who):
+        return f"aie_stream = {who} : i32, aie_stream_port = 0 : i32"
+
+    core = """aie.core(%a) {
+      %port = arith.constant 0 : i32
+      affine.for %n = 0 to 32 {
+        %word = aie.get_stream(%port : i32) : i32
+        %twice = arith.addi %word, %word : i32
+        aie.put_stream(%port : i32, %twice : i32)
+      }
+      aie.end
+    }"""
+    lines = fifo("in", "shim", "a", options=port(1)), fifo("mid", "a", "mem", options=port(0))
+    lines += fifo("out", "mem", "shim"), link("@mid", "@out"), core
+    assert run(*lines) == (2 * X).tolist()
+
+
 def kilobytes(name, column, size, depth=1):
     return fifo(name, f"shim{column}", f"mem{column}", size * 256, f"{depth} : i32")
 
