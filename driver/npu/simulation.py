@@ -124,7 +124,8 @@ def simulate(
         inputs: Arrays and integers for `arg0`, `arg1`, ...; arrays left out are seeded and random.
             Parameters of the scratchpad go by their names.
         kernels: A C++ file, or Python stand-ins (by name, or a file or module), or a list of those.
-        defines: Those that the C++ kernels are built with, such as `DIM_M`.
+        defines: Those that the C++ kernels are built with, such as `DIM_M`. None is 1, as
+            in a bare `-DNAME`.
         include_dirs: Where the C++ kernels find the files that they include.
         stub_kernels: Functions without a stand-in do nothing, and their outputs are unknown.
         design_name: The name of the `aie.device`, if there are several.
@@ -150,7 +151,7 @@ def simulate(
         jitter=None if jitter is None else int(jitter),
         kernels=external.stand_ins,
         sources=external.sources,
-        defines={name: str(value) for name, value in (defines or {}).items()},
+        defines={name: "1" if x is None else str(x) for name, x in (defines or {}).items()},
         stubs=stub_kernels,
     )
     scalars = scalar_inputs(chosen)
