@@ -69,14 +69,18 @@ def _largest_first(shares: Mapping[str, float]) -> dict[str, float]:
 
 
 def _serialisations(path: CriticalPath, slack: float) -> Iterator[Serialisation]:
-    """With overlap, the time from the first wait to the last would be that of the slowest stage."""
+    """With overlap, the time from the first wait to the last would be that of the slowest stage.
+
+    Channels would then not run out of tasks, and so not start up again.
+    """
     numbers: dict[str, int] = {}
     stages = np.array([numbers.setdefault(x.culprit.subject, len(numbers)) for x in path.stretches])
     ends = np.array([stretch.end for stretch in path.stretches])
     cycles = np.diff(ends, prepend=0)
+    lasting = cycles * np.array([x.culprit.part != STARTUP for x in path.stretches])
     for (cause, depth), times in path.feedback.items():
         first, last = np.searchsorted(ends, [times[0], times[-1]], "right")
         if first < last:
-            by_stage = np.bincount(stages[first:last], cycles[first:last])
-            saving = float((by_stage.sum() - by_stage.max()) / ends[-1])
+            slowest = np.bincount(stages[first:last], lasting[first:last]).max()
+            saving = float((cycles[first:last].sum() - slowest) / ends[-1])
             yield Serialisation(cause, depth, len(times), min(saving, slack))

@@ -21,7 +21,7 @@ def test_the_expected_error_is_of_the_backed_time_alone():
     assert backing.backed == pytest.approx({"compute": 0.3, "dram": 0.3})
     assert backing.unbacked == {"compute": 0.2, "startup": 0.2}
     assert [line for _, line in backing_rows(backing, "")] == [
-        "about 7% on the 60% of the time that measurements back (compute 4%, DRAM 10%)",
+        "about 7% on the 60% of the time that measurements back (errors: compute 4%, DRAM 10%)",
         "unknown on the 40% that none backs (compute, channel start-up)",
         "no measurement backs the cycles of a guess (error unknown)",
     ]
@@ -38,6 +38,7 @@ def test_nothing_backs_a_time_with_jitter(tmp_path):
     assert backing.expected_error is None and sum(backing.unbacked.values()) == pytest.approx(1)
 
 
+@pytest.mark.full
 def test_a_measured_kernel_is_backed_and_a_known_dispatch_narrows_the_error():
     usual, own = (json.loads(tegula_command(*GEMM, *x).out)["backing"] for x in ([], ["--dispatch-us", 119]))  # fmt: skip
     assert usual["assumed"] == [] and "compute" in usual["backed"] and own["changed"] == []
@@ -51,6 +52,7 @@ def test_changes_to_the_device_are_named(tmp_path):
     assert "the errors are those without your changes to timing.dram_bytes_per_second\n" in told
 
 
+@pytest.mark.full
 def test_a_model_on_the_array_has_its_error_too(tmp_path):
     (file := tmp_path / "product.mlir").write_text("""
     func.func @main(%a: tensor<64x64xi8>, %b: tensor<64x64xi8>) -> tensor<64x64xi32> {

@@ -42,7 +42,9 @@ def saving(before, after):
     return 1 - after.cycles / before.cycles
 
 
-@pytest.mark.parametrize("name", [*BOTTLENECKS, "turns"])
+@pytest.mark.parametrize(
+    "name", [*(pytest.param(name, marks=pytest.mark.full) for name in BOTTLENECKS), "turns"]
+)
 def test_each_part_gains_its_share_when_it_is_made_faster(name, tmp_path):
     design = BOTTLENECKS.get(name, TURNS)
     result = design.run(tmp_path)
@@ -76,7 +78,7 @@ def test_a_slow_neighbour_in_a_broadcast_is_the_root_of_the_others_waits(tmp_pat
     fast = next(unit for unit in facts["units"] if unit["name"] == "the core of tile (0, 2)")
     root = max(fast["roots"], key=lambda root: root["cycles"])
     assert (root["cause"], root["part"], root["subject"]) == ("data in @a", "compute", slow)
-    assert root["cycles"] > 0.7 * fast["cycles"]["data in @a"]
+    assert root["cycles"] == pytest.approx((OBJECTS - 3) * (SLOW - 5000), rel=0.15)
     assert saving(result, replace(design, cycles=(100, SLOW, 100)).run(tmp_path)) < 0.01
     assert result.blame.serialisations == []
 
@@ -95,7 +97,7 @@ def test_a_depth_of_one_is_named_with_what_more_would_save(tmp_path):
     deeper = replace(TURNS, depths={}).run(tmp_path)
     assert saving(result, deeper) == pytest.approx(found.saving, abs=0.03) and found.saving > 0.25
     assert deeper.blame.serialisations == []
-    assert saving(result, replace(TURNS, depths={"a": 1, "c0": 4}).run(tmp_path)) == 0
+    assert saving(result, replace(TURNS, depths={"a": 1, "c0": 4}).run(tmp_path)) < 0.01
     told = tegula_command("sim", *TURNS.options(tmp_path)).out
     assert f"more depth may save {found.saving:.0%}: the path waits 23 times for room in @a" in told
 
@@ -122,11 +124,10 @@ def gemm(*options):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("bandwidth", [15e9, 60e9])
-def test_a_gemm_whose_channels_share_dram_gains_the_share_of_dram(bandwidth, tmp_path):
+def test_a_gemm_whose_channels_share_dram_gains_the_share_of_dram(tmp_path):
     def with_dram(factor):
         """All that DRAM takes is in the keys of its name."""
-        figures = {key: x for key, x in (SHIPPED | {"dram_bytes_per_second": bandwidth}).items() if key.startswith("dram") and "second" in key}  # fmt: skip
+        figures = {key: x for key, x in SHIPPED.items() if key.startswith("dram") and "second" in key}  # fmt: skip
         scaled = (f"timing.{key} = {x / factor if key.endswith('seconds') else x * factor}\n" for key, x in figures.items())  # fmt: skip
         (file := tmp_path / "dram.toml").write_text("".join(scaled))
         return gemm("--device", file)

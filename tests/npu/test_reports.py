@@ -96,7 +96,7 @@ OVERFLOW = "%far = aie.tile(3, 5)\n%lock = aie.lock(%far) {init = 63 : i32}\naie
     [
         (SLOW, ("aie.runtime_sequence", OVERFLOW + "aie.runtime_sequence"), [], "overflows"),
         (Broadcast((1e9,)), ("", ""), [], "watchdog"),
-        (Broadcast(), ("aiex.npu.dma_wait {symbol = @c0}", ""), ["--strict"], "in flight"),
+        (Broadcast(), ("aiex.npu.dma_wait {symbol = @c0}", ""), ["--strict"], "awaits none"),
     ],
     ids=["at cycle 0", "watchdog", "strict"],
 )

@@ -32,7 +32,7 @@ def backing_rows(backing: Backing, dispatch_option: str, mark: str = "") -> list
         time = f"the {percent(backing.share)} of the time that measurements back"
         scope = f" on {time}" if backing.unbacked else "; measurements back all of the time"
         main = {part: x for part, x in backing.backed.items() if x >= 0.01} or backing.backed
-        lines.append(f"about {percent(error)}{scope} ({_errors(main, backing.errors)})")
+        lines.append(f"about {percent(error)}{scope} (errors: {_errors(main, backing.errors)})")
     if backing.unbacked:
         share = percent(sum(backing.unbacked.values()))
         lines.append(f"unknown on the {share} that none backs ({_names(backing.unbacked)})")
