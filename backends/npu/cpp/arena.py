@@ -11,13 +11,12 @@ from ....support.maths.shapes import round_up
 from ....support.tensors.elements import Array
 
 ARENA_BYTES = 1 << 27
-MARGIN_BYTES = 512
-"""Of garbage before and after a buffer, for a pipelined loop that loads ahead."""
 
+_MARGIN_BYTES = 512  # Of garbage before and after a buffer, for a pipelined loop that loads ahead.
 _GAP_BYTES = 0x4_3000  # Several memories of a tile, and no power of two that a stride would hit.
 _GARBAGE = 0xA5
-_INSIDE, _READ_FIRST, _WRITTEN = 1, 2, 4
-_MARGIN = bytes([_GARBAGE]) * MARGIN_BYTES
+_INSIDE, _READ_FIRST, _WRITTEN, _NEAR = 1, 2, 4, 8
+_MARGIN = bytes([_GARBAGE]) * _MARGIN_BYTES
 
 
 class Footprint(NamedTuple):
@@ -57,8 +56,8 @@ class Arena:
         return min(self._spans, key=distance, default=None)
 
     def _margins(self, span: slice) -> tuple[slice, slice]:
-        return slice(span.start - MARGIN_BYTES, span.start), slice(
-            span.stop, span.stop + MARGIN_BYTES
+        return slice(span.start - _MARGIN_BYTES, span.start), slice(
+            span.stop, span.stop + _MARGIN_BYTES
         )
 
     def lend(self, key: Hashable, data: Array) -> None:
@@ -70,6 +69,7 @@ class Arena:
             for margin in self._margins(self._spans[key]):
                 self._map[margin] = _MARGIN
         span = self._spans[key]
+        self._marks[span.start - _MARGIN_BYTES : span.stop + _MARGIN_BYTES] = _NEAR
         self._data[span], self._marks[span] = data, _INSIDE
 
     def take_back(self, key: Hashable, data: Array) -> Footprint:
@@ -77,5 +77,6 @@ class Arena:
         span = self._spans[key]
         marks, theirs = self._marks[span], self._data[span]
         read, written = (marks & _READ_FIRST) != 0, (marks >= _WRITTEN) | (theirs != data)
-        data[:], marks[:] = theirs, 0
+        data[:] = theirs
+        self._marks[span.start - _MARGIN_BYTES : span.stop + _MARGIN_BYTES] = 0
         return Footprint(read, written, any(self._map[x] != _MARGIN for x in self._margins(span)))

@@ -23,7 +23,7 @@ _ARCHITECTURES = {"npu1": 20, "npu2": 21}
 _COMMON = "-std=c++20", "-w", "-fPIC", "-U_FORTIFY_SOURCE"
 _COPIES = "memcpy", "memmove", "memset"
 _KERNELS = (
-    *("-O1", "-g1", "-fno-threadsafe-statics", "-fdiagnostics-color=never"),
+    *("-O1", "-gdwarf-4", "-g1", "-fno-threadsafe-statics", "-fdiagnostics-color=never"),
     *("-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", "-fsigned-char"),
     # The sanitizers only call functions at each access, which host/main.cpp defines.
     "-fsanitize=thread,bounds,integer-divide-by-zero,return",
@@ -142,24 +142,32 @@ def compile_source(
     architecture = _ARCHITECTURES[npu.name.partition("_")[0]]
     macros = {"__AIE_ARCH__": architecture, "__AIEARCH__": architecture, "__AIENGINE__": 2}
     macros = {**macros, "__TEGULA__": 1, **(defines or {}), **dict(source.defines)}
+    for name, value in macros.items():
+        if not re.fullmatch(r"[A-Za-z_]\w*(\(.*\))?=.*(?<!\\)", f"{name}={value}"):
+            raise TegulaError(f"cannot define the macro {name!r} as {value!r}")
+    # The user's come after our headers, in which a name such as N means something else.
+    early = [name for name in macros if name.startswith(("_", "AIE_API_"))]
     lines = [
         "#include <string.h>",
         *(f"#define __builtin_{name} ::{name}" for name in _COPIES),
         f'#include "{HOME / "host" / "entry.hpp"}"',
         "#include <tegula/prelude.hpp>",
+        *(f"#define {name} {value}" for name, value in macros.items() if name not in early),
         f'#include "{source.path}"',
         *(f"#undef {x}\nTEGULA_ENTRY({x}, {type})" for x, type in sorted((kernels or {}).items())),
     ]
     flags = [
         *_KERNELS,
         *(_FOR_CLANG if "clang" in _version(_compiler()) else _FOR_GCC),
-        *(f"-D{name}={value}" for name, value in macros.items()),
+        *(f"-D{name}={macros[name]}" for name in early),
         *(f"-I{path}" for path in source.include_dirs),
     ]
     symbols, _, binary = _cached("\n".join(lines), flags, source.path, _library).partition(b"\n")
     return KernelLibrary(source, binary, *json.loads(symbols))
 
 
+@functools.cache
 def host_program() -> bytes:
+    """It serves the libraries of any compiler."""
     main = HOME / "host" / "main.cpp"
     return _cached(f'#include "{main}"', ["-O2"], main, lambda x: _linked(x, "-rdynamic", "-ldl"))

@@ -1,7 +1,10 @@
 """Decides which of a design's C++ sources a call goes to, and which others that one needs."""
 
+import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from xdsl.dialects import func
 
@@ -24,7 +27,9 @@ class KernelLibraries:
     ) -> None:
         types = {x.sym_name.data: cpp_type(x) for x in declared}
         self._types = {x: type for x, type in types.items() if type and x.isidentifier()}
-        self._all = [compile_source(x, npu, defines, self._types) for x in dict.fromkeys(sources)]
+        compiled = partial(compile_source, npu=npu, defines=defines, kernels=self._types)
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            self._all = list(pool.map(compiled, dict.fromkeys(sources)))
 
     @property
     def names(self) -> list[str]:

@@ -11,7 +11,7 @@ import tempfile
 import weakref
 from collections.abc import Sequence
 from contextlib import ExitStack
-from enum import IntEnum
+from enum import IntEnum, auto
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,20 +31,23 @@ _KEPT_OUTPUT = 1000  # Characters, in which the loader may say why the process e
 
 
 class KernelEvent(IntEnum):
+    """In the order of `Report` in host/main.cpp."""
+
     RETURNED = 0
-    FAILED = 1
-    SIGNALLED = 2
-    TIMED_OUT = 3
-    OUTSIDE = 4
-    MISALIGNED = 5
-    CASCADE_PUT = 6
-    CASCADE_GET = 7
-    STREAM_PUT = 8
-    STREAM_GET = 9
-    LOCK_EQUAL = 10
-    LOCK_TAKE = 11
-    LOCK_RELEASE = 12
-    EXITED = 13
+    FAILED = auto()
+    SIGNALLED = auto()
+    TIMED_OUT = auto()
+    OUTSIDE = auto()
+    READ_AHEAD = auto()
+    MISALIGNED = auto()
+    CASCADE_PUT = auto()
+    CASCADE_GET = auto()
+    STREAM_PUT = auto()
+    STREAM_GET = auto()
+    LOCK_EQUAL = auto()
+    LOCK_TAKE = auto()
+    LOCK_RELEASE = auto()
+    EXITED = auto()
 
     @property
     def is_complaint(self) -> bool:

@@ -55,9 +55,7 @@ def check_signature(function: func.FuncOp, signature: str, source: str) -> str |
     """Refuses what would pass garbage on a core. Spare arguments do not, and get a warning."""
     name, (result, *parameters) = function.sym_name.data, signature
     inputs, outputs = function.function_type.inputs.data, function.function_type.outputs.data
-    counts = (
-        f"@{name} is declared with {len(inputs)} arguments, but takes {len(parameters)} in {source}"
-    )
+    counts = f"@{name} has {len(parameters)} parameters in {source}, but {len(inputs)} here"
     if len(inputs) < len(parameters):
         raise TegulaError(counts)
     for number, (type, letter) in enumerate(zip(inputs, parameters, strict=False), 1):

@@ -17,7 +17,6 @@ from ....support.errors import TegulaError
 from ....support.ir.locations import blaming, error_at, source_location
 from ....support.tensors.elements import Array
 from ..cpp import process as processes
-from ..cpp.arena import MARGIN_BYTES
 from ..cpp.compiler import KernelLibrary
 from ..cpp.cycles import CycleEstimate
 from ..cpp.diagnostics import failing_line
@@ -195,7 +194,7 @@ class CppCore:
             self._engine.idle_events += _EVENTS_PER_REPORT
             if not report.event.is_complaint:
                 return report
-            if not self._is_near_read(child, call, report):
+            if report.event != KernelEvent.READ_AHEAD:
                 raise self._failure(child, call, report)
             if call.op not in self._warned:
                 self._warned.add(call.op)
@@ -203,16 +202,6 @@ class CppCore:
                 notes = [*failure.notes, "it gets garbage, which does no harm if it goes unused"]
                 self._engine.hazards.report("out-of-bounds", call.op, failure.message, notes)
             report = child.resume()
-
-    @staticmethod
-    def _is_near_read(child: KernelProcess, call: _KernelCall, report: KernelReport) -> bool:
-        size, is_write = divmod(report.second, 2)
-        offsets = ((x, report.first - child.arena.address(x)) for x in call.memories)
-        return (
-            report.event == KernelEvent.OUTSIDE
-            and not is_write
-            and any(-MARGIN_BYTES <= at <= x.data.size + MARGIN_BYTES - size for x, at in offsets)
-        )
 
     def _failure(
         self, child: KernelProcess, call: _KernelCall, report: KernelReport

@@ -88,7 +88,8 @@ template <class, class R, class... A> auto type_of(R (*)(A...)) -> R (*)(A...);
   extern int name;                                                                                 \
   }                                                                                                \
   using namespace tegula_absent;                                                                   \
-  template <class T> auto tegula_type_##name(int) -> decltype(tegula::host::type_of<T>(&::name));  \
-  template <class T> auto tegula_type_##name(...) -> std::add_pointer_t<__VA_ARGS__>;              \
+  template <class tegula_later>                                                                    \
+  auto tegula_type_##name(int)->decltype(tegula::host::type_of<tegula_later>(&::name));            \
+  template <class> auto tegula_type_##name(...)->std::add_pointer_t<__VA_ARGS__>;                  \
   extern "C" constexpr tegula::host::Entry tegula_entry_##name =                                   \
       tegula::host::entry_of(#name, decltype(tegula_type_##name<void>(0)){});

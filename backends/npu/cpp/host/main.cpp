@@ -24,10 +24,10 @@ namespace {
 // These agree with process.py, arena.py and cycles.py.
 enum Command : uint64_t { load_library, call_kernel, resume };
 enum Report : uint64_t {
-  returned, failed, signalled, timed_out, outside, misaligned,
+  returned, failed, signalled, timed_out, outside, read_ahead, misaligned,
   cascade_put, cascade_get, stream_put, stream_get, lock_equal, lock_take, lock_release,
 };
-enum Mark : uint8_t { inside = 1, read_first = 2, written = 4 };
+enum Mark : uint8_t { inside = 1, read_first = 2, written = 4, margin = 8 };
 enum Work : uint64_t { loads = 1, stores, matrix_product, matrix_result, product, operation, function };
 
 constexpr size_t cascade_bytes = 64, most_payload = 4096, most_frames = 32, most_kinds = 1024;
@@ -42,7 +42,7 @@ uintptr_t stack_top;
 pid_t parent;
 long most_ticks;
 volatile sig_atomic_t is_running, ticks;
-bool has_strayed; // In this call, by a read that the simulator let pass.
+bool has_read_ahead; // In this call.
 
 struct Count {
   uint64_t key, amount;
@@ -143,8 +143,12 @@ void on_tick(int) {
 }
 
 __attribute__((noinline)) void strayed(const void *address, size_t bytes, bool is_write) {
-  if (is_write || !std::exchange(has_strayed, true))
-    complain(outside, (uintptr_t)address, bytes << 1 | is_write);
+  size_t offset = (const uint8_t *)address - arena;
+  bool is_near = !is_write && bytes <= arena_bytes - offset;
+  for (size_t n = 0; is_near && n < bytes; ++n)
+    is_near = marks[offset + n] & (inside | margin);
+  if (!is_near || !std::exchange(has_read_ahead, true))
+    complain(is_near ? read_ahead : outside, (uintptr_t)address, bytes << 1 | is_write);
 }
 
 inline void mark(const void *address, size_t bytes, bool is_write) {
@@ -198,7 +202,7 @@ uint64_t call(const uint64_t *payload) {
   sprintf(entry_name, "tegula_entry_%s", name);
   void *library = opened(path, RTLD_LOCAL);
   auto entry = (const tegula::host::Entry *)dlsym(library, entry_name);
-  has_strayed = false;
+  has_read_ahead = false;
   return entry->call(dlsym(library, name), payload + 1);
 }
 
