@@ -28,6 +28,7 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import HasAncestor, HasParent, SymbolOpInterface
+from xdsl.utils.hints import isa
 
 from ...support.devices.npu import WORD_BYTES
 from ...support.errors import TegulaError, suggestion, unknown
@@ -52,7 +53,7 @@ class ScratchpadParameterOp(IRDLOperation):
     assembly_format = "$sym_name `:` $type attr-dict"
 
     def verify_(self) -> None:
-        is_integer = isinstance(self.type, IntegerType) and self.type.bitwidth <= 32
+        is_integer = isa(self.type, IntegerType) and self.type.bitwidth <= 32
         if not is_integer and not isinstance(self.type, BFloat16Type):
             raise TegulaError(f"must be bf16 or an integer of up to 32 bits, but is {self.type}")
         if self.attributes:

@@ -21,6 +21,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.utils.hints import isa
 
 from ...dialects.aie.array import CoreOp, DeviceOp
 from ...dialects.aie.attributes import LockAction
@@ -93,7 +94,7 @@ def _decoded(buffer: SSAValue, type: Attribute) -> Iterator[Operation]:
     if isinstance(type, BFloat16Type):
         yield (half := arith.TruncIOp(bits, i16))
         yield arith.BitcastOp(half, type)
-    elif isinstance(type, IntegerType) and type != i32:
+    elif isa(type, IntegerType) and type != i32:
         yield arith.TruncIOp(bits, type)
 
 
