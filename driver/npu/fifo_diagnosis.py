@@ -8,6 +8,7 @@ from xdsl.ir import Operation
 from ...backends.npu.simulator.hazards import Hazards
 from ...dialects.aie.array import DeviceOp
 from ...dialects.aie.fifo_uses import AcquireOp, ReleaseOp
+from ...passes.aie.conversion import is_foreign
 from ...passes.aie.fifo_dma import sent_length, spans_of
 from ...passes.aie.fifo_ends import FifoEnd, FifoGraph, FifoLink, adapted_depth
 from ...support.ir.ir_types import spec_of
@@ -56,7 +57,9 @@ def _excess_releases(end: FifoEnd) -> Iterator[tuple[Operation, str]]:
             sum(use.count for use in inside if isinstance(use, kind))
             for kind in (AcquireOp, ReleaseOp)
         )
-        if released > acquired and all(use.parent_op() is loop for use in inside):
+        is_plain = all(use.parent_op() is loop for use in inside)
+        # An op of a user's may stand for an acquire.
+        if released > acquired and is_plain and not any(map(is_foreign, loop.walk())):
             counts = f"releases {released} objects of {inside[0].fifo}, but acquires {acquired}"
             yield inside[-1], f"each iteration {counts}, which mlir-aie refuses"
 
