@@ -58,11 +58,12 @@ LAXER = {
         r"is not placed|not a placed|Runtime-valued control flow|lower-dynamic-bd-pool"
         r"|only supported on shim NOC"
     ),
-    "it is found when the design is simulated": (
-        r"would block here forever|deadlock-free|cannot release more"
+    "it shows only when a whole design is simulated": (
+        r"would block here forever|deadlock-free|cannot release more|contains a cycle"
     ),
     "packets' routes are not laid": r"create-packet-flows",
-    "mlir-aie falls back to another allocator too": r"would override",
+    "mlir-aie goes on with its other allocator too": r"would override",
+    "April's tree accepts it": r"'stack_size' failed",
 }
 
 
@@ -111,7 +112,9 @@ def check(case: Case) -> None:
         if goes_on or re.search("stateful-transform|aiecc", case.commands):
             LowerObjectFifos().convert(device)
             verify(module)
-    if re.search("(?i)buffer descriptor", case.error or "") and ops_in(module, SequenceOp):
+    if re.search("(?i)buffer descriptor|exhausted", case.error or "") and ops_in(
+        module, SequenceOp
+    ):
         tegula.simulate(case.text)  # Tasks get their BDs as the sequence runs.
 
 

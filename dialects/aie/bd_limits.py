@@ -5,7 +5,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from itertools import dropwhile
 
-from xdsl.ir import SSAValue
+from xdsl.ir import BlockArgument, SSAValue
 
 from ...support.devices.npu import Npu, Position
 from ...support.errors import TegulaError
@@ -90,7 +90,12 @@ def _check_bounds(buffer: SSAValue, start: int, pattern: AccessPattern) -> None:
     spec, end = window_spec(buffer), start + addressing.reach(pattern)
     addressing.words("an offset", start, spec.element.size)
     if start < 0 or end > spec.count:
-        raise TegulaError(f"reaches elements {start} to {end - 1} of a buffer of {spec.count}")
+        notes = list[str]()
+        if isinstance(buffer, BlockArgument) and start >= 0:
+            option = f"--host-buffer arg{buffer.index}={end}"
+            notes.append(f"if the host allocates more than the type declares, say so: {option}")
+        outside = f"reaches elements {start} to {end - 1} of a buffer of {spec.count}"
+        raise TegulaError(outside, notes=notes)
 
 
 def _check_task(pattern: AccessPattern, size: int, tile: Position, npu: Npu) -> None:

@@ -109,6 +109,8 @@ class _Checker:
                 self._channel(op.channel)
             case Configure():
                 self._chain(chain := chain_of_task(op, self._symbols.channel_of(op)))
+                if not chain.links:
+                    raise TegulaError("needs a BD")
                 _require_all_run(op, [chain])
                 _check_successors(chain, {x.bd: x.bd.number for x in chain.links})
             case FreeTaskOp() if self._is_for_toolchain:

@@ -101,9 +101,7 @@ class SequenceOp(IRDLOperation):
         def parse_argument() -> Parser.Argument:
             argument = parser.parse_argument()
             if isinstance(argument.type, UnrankedMemRefType):
-                raise TegulaError(
-                    f"an argument of {argument.type} is not modelled: it needs a size"
-                )
+                raise TegulaError(f"an argument without a size, {argument.type}, is not modelled")
             argument.location = parser.parse_optional_location()
             return argument
 

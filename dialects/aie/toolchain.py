@@ -20,6 +20,7 @@ from .array import DeviceOp
 from .bd import DmaBdOp
 from .bd_limits import suggesting, suggesting_tasks
 from .chains import BdChain
+from .dma import DmaOp
 from .sequence import MemcpyOp, SequenceOp
 from .tasks import Configure, FreeTaskOp
 from .windows import window_spec
@@ -46,6 +47,9 @@ def check_memcpy(memcpy: MemcpyOp, shim: Position, npu: Npu) -> None:
 
 
 def check_chain(chain: BdChain, npu: Npu) -> None:
+    program = chain.start.parent_region()
+    if isinstance(chain.start, DmaOp) and program and len(program.blocks) > 1:
+        raise TegulaError("needs a DMA program of one block, without any 'aie.dma_start'")
     for link in chain.links:
         if isinstance(chain.start, Configure) and bool(link.acquire) != bool(link.release):
             with naming(link.acquire or link.release or link.bd):

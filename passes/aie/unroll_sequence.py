@@ -100,6 +100,8 @@ class _Unrolling:
                 self._command(op)
             case memref.GetGlobalOp():
                 self.commands.append(op.clone(self.values))
+            case _ if op.name == "memref.assume_alignment":  # A hint, which may have a result.
+                self._bind(op.results, op.operands[: len(op.results)])
             case TraceOp() | EndOp():
                 pass
             case _:
