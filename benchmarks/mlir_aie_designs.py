@@ -42,6 +42,8 @@ def build_options(folder: Path) -> dict[str, object]:
     return {
         "kernels": [folder / source for source in sources],
         "defines": dict(re.findall(r"-D(\w+)=(\d+)", commands)),
+        "alloc_scheme": next(iter(re.findall(r"--alloc-scheme=(\S+)", commands)), None),
+        "ctrl_pkt_overlay": "--generate-ctrl-pkt-overlay" in commands,
     }
 
 
@@ -70,7 +72,11 @@ def check(text: str, runs: list[HostRun], options: dict[str, object]) -> Outcome
         given = {key if isinstance(key, str) else f"arg{key}": x for key, x in run.inputs.items()}
         try:
             result = tegula.simulate(
-                text, given, design_name=run.design, runs=run.dispatches, **options
+                text,
+                given,
+                design_name=run.design,
+                runs=run.dispatches,
+                **{**options, **run.options},
             )
         except tegula.TegulaError as error:
             verdict = "FATAL" if isinstance(error, tegula.DesignFault) else "refused"

@@ -5,7 +5,7 @@ These are facts from each folder's test.cpp or test.py and its run.lit, in fifie
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -21,6 +21,8 @@ class HostRun:
     expected: Mapping[int, np.ndarray | Callable[[np.ndarray], bool]]
     design: str | None = None
     dispatches: int = 1
+    options: Mapping[str, object] = field(default_factory=dict)
+    """Further arguments of `tegula.simulate`."""
 
 
 def counting(count, first=1, dtype=np.int32):
@@ -55,6 +57,11 @@ def adding_by_core(data, *amounts):
 def control_header(address, *, count=1, is_read=False, stream=0):
     header = stream << 24 | is_read << 22 | (count - 1) << 20 | address
     return header | (header.bit_count() % 2 == 0) << 31
+
+
+def read_processor_bus(data, address, count, stride, registers):
+    """Stands in for a kernel that maps its tile's registers, which C++ on the host cannot."""
+    data[:count] = [registers(address + n * stride) for n in range(count)]
 
 
 def lanes(design, first, amount):
@@ -111,7 +118,11 @@ HOSTS: dict[str, list[HostRun]] = {
         HostRun({1: np.r_[SET_LOCKS, READS, words(0, 0)]}, {0: counting(8, 8), 2: counting(8, 7)})
     ],
     "add_one_ctrl_packet_(4_cores|col_overlay)": [
-        HostRun({1: np.tile(SET_LOCKS, 4)}, {2: np.tile(counting(8, 7), 4)})
+        HostRun(
+            {1: np.pad(np.tile(SET_LOCKS, 4), (0, 48))},
+            {2: np.tile(counting(8, 7), 4)},
+            options={"host_buffers": {"arg1": 64}},
+        )
     ],
     "add_one_objFifo(_elf)?": [adding(41)],
     "add_one_scale_func_link_with_.*": [maps(counting(64), 2 * counting(64, 2))],
@@ -183,7 +194,14 @@ HOSTS: dict[str, list[HostRun]] = {
     "static_L1_init|vec_vec_add_(mem)?tile_init": [
         HostRun({0: counting(256), 1: counting(256, 0)}, {2: counting(256) + counting(256, 0)})
     ],
-    "tile_mapped_read": [maps(words(0xFABCDEF).repeat(64), np.tile(counting(8, 42), 8), 1)],
+    "tile_mapped_read": [
+        maps(
+            words(0xFABCDEF).repeat(64),
+            np.tile(counting(8, 42), 8),
+            1,
+            options={"kernels": {"read_processor_bus": read_processor_bus}},
+        )
+    ],
     "two_col": [
         maps(IMAGE.view(np.int32), np.where(IMAGE > 50, 255, 0).astype(np.uint8).view(np.int32))
     ],

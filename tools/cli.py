@@ -194,6 +194,12 @@ def _add_sim(parser: ArgumentParser) -> None:
     add("--strict", action="store_true", help="make warnings of hazards fatal")
     add("--jitter", type=natural, metavar="SEED", help="vary the timing at random")
     add("--runs", type=positive, default=1, metavar="N", help="dispatch N times without reloading")
+    help = "bank-aware or basic-sequential, as for aiecc; raw addresses may depend on it"
+    add("--alloc-scheme", metavar="SCHEME", help=help)
+    help = "add routes to the tiles' control ports, as aiecc's --generate-ctrl-pkt-overlay does"
+    add("--ctrl-pkt-overlay", action="store_true", help=help)
+    help = "the host allocates N elements for this argument, whatever its type declares"
+    add_repeated(add, "--host-buffer", type=dimension, metavar="NAME=N", help=help)
     _add_array_options(add)
     add_load_option(add)
     _add_simulator_options(parser)

@@ -34,6 +34,16 @@ from .fifo_uses import AcquireOp, FifoUse, ReleaseOp, SubviewAccessOp
 from .flows import ChannelId, FlowOp, PacketDestOp, PacketFlowOp, PacketSourceOp
 from .foreign import FOREIGN_OPS, BlockFloatType
 from .limits import WithinLimits
+from .raw_ops import (
+    AddressPatchOp,
+    BlockWriteOp,
+    ChannelResetOp,
+    ControlPacketOp,
+    CoreResetOp,
+    MaskWrite32Op,
+    PushQueueOp,
+    Write32Op,
+)
 from .reconfiguration import LoadPdiOp, ReconfigureOp, RunSequenceOp
 from .resources import BufferOp, LockOp, UseLockOp
 from .scratchpad import (
@@ -45,18 +55,24 @@ from .scratchpad import (
 )
 from .sequence import MemcpyOp, RtpWriteOp, SequenceOp, SetLockOp, TransferOp, WaitOp
 from .tasks import AwaitTaskOp, ConfigureForOp, ConfigureOp, FreeTaskOp, StartTaskOp, SyncOp
+from .write_bd import WriteBdOp
 
 __all__ = [
     "AcquireOp",
+    "AddressPatchOp",
     "AllocateOp",
     "AwaitTaskOp",
+    "BlockWriteOp",
     "BufferOp",
     "CascadeFlowOp",
     "ChannelId",
+    "ChannelResetOp",
     "ConfigureCascadeOp",
     "ConfigureForOp",
     "ConfigureOp",
+    "ControlPacketOp",
     "CoreOp",
+    "CoreResetOp",
     "DeviceOp",
     "Dim",
     "DimsAttr",
@@ -77,6 +93,7 @@ __all__ = [
     "LockAction",
     "LockOp",
     "LogicalTileOp",
+    "MaskWrite32Op",
     "MemOp",
     "MemTileDmaOp",
     "MemcpyOp",
@@ -87,6 +104,7 @@ __all__ = [
     "PacketSourceOp",
     "PadsAttr",
     "Position",
+    "PushQueueOp",
     "ReleaseOp",
     "RtpWriteOp",
     "SequenceOp",
@@ -101,6 +119,8 @@ __all__ = [
     "TransferOp",
     "UseLockOp",
     "WaitOp",
+    "Write32Op",
+    "WriteBdOp",
 ]
 
 # The check needs all the ops, and those need `DeviceOp`, so it cannot name the trait itself.
@@ -116,6 +136,8 @@ _OPS: list[type[Operation]] = [
     *(AcquireOp, ReleaseOp, SubviewAccessOp),
     *(SequenceOp, MemcpyOp, TransferOp, WaitOp),
     *(RtpWriteOp, SetLockOp),
+    *(Write32Op, MaskWrite32Op, BlockWriteOp, WriteBdOp, AddressPatchOp, PushQueueOp),
+    *(ControlPacketOp, CoreResetOp, ChannelResetOp),
     *(ConfigureOp, ConfigureForOp, SyncOp),
     *(StartTaskOp, AwaitTaskOp, FreeTaskOp),
     *(CascadeFlowOp, ConfigureCascadeOp, PutCascadeOp, GetCascadeOp, PutStreamOp, GetStreamOp),

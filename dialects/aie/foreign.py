@@ -11,13 +11,18 @@ from ...support.corrections.parser import skip_statement
 from ...support.errors import TegulaError
 
 _REFUSED = {
-    "it writes registers directly": (
-        "aiex.npu.write32 aiex.npu.maskwrite32 aiex.npu.blockwrite aiex.npu.writebd"
-        " aiex.npu.address_patch aiex.npu.push_queue aie.dma_bd_packet"
+    "give the 'aie.dma_bd' the attribute 'packet' instead": "aie.dma_bd_packet",
+    "use 'aiex.dma_channel_reset', 'aiex.set_lock' and 'aiex.npu.push_queue' on a DMA program": (
+        "aiex.dma_channel_reset_for aie.objectfifo_rearm_binding"
     ),
-    "it is a control packet": "aiex.control_packet",
+    "it is made by mlir-aie's lowering of BDs that are computed at run time; give the design"
+    " before that": (
+        "aiex.npu.assert_bd_field aiex.npu.assert_bd_divisible aiex.dma_bd_pool_pop"
+        " aiex.dma_bd_pool_push"
+    ),
     "it lets another program take over the array": "aiex.npu.preempt",
-    "it is for devices without a runtime sequence": (
+    "on an NPU, a ShimTile reaches only the runtime sequence's arguments; name its channel with"
+    " 'aie.shim_dma_allocation', and move an argument with a task or 'aiex.npu.dma_memcpy_nd'": (
         "aie.shim_dma aie.external_buffer aie.objectfifo.register_external_buffers"
     ),
     "it sets a stream switch by hand": "aie.switchbox aie.shim_mux aie.wire",

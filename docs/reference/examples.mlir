@@ -195,6 +195,7 @@ aie.device(npu2) @channels {
     aie.packet_dest<%mem, DMA : 0>
   }
   aie.shim_dma_allocation @in(%shim, MM2S, 0)
+  memref.global "private" constant @bd : memref<8xi32> = dense<[64, 0, 0, 0, 0, 0, 0, 0x2000000]>
   aie.memtile_dma(%mem) {
     %started = aie.dma_start(MM2S, 0, ^send, ^end)
   ^send:
@@ -213,6 +214,16 @@ aie.device(npu2) @channels {
   aie.runtime_sequence @run(%x: memref<64xi32>) {
     aiex.npu.rtp_write(@rows, 1, 7)
     aiex.set_lock(%full, 2)
+    aiex.npu.write32 {buffer = @rows, address = 2 : ui32, value = 7 : ui32}
+    aiex.npu.maskwrite32 {column = 0 : i32, row = 0 : i32, address = 0x1d210 : ui32, value = 0xf00 : ui32, mask = 0x1f00 : ui32}
+    %words = memref.get_global @bd : memref<8xi32>
+    aiex.npu.blockwrite(%words) {column = 0 : i32, row = 0 : i32, address = 0x1d020 : ui32} : memref<8xi32>
+    aiex.npu.writebd {column = 0 : i32, row = 0 : i32, bd_id = 1 : i32, buffer_length = 64 : i32, valid_bd = 1 : i32, buffer_offset = 0 : i32, enable_packet = 0 : i32, out_of_order_id = 0 : i32, packet_id = 0 : i32, packet_type = 0 : i32, d0_size = 0 : i32, d0_stride = 0 : i32, d1_size = 0 : i32, d1_stride = 0 : i32, d2_size = 0 : i32, d2_stride = 0 : i32, d0_zero_before = 0 : i32, d0_zero_after = 0 : i32, d1_zero_before = 0 : i32, d1_zero_after = 0 : i32, d2_zero_before = 0 : i32, d2_zero_after = 0 : i32, iteration_current = 0 : i32, iteration_size = 0 : i32, iteration_stride = 0 : i32, next_bd = 0 : i32, use_next_bd = 0 : i32, lock_acq_enable = 0 : i32, lock_acq_id = 0 : i32, lock_acq_val = 0 : i32, lock_rel_id = 0 : i32, lock_rel_val = 0 : i32}
+    aiex.npu.address_patch {addr = 0x1d024 : ui32, arg_idx = 0 : i32, arg_plus = 0 : i32}
+    aiex.npu.push_queue(0, 0, MM2S : 0) {bd_id = 1 : i32, repeat_count = 0 : i32, issue_token = false}
+    aiex.control_packet {address = 0x21f000 : ui32, opcode = 0 : i32, stream_id = 0 : i32, data = array<i32: 1>}
+    aiex.dma_channel_reset(%core, S2MM, 0)
+    aiex.core_reset(%core)
     aiex.transfer %x at 0 sizes [8, 8] strides [1, 8] on @in group 0 : memref<64xi32>
     %task = aiex.dma_configure_task(%shim, MM2S, 0) {
       aie.dma_bd(%x : memref<64xi32>, 0, 64)

@@ -6,6 +6,7 @@ from itertools import filterfalse
 
 from xdsl.dialects.builtin import ModuleOp
 
+from ...backends.npu.simulator.hazards import IGNORED
 from ...backends.npu.simulator.settings import Settings
 from ...dialects.aie.array import DeviceOp
 from ...dialects.aie.sequence import SequenceOp
@@ -20,7 +21,6 @@ from ...support.errors import TegulaError
 from ...support.ir.locations import error_at
 from ...support.ir.rewriting import ops_in
 from ..npu.designs import Design
-from ..npu.diagnosis import IGNORED
 
 HazardMessages = dict[Hashable, str]
 """A message for each, under a key that lasts as the module is rewritten."""

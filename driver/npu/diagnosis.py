@@ -24,7 +24,6 @@ from ...support.errors import TegulaError
 from ...support.ir.rewriting import ops_in
 from .fifo_diagnosis import check_fifos, length_mismatch
 
-IGNORED = "ignored"  # The kind of warning that is no hazard.
 _MOST_SUSPECTS = 4
 _RANGES_SHOWN = 4
 _ONE_DEPTH = "from one number, a core gets only what it acquires and one more"
@@ -40,9 +39,7 @@ def check_text(device: DeviceOp, hazards: Hazards) -> None:
     """Before FIFOs are lowered, since their BDs may be parts of a longer pattern."""
     for op in device.walk():
         if _is_for_trace(op):
-            message = "the hardware's trace is ignored; --trace writes the simulator's own"
-            if not any(hazard.kind == IGNORED for hazard in hazards.found):
-                hazards.report(IGNORED, op, message)
+            hazards.ignore_trace(op)
         elif isinstance(op, DmaBdOp) and op.dims and not op.padding and not op.dynamic:
             _check_length(op, hazards)
     check_fifos(device, hazards)

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
 
+from ...backends.npu.simulator.hazards import IGNORED
 from ...backends.npu.simulator.settings import Settings
 from ...dialects.aie.array import device_of
 from ...dialects.aie.reconfiguration import DesignLoad, RunSequenceOp
@@ -19,10 +20,11 @@ from ...support.ir.ir_types import is_buffer
 from ...support.ir.locations import error_at
 from ...support.ir.rewriting import ops_in
 from ...support.python.arguments import checks_arguments
-from ..sources import read
-from ..text import read_text
+from ...support.storage.files import read_bytes
+from ..sources import ir_text, read
+from ..text import parse_text
+from .build import BuildOptions
 from .designs import Design
-from .diagnosis import IGNORED
 from .external_kernels import KernelSource, external_kernels
 from .results import Simulation
 from .scratchpad import Scratchpad
@@ -61,6 +63,24 @@ def chosen_sequence(module: ModuleOp, device: str | None, name: str | None) -> S
         called = {op.callee for op in ops_in(module, RunSequenceOp)}
         own = [op for op in own if op not in called] or own
     return _chosen("runtime sequence", "sequence", own, name, "sequence")
+
+
+def read_sequence(
+    design: "str | os.PathLike[str] | ModuleOp",
+    device: str | None,
+    name: str | None,
+    build: BuildOptions,
+) -> SequenceOp:
+    """The chosen one of a file, or of a module that need not have been verified."""
+    if build.host_buffers:
+        if isinstance(design, ModuleOp):
+            design = design.clone()
+        else:
+            path = Path(design)
+            design = parse_text(ir_text(read_bytes(path), str(path)), str(path), path.parent)
+        build.resize_arguments(chosen_sequence(design, device, name))
+    build.apply_flags(sequence := chosen_sequence(read(design), device, name))
+    return sequence
 
 
 def integer_arguments(sequence: SequenceOp) -> dict[str, int]:
@@ -116,6 +136,9 @@ def simulate(
     timing_only: bool = False,
     device: str | os.PathLike[str] | None = None,
     dispatch_us: float | None = None,
+    alloc_scheme: str | None = None,
+    ctrl_pkt_overlay: bool = False,
+    host_buffers: Mapping[str, int] | None = None,
 ) -> Simulation:
     """Run a design's runtime sequence on the simulator.
 
@@ -136,14 +159,20 @@ def simulate(
         timing_only: Skip the data and the checks. The cycles are the same; there are no outputs.
         device: A TOML file with changes to the description of the design's NPU.
         dispatch_us: The microseconds that your machine takes to dispatch a sequence.
+        alloc_scheme: `bank-aware` or `basic-sequential`, if raw addresses depend on which is built.
+        ctrl_pkt_overlay: Add the routes that aiecc's `--generate-ctrl-pkt-overlay` adds.
+        host_buffers: The elements that the host allocates for an argument, if its type has others.
     """
     require(given := {} if inputs is None else inputs, Mapping, "inputs must map names to arrays")
     require(defines, Mapping | None, "defines must map names to values")
     if runs < 1:
         raise TegulaError(f"runs must be at least 1, but is {runs}")
-    is_text = isinstance(design, str) and "aie.device" in design and "{" in design
-    module = read_text(str(design), "<design>", Path()) if is_text else read(design)
-    chosen = chosen_sequence(module, design_name, sequence)
+    if isinstance(design, str) and "aie.device" in design and "{" in design:
+        design = parse_text(design, "<design>", Path())
+    build = BuildOptions(
+        alloc_scheme, ctrl_pkt_overlay, {} if host_buffers is None else host_buffers
+    )
+    chosen = read_sequence(design, design_name, sequence, build)
     external = external_kernels(kernels, include_dirs)
     settings = Settings(
         timing_only=timing_only,

@@ -155,6 +155,10 @@ class Npu:
     """Of a ShimTile's accesses to DRAM. A BD may ask for any power of two from 64 to this."""
     pad_value_bits: int
     """Of the word with which a MemTile's channel pads. With none, it pads with zeros."""
+    spare_columns: int
+    """Those west of column 0. They have no ShimTile, but a neighbour reaches their memory."""
+    batches_control_packets: int
+    """1 if one BD may send several control packets to a tile, and else 0."""
     streams_up: int
     streams_down: int
     streams_across: int

@@ -91,7 +91,7 @@ def test_the_later_spelling_with_packets_and_an_integer_argument():
         ("", "", {"inputs": {}}, ":44:5: error: the argument arg2 is an integer, and needs a value"),
         ("", "", {"inputs": {"arg2": 9}}, ":51:9: error: 'aie.dma_bd' reaches elements 3 to 74"),
         ("pkt_id = 1>", "pkt_id = 9>", {}, "sends the packet id 9, but has routes only for [1]"),
-        ("aiex.npu.rtp_write", "aiex.npu.write32", {}, ":65:7: error: 'aiex.npu.write32' is not modelled"),
+        ("aiex.npu.rtp_write", "aiex.npu.preempt", {}, ":65:7: error: 'aiex.npu.preempt' is not modelled"),
         ('<%shim, "TileControl" : 0>', "<%shim, DMA : 1>", {}, "is a route for a South port"),
         ("aiex.dma_await_task(%hear)", "aiex.dma_await_task(%tell)", {}, "waits for a token that is never issued"),
         ("memref<2xi32>)", "memref<2xi32>) {bd_id = 0 : i32}", {}, "has the id 0, but MM2S 1 of tile (0, 1) allows 24 to 47"),

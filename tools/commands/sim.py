@@ -10,16 +10,16 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ...backends.npu.simulator.settings import Settings
 from ...dialects.program.signature import conform
+from ...driver.npu.build import BuildOptions
 from ...driver.npu.external_kernels import external_kernels
 from ...driver.npu.results import Simulation
 from ...driver.npu.simulation import (
-    chosen_sequence,
     design_of,
+    read_sequence,
     require_no_hazards,
     scalar_inputs,
 )
-from ...driver.sources import read
-from ...driver.text import read_text
+from ...driver.text import parse_text
 from ...support.errors import TegulaError
 from ...support.storage.files import decode
 from ...support.tensors.elements import Array
@@ -30,10 +30,10 @@ from ..reports.roofline import Roofline
 from ..reports.simulation import facts_of, report_simulation, reporting_faults, rows_of
 
 
-def _module(name: str) -> ModuleOp:
+def _source(name: str) -> str | ModuleOp:
     if name != "-":
-        return read(name)
-    return read_text(decode(sys.stdin.buffer.read(), "<stdin>"), "<stdin>", Path())
+        return name
+    return parse_text(decode(sys.stdin.buffer.read(), "<stdin>"), "<stdin>", Path())
 
 
 def _settings(options: argparse.Namespace) -> Settings:
@@ -59,7 +59,8 @@ def _with_origin(check: OutputCheck, result: Simulation) -> OutputCheck:
 
 
 def main(options: argparse.Namespace) -> int:
-    sequence = chosen_sequence(_module(options.design), options.design_name, options.sequence)
+    build = BuildOptions(options.alloc_scheme, options.ctrl_pkt_overlay, dict(options.host_buffer))
+    sequence = read_sequence(_source(options.design), options.design_name, options.sequence, build)
     files = [pair for pair in options.input if pair[0] not in scalar_inputs(sequence)]
     design = design_of(
         sequence, dict(options.input), options.device, options.kernel_rate, options.dispatch_us

@@ -32,6 +32,8 @@ class Access:
     pattern: AccessPattern
     padding: tuple[tuple[int, int], ...] = ()
     pad_value: int = 0
+    count: int | None = None
+    """The words that it moves, if it may end before its pattern does."""
 
     @staticmethod
     def of(
@@ -53,7 +55,7 @@ class Access:
 
     @cached_property
     def length(self) -> int:
-        return addressing.padded_length(self.pattern, self.padding)
+        return self.count or addressing.padded_length(self.pattern, self.padding)
 
     @property
     def run(self) -> int:
@@ -67,7 +69,7 @@ class Access:
         if not inner:
             return slice(begin * outer.stride, (end - 1) * outer.stride + 1, outer.stride)
         if count == self.length:
-            return _offsets(self.pattern)
+            return _offsets(self.pattern)[:count]
         within = _offsets(tuple(inner))
         first, skipped = divmod(begin, within.size)
         if skipped + count <= within.size:

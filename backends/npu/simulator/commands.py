@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Iterable, Sequence
 
+from xdsl.dialects import memref
 from xdsl.ir import Operation
 
 from ....dialects.aie.array import device_of
@@ -10,9 +11,10 @@ from ....dialects.aie.attributes import Direction
 from ....dialects.aie.chains import BdChain, chain_of_task
 from ....dialects.aie.dma import ShimAllocationOp
 from ....dialects.aie.flows import ChannelId
+from ....dialects.aie.raw import RawOp
 from ....dialects.aie.resources import BufferOp
 from ....dialects.aie.scratchpad import CreateScratchpadOp
-from ....dialects.aie.sequence import MemcpyOp, RtpWriteOp, SetLockOp, WaitOp
+from ....dialects.aie.sequence import MemcpyOp, RtpWriteOp, SequenceOp, SetLockOp, WaitOp
 from ....dialects.aie.symbols import Symbols
 from ....dialects.aie.tasks import (
     AwaitTaskOp,
@@ -23,17 +25,20 @@ from ....dialects.aie.tasks import (
     SyncOp,
 )
 from ....support.devices.npu import WORD_BYTES
+from ....support.devices.registers import WORD_MASK
 from ....support.errors import TegulaError
 from ....support.ir.locations import naming
 from ....support.ir.rewriting import ops_in
 from .access import Access
+from .address_space import ArrayAddressSpace, BusMaster
+from .control_ports import start_control_ports
 from .descriptors import Descriptor, Packet
 from .dma import DmaTask
 from .events import COMMAND_TIME, DISPATCH, Activity, ControlProcess
 from .machine import NpuMachine
-from .memory import WRITTEN, Memory
-from .ordering import Touch
 from .queues import TaskQueues
+from .raw_commands import RawCommands
+from .tile_contents import MemoryPlace
 
 
 class CommandProcessor:
@@ -42,14 +47,22 @@ class CommandProcessor:
         self._symbols_of = functools.cache(Symbols)
         self._symbols = self._symbols_of(machine.device)
         """Of the design that the current command stands in, which need not be the loaded one."""
-        self._chains: dict[Configure, tuple[BdChain, list[Descriptor]]] = {}
+        self._chains: dict[Configure, tuple[BdChain, int]] = {}
+        """Each task's chain, and the id of its first BD."""
         self.process = ControlProcess("the runtime sequence", None, machine.engine)
         self.queues = TaskQueues(machine.wiring, self.process)
+        self.space = ArrayAddressSpace(machine)
+        self._master = BusMaster(self.process, self.queues)
+        self._raw = RawCommands(machine, self.space, self._master)
+        start_control_ports(machine, self.space)
         for op in ops_in(machine.device, SetLockOp):
             machine.values[op.lock].releasers.append(self.process)
 
-    def start(self, commands: Iterable[Operation], *, is_dispatch: bool) -> None:
-        """The commands open a dispatch, or else they follow a load."""
+    def start(
+        self, sequence: SequenceOp, commands: Iterable[Operation], *, is_dispatch: bool
+    ) -> None:
+        """The commands open a dispatch of `sequence`, or else they follow a load."""
+        self._raw.begin(sequence)
         for chain, _ in self._chains.values():
             self._machine.slots.give_back(chain)
         self.process.start(self._run(commands, is_dispatch))
@@ -78,10 +91,9 @@ class CommandProcessor:
                 yield from self._configure(op)
             case StartTaskOp():
                 yield self._cycles(timing.push_seconds)
-                (chain, bds), token = self._chains[op.configured], bool(op.configured.issue_token)
-                yield from self.queues.push(
-                    chain.channel, DmaTask(op, bds, chain.loops_to, chain.runs, token)
-                )
+                (chain, first), token = self._chains[op.configured], bool(op.configured.issue_token)
+                task = self.space.bds.task(op, chain.channel, first, chain.runs, issues_token=token)
+                yield from self._push(chain.channel, task)
             case AwaitTaskOp() | FreeTaskOp():
                 chain, _ = self._chains[op.configured]
                 if isinstance(op, AwaitTaskOp):
@@ -101,21 +113,28 @@ class CommandProcessor:
                 machine.values[op.lock].set(op.value.value.data, op, self.process)
             case CreateScratchpadOp():
                 yield self._cycles(timing.dram_latency_seconds)
+            case RawOp():
+                yield from self._raw.run(op)
+            case memref.GetGlobalOp():
+                pass
             case _:
                 raise TegulaError("is not modelled in a runtime sequence")
 
     def _await(self, op: Operation, channels: Sequence[ChannelId]) -> Activity:
         for channel in channels:
+            self.space.token_routes.check(channel, op)
             yield from self._machine.channel(channel).tokens.take(op, self.process)
             yield self._cycles(self._npu.timing.token_seconds)
 
     def _write_parameter(self, op: RtpWriteOp) -> None:
-        memory: Memory = self._machine.values[self._symbols.find(op.buffer, BufferOp).result].memory
-        memory.words[word := op.index.value.data] = op.value.value.data % 2**32
-        if monitor := self._engine.monitor:
-            memory.written_words[word] = WRITTEN
-            touch = Touch(self.process, op, True, word * WORD_BYTES, (word + 1) * WORD_BYTES)
-            monitor.touch(memory, touch, monitor.stamp(self.process))
+        memory = self._machine.values[self._symbols.find(op.buffer, BufferOp).result].memory
+        place = MemoryPlace(memory, op.index.value.data * WORD_BYTES)
+        place.store([op.value.value.data & WORD_MASK], WORD_MASK, op, self.process)
+
+    def _push(self, channel: ChannelId, task: DmaTask) -> Activity:
+        if task.issues_token:
+            self.space.token_routes.set_by_compiler(channel)
+        yield from self.space.push(channel, task, self._master)
 
     def _memcpy(self, op: MemcpyOp) -> Activity:
         named = self._symbols.find(op.metadata, ShimAllocationOp)
@@ -127,7 +146,8 @@ class CommandProcessor:
         bd = Descriptor(op, number, Access.of(view, start, tuple(inner)), packet=packet)
         bd.iterate(view, *outer)
         issues_token = channel.direction == Direction.S2MM or bool(op.issue_token)
-        yield from self.queues.push(channel, DmaTask(op, [bd], None, outer.size, issues_token))
+        self.space.bds.hold(channel, task := DmaTask(op, [bd], None, outer.size, issues_token))
+        yield from self._push(channel, task)
 
     def _configure(self, op: Configure) -> Activity:
         chain = chain_of_task(op, self._symbols.channel_of(op))
@@ -138,6 +158,8 @@ class CommandProcessor:
             if isinstance(op, ConfigureForOp)
             else op
         )
-        self._chains[op] = chain, (bds := self._machine.descriptors(chain, named.packet))
+        bds = self._machine.descriptors(chain, named.packet)
+        self._chains[op] = chain, bds[0].id
         for bd in bds:
             yield from self.queues.rewrite((chain.channel.tile, bd.id), chain.channel, bd.op)
+        self.space.bds.hold(chain.channel, DmaTask(op, bds, chain.loops_to, chain.runs))

@@ -1,7 +1,6 @@
 """Buffer descriptors as a DMA engine holds them, and the words that they move."""
 
-import itertools
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -11,7 +10,6 @@ from xdsl.ir import Operation
 from ....dialects.aie import addressing
 from ....dialects.aie.attributes import Direction, PacketAttr
 from ....dialects.aie.flows import ChannelId
-from ....dialects.aie.resources import UseLockOp
 from ....support.tensors.elements import Array
 from .access import Access
 from .locks import Lock
@@ -21,7 +19,7 @@ from .memory import MemRefView
 @dataclass(frozen=True)
 class LockUse:
     lock: Lock
-    op: UseLockOp
+    op: Operation
     amount: int
     is_exact: bool
 
@@ -29,6 +27,10 @@ class LockUse:
 class Packet(NamedTuple):
     id: int
     header: int
+
+    @property
+    def type(self) -> int:
+        return self.header >> 12 & 7
 
     @staticmethod
     def of(info: PacketAttr | None, channel: ChannelId) -> "Packet | None":
@@ -41,6 +43,21 @@ class Packet(NamedTuple):
 
 
 @dataclass(eq=False)
+class BdIteration:
+    """Each load of a BD starts `current` strides on, and advances that. `stride` counts words."""
+
+    size: int
+    stride: int
+    current: int = 0
+
+    def advance(self) -> int:
+        """Gives the offset of this load."""
+        offset = self.current * self.stride
+        self.current = (self.current + 1) % self.size
+        return offset
+
+
+@dataclass(eq=False)
 class Descriptor:
     """`access` is that of its latest load, which differs from load to load if it iterates."""
 
@@ -50,21 +67,30 @@ class Descriptor:
     acquire: LockUse | None = None
     release: LockUse | None = None
     packet: Packet | None = None
-    _iterations: Iterator[Access] | None = None
+    iteration: BdIteration | None = None
+    successor: "Callable[[], Descriptor] | None" = None
+    """If the BD has been rewritten under a task, this gives what its next load finds."""
 
     def __post_init__(self) -> None:
+        self.base = self.access
+        """The access without the iteration's offset."""
         self.length = self.access.length if self.packet is None else self.access.length + 1
         """Words on the stream, where a packet has a header."""
 
     def iterate(self, view: MemRefView, size: int, stride: int, current: int = 0) -> None:
         if size > 1 and stride:
-            first, step = self.access, addressing.words("a stride", stride, view.spec.element.size)
-            starts = (first.start + (current + n) % size * step for n in range(size))
-            self._iterations = itertools.cycle([replace(first, start=start) for start in starts])
+            step = addressing.words("a stride", stride, view.spec.element.size)
+            self.iteration = BdIteration(size, step, current % size)
+
+    def pad_with(self, value: int) -> None:
+        self.base = replace(self.base, pad_value=value)
+        self.access = replace(self.access, pad_value=value)
 
     def load(self) -> None:
-        if self._iterations:
-            self.access = next(self._iterations)
+        if self.successor:
+            vars(self).update(vars(self.successor()))
+        if self.iteration:
+            self.access = replace(self.base, start=self.base.start + self.iteration.advance())
 
     def read(self, begin: int, end: int) -> Array:
         if self.packet is None:

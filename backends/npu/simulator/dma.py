@@ -36,6 +36,7 @@ class DmaTask:
         issues_token: bool = False,
     ) -> None:
         self.op, self.bds, self.issues_token = op, bds, issues_token
+        self.loops_to = loops_to
         self.loads = itertools.chain(bds, itertools.cycle(bds[loops_to or 0 :]))
         self.loads_left = len(bds) * runs if loops_to is None else math.inf
         self.on_end: Callable[[], None] | None = None

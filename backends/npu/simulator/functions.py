@@ -4,6 +4,7 @@ import contextlib
 import inspect
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -77,14 +78,19 @@ def _is_kernel(function: func.FuncOp) -> bool:
     return any(op.dialect_name() == "tile" for op in function.walk())
 
 
+def _takes(function: Callable[..., Any] | None, parameter: str) -> bool:
+    with contextlib.suppress(ValueError):  # Not all callables have a signature.
+        return function is not None and parameter in inspect.signature(function).parameters
+    return False
+
+
 def _stand_in_for(function: func.FuncOp, npu: Npu, settings: Settings) -> StandIn | None:
     """Once C++ is given, a kernel that it lacks is a mistake that no stock kernel should hide."""
     name, least = function.sym_name.data, streaming_cycles(function, npu)
     if (own := settings.kernels.get(name)) is not None:
         cost = getattr(own, "cycles", least)
-        with contextlib.suppress(ValueError):  # Not all callables have a signature.
-            if "defines" in inspect.signature(own).parameters:
-                own = partial(own, defines=dict(settings.defines))
+        if _takes(own, "defines"):
+            own = partial(own, defines=dict(settings.defines))
         return StandIn(name, own, cost)
     if settings.stubs:
         return StandIn(name, None, least)
@@ -118,6 +124,8 @@ class Functions:
             for function in self._kernels
         }
         self.log = WorkLog()
+        self.read_register: Callable[[Process, Operation, int], int | None]
+        """Of a core's own tile, by offset. Whoever loads the design provides it."""
         self._native = None
         if self._kernels and not settings.timing_only:
             from ...cpu.native import NativeKernels  # Loads LLVM.
@@ -167,9 +175,14 @@ class Functions:
             self._work[function] = _work_of(stand_in, self._npu)
         is_run = stand_in.function and not self._settings.timing_only
         body, work = self._stand_in if is_run else self._stub, self._work[function]
+        reader = stand_in.function if _takes(stand_in.function, "registers") else None
 
         def run(process: Process, *arguments: Any) -> tuple[Sequence[Any], float]:
-            results = body(call, stand_in, process, *arguments)
+            own = stand_in
+            if reader:
+                registers = partial(self.read_register, process, call)
+                own = replace(stand_in, function=partial(reader, registers=registers))
+            results = body(call, own, process, *arguments)
             self.log.add(work, process, cycles := stand_in.cycles(arguments))
             return results, cycles
 

@@ -8,6 +8,7 @@ from xdsl.ir import Operation
 
 from ....support.ir.locations import source_location
 
+IGNORED = "ignored"  # The kind of warning that is no hazard.
 _MOST_OF_A_KIND = 10
 
 
@@ -39,6 +40,12 @@ class Hazards:
         if location not in locations and len(locations) < _MOST_OF_A_KIND:
             locations.add(location)
             self.found.append(Hazard(kind, self.context + message, location, tuple(notes)))
+
+    def ignore_trace(self, op: Operation) -> None:
+        """One warning stands for all that sets the hardware's trace up."""
+        if not any(hazard.kind == IGNORED for hazard in self.found):
+            message = "the hardware's trace is ignored, with its events, timers and counters"
+            self.report(IGNORED, op, f"{message}; --trace writes the simulator's own")
 
 
 def located(op: Operation, text: str) -> str:

@@ -59,7 +59,7 @@ class NpuMachine:
         self.wiring = Wiring(device, engine, self.dram)
         programs = ops_in(device, TileProgram)
         chains = [x for op in programs if not isinstance(op, CoreOp) for x in chains_of(op)]
-        self.slots = Slots(self.npu, chains)
+        self.slots = Slots(device, chains)
         self.cores = [
             Core(op, engine, self.values, functions, self.wiring) for op in ops_in(device, CoreOp)
         ]

@@ -57,6 +57,7 @@ class Simulator:
             self._functions[design] = Functions(design, self._settings)
         self._machine = NpuMachine(design, self._engine, self._functions[design])
         self._commands = CommandProcessor(self._machine)
+        self._functions[design].read_register = self._commands.space.read_for_core
 
     @property
     def design(self) -> DeviceOp:
@@ -122,7 +123,7 @@ class Simulator:
         engine, machine, process = self._engine, self._machine, self._commands.process
         engine.progress()
         machine.dram.bytes_moved = machine.dram.busy_cycles = 0
-        self._commands.start(commands, is_dispatch=not self._parts)
+        self._commands.start(sequence, commands, is_dispatch=not self._parts)
         with np.errstate(all="ignore"):
             within_limits = engine.run(process, deadline)
         for core in machine.cores:
