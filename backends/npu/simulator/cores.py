@@ -179,7 +179,8 @@ class Core(Control):
             unless = f" if {view}.memory.is_known else None" if settings.skips_data else ""
             self.emit(f"{self.name(op.results[0])} = {view}.items[at]{unless}")
             return
-        self._note(_SCALAR_CODE)
+        if index:  # A lone scalar, such as a FIFO's counter, is part of the control code.
+            self._note(_SCALAR_CODE)
         value = self.name(op.operands[0])
         store = f"{view}.items[at] = {value}"
         if settings.skips_data:
