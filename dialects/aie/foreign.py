@@ -12,14 +12,6 @@ from ...support.errors import TegulaError
 
 _REFUSED = {
     "give the 'aie.dma_bd' the attribute 'packet' instead": "aie.dma_bd_packet",
-    "use 'aiex.dma_channel_reset', 'aiex.set_lock' and 'aiex.npu.push_queue' on a DMA program": (
-        "aiex.dma_channel_reset_for aie.objectfifo_rearm_binding"
-    ),
-    "it is made by mlir-aie's lowering of BDs that are computed at run time; give the design"
-    " before that": (
-        "aiex.npu.assert_bd_field aiex.npu.assert_bd_divisible aiex.dma_bd_pool_pop"
-        " aiex.dma_bd_pool_push"
-    ),
     "it lets another program take over the array": "aiex.npu.preempt",
     "on an NPU, a ShimTile reaches only the runtime sequence's arguments; name its channel with"
     " 'aie.shim_dma_allocation', and move an argument with a task or 'aiex.npu.dma_memcpy_nd'": (
