@@ -17,7 +17,7 @@ from tegula.passes import op, rule
 from tegula.tools import cli, opt
 
 # Tutorials bring their own files, and the pages on kernels are one example; test_docs.py runs those.
-ELSEWHERE = "debugging-a-design", "adding-an-operator", "scheduling-a-kernel", "kernels", "schedules"  # fmt: skip
+ELSEWHERE = "debugging-a-design", "adding-an-operator", "scheduling-a-kernel", "kernels", "schedules", "cpp-kernels"  # fmt: skip
 # These are slow, or need a pass that fails. They have tests of their own.
 ONLY_PARSED = (
     "tune",

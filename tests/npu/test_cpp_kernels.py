@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from core_designs import BUFFER, design, line_of
-from harness import parse, tegula_command
+from harness import ROOT, parse, tegula_command
 
 import tegula
 from tegula import DesignFault, TegulaError
@@ -278,3 +278,17 @@ def test_stand_ins_and_stubs_are_work_that_no_measurement_backs(options, kind):
     store = f"%i = arith.constant 0 : index\nmemref.store %ADD, %b[%i] : {BUFFER}"
     result = tegula.simulate(probing(call("ADD") + store), **options)
     assert list(result.backing.assumed) == [kind, "scalar code in a core"]
+
+
+@needs_compiler
+def test_the_example_of_the_manual(tmp_path, monkeypatch):
+    page = (ROOT / "docs" / "cpp-kernels.md").read_text()
+    monkeypatch.chdir(tmp_path)
+    for name, text in re.findall(r"(?s)```\w+ title=(\S+)\n(.*?)```", page):
+        Path(name).write_text(text)
+    listings = dict(reversed(re.findall(r"(?s)```(\w+)\n(.*?)```", page)))
+    exec(listings["python"], {})
+    assert tegula_command(*listings["sh"].split()[1:]).status == 0
+    outcome = tegula_command(*listings["sh"].replace("=64", "=80").split()[1:])
+    assert outcome.status == 3
+    assert listings["text"] in outcome.err
