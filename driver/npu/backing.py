@@ -30,7 +30,7 @@ class Backing:
         """`assumed_share` of the time is compute whose cycles are assumed."""
         unbacked = {"compute": assumed_share} | {x: parts[x] for x in parts if x not in npu.errors}
         backed = {part: share - unbacked.get(part, 0) for part, share in parts.items()}
-        backed, unbacked = _without_zeros(backed), _without_zeros(unbacked)
+        backed, unbacked = _ranked(backed), _ranked(unbacked)
         errors = {part: npu.errors[part] for part in backed}
         keys = _changed_figures(npu)
         changed = tuple(key for key in keys if key not in (_DISPATCH, _KERNEL_RATE))
@@ -48,8 +48,10 @@ class Backing:
         return weighted / self.share if self.backed else None
 
 
-def _without_zeros(shares: Mapping[str, float]) -> dict[str, float]:
-    return {part: share for part, share in shares.items() if round(share, 9) > 0}
+def _ranked(shares: Mapping[str, float]) -> dict[str, float]:
+    """The largest first, and without zeros."""
+    ranked = sorted(shares.items(), key=lambda item: -item[1])
+    return {part: share for part, share in ranked if round(share, 9) > 0}
 
 
 def _changed_figures(npu: Npu) -> list[str]:

@@ -11,9 +11,11 @@ import numpy as np
 import pytest
 from bottlenecks import Broadcast
 from browser import CHROMIUM, browser
-from harness import tegula_command
+from harness import parse, tegula_command
 
+import tegula
 from tegula.tools.reports import timeline
+from tegula.tools.reports.data_ways import ways_of
 
 SLOW = Broadcast((20_000, 100))
 HANG = Broadcast(taken=5)
@@ -86,6 +88,36 @@ def test_a_circle_of_waits_through_the_sequence_is_marked(tmp_path):
     marked = re.findall(r'class="circle"><th>([^<]*)', page.read_text())
     assert outcome.status == 3 and len(marked) == 6
     assert (marked[0], marked[-1]) == ("the runtime sequence", "MM2S 0 of tile (0, 0), @a")
+
+
+def test_the_array_shows_every_kind_of_connection():
+    module = parse("""aie.device(npu2) {
+      %shim = aie.tile(0, 0)
+      %mem = aie.tile(1, 1)
+      %low = aie.tile(0, 2)
+      %high = aie.tile(0, 3)
+      aie.objectfifo @near(%low, {%high}, 2 : i32) : !aie.objectfifo<memref<4xi32>>
+      aie.objectfifo @far(%shim, {%low}, 2 : i32) : !aie.objectfifo<memref<4xi32>>
+      aie.packet_flow(1) { aie.packet_source<%mem, DMA : 0>  aie.packet_dest<%high, DMA : 1> }
+      aie.cascade_flow(%high, %low)
+      aie.core(%low) {
+        %x = aie.objectfifo.acquire @near(Produce, 1) : memref<4xi32>
+        aie.objectfifo.release @near(Produce, 1)
+        aie.end
+      }
+      aie.core(%high) {
+        %x = aie.objectfifo.acquire @near(Consume, 1) : memref<4xi32>
+        aie.objectfifo.release @near(Consume, 1)
+        aie.end
+      }
+    }""")
+    tegula.apply(module, "lower-objectfifos")
+    assert {way.kind: (way.fifo, way.links) for way in ways_of(module.body.block.first_op)} == {
+        "a stream": ("@far", [((0, 0), (0, 1)), ((0, 1), (0, 2))]),
+        "packets": ("", [((1, 1), (1, 2)), ((1, 2), (0, 2)), ((0, 2), (0, 3))]),
+        "shared memory": ("@near", [((0, 2), (0, 3))]),
+        "a cascade": ("", [((0, 3), (0, 2))]),
+    }
 
 
 OVERFLOW = "%far = aie.tile(3, 5)\n%lock = aie.lock(%far) {init = 63 : i32}\naie.core(%far) { aie.use_lock(%lock, Release, 1)\naie.end }\n"

@@ -1,19 +1,19 @@
 """The array of a simulated run, as SVG: its tiles, and the streams between them by name."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from html import escape
 from itertools import product
 
-from ...backends.npu.simulator.accounts import fifos_by_channel
 from ...backends.npu.simulator.events import BUSY
 from ...dialects.aie.array import DeviceOp
-from ...dialects.aie.routing import SwitchLink, routes_of
+from ...dialects.aie.routing import SwitchLink
 from ...driver.npu.results import Simulation
 from ...support.devices.npu import Position
 from ...support.units import size
 from .blame import causes_text
 from .buffers import buffer_lines
+from .data_ways import CIRCUIT, DataWay
 from .svg import element, rect, svg, svg_text, tooltip
 
 _WIDTH, _HEIGHT = 120, 52  # Of a tile.
@@ -44,15 +44,16 @@ def _arrow(link: SwitchLink, lane: int, rows: int, name: str) -> str:
     return element("g", element("path", d=outline) + label, transform=transform)
 
 
-def _streams(device: DeviceOp, rows: int) -> Iterator[str]:
-    fifos, lanes = fifos_by_channel(device), Counter[frozenset[Position]]()
-    for source, links in routes_of(device).items():
-        name = fifos.get(str(source), "")
-        parts = [tooltip([f"{name} from {source}".strip()])]
+def _ways(ways: Sequence[DataWay], rows: int) -> Iterator[str]:
+    lanes = Counter[frozenset[Position]]()
+    for name, kind, source, destinations, links in ways:
+        ends = [f"from {source}", *(f"to {end}" for end in destinations)]
+        parts = [tooltip([f"{name}, by {kind}" if name else kind, *ends])]
         for link in links:
             parts.append(_arrow(link, lanes[frozenset(link)], rows, name))
             lanes[frozenset(link)] += 1
-        yield element("g", "".join(parts), "flow", data_fifo=name)
+        style = "flow" if kind == CIRCUIT else "flow dashed"
+        yield element("g", "".join(parts), style, data_fifo=name)
 
 
 def _tile(device: DeviceOp, result: Simulation, tile: Position, rows: int) -> str:
@@ -75,9 +76,9 @@ def _tile(device: DeviceOp, result: Simulation, tile: Position, rows: int) -> st
     return element("g", "".join(parts), "tile" if units or buffers else "tile unused")
 
 
-def array_drawing(device: DeviceOp, result: Simulation) -> str:
+def array_drawing(device: DeviceOp, ways: Sequence[DataWay], result: Simulation) -> str:
     """As far as the design reaches."""
-    passed = (tile for links in routes_of(device).values() for link in links for tile in link)
+    passed = (tile for way in ways for link in way.links for tile in link)
     used = [*passed, *result.memories, *(unit.tile for unit in result.units if unit.tile)]
     columns = max((tile.column for tile in used), default=0) + 1
     rows = max((tile.row for tile in used), default=0) + 1
@@ -85,5 +86,5 @@ def array_drawing(device: DeviceOp, result: Simulation) -> str:
     return svg(
         columns * (_WIDTH + _GAP_ACROSS) - _GAP_ACROSS,
         rows * (_HEIGHT + _GAP_DOWN) - _GAP_DOWN,
-        [*(_tile(device, result, x, rows) for x in tiles), *_streams(device, rows)],
+        [*(_tile(device, result, x, rows) for x in tiles), *_ways(ways, rows)],
     )

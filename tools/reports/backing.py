@@ -31,7 +31,7 @@ def backing_rows(backing: Backing, dispatch_option: str, mark: str = "") -> list
     if (error := backing.expected_error) is not None:
         time = f"the {percent(backing.share)} of the time that measurements back"
         scope = f" on {time}" if backing.unbacked else "; measurements back all of the time"
-        main = {part: x for part, x in backing.backed.items() if x >= 0.01} or backing.backed
+        main = {part: x for part, x in backing.backed.items() if x >= 0.01 * backing.share}
         lines.append(f"about {percent(error)}{scope} (errors: {_errors(main, backing.errors)})")
     if backing.unbacked:
         share = percent(sum(backing.unbacked.values()))

@@ -10,11 +10,11 @@ from ...backends.npu.simulator import Unit
 from ...backends.npu.simulator.accounts import OpenWait
 from ...dialects.aie.array import DeviceOp
 from ...dialects.aie.reconfiguration import name_of
-from ...dialects.aie.routing import routes_of
 from ...driver.npu.results import AbortedRun, Simulation
 from ...support.errors import DesignFault, printable
 from .array_drawing import array_drawing
 from .buffers import buffer_lines
+from .data_ways import DataWay, ways_of
 from .pages import document
 from .roofline import Roofline
 from .roofline_drawing import roofline_drawing
@@ -94,31 +94,25 @@ def _timeline(device: DeviceOp, result: Simulation, *, is_aborted: bool) -> Iter
 
 def _arrays(devices: Sequence[DeviceOp], result: Simulation) -> Iterator[str]:
     yield "<h2>The array</h2>"
-    yield "<p>Point at a tile for its times and buffers, and at a stream to follow it.</p>"
-    for device in [each for each in devices if routes_of(each)] or devices[:1]:
+    yield "<p>Point at a tile for its times and buffers, and at an arrow to follow it."
+    yield "Dashed arrows are packets, shared memory and cascades.</p>"
+    ways = {device: ways_of(device) for device in devices}
+    for device in [each for each in devices if ways[each]] or devices[:1]:
         if devices[1:]:
             name = escape(name_of(device))
-            yield f"<p>The streams of @{name}, and the tiles' figures of the whole run:</p>"
-        yield array_drawing(device, result)
+            yield f"<p>The connections of @{name}, with the tiles' figures for the whole run:</p>"
+        yield array_drawing(device, ways[device], result)
+        yield from _ways_table(ways[device])
 
 
-def _fifo_table(result: Simulation) -> Iterator[str]:
-    ends: dict[str, tuple[list[str], list[str]]] = {}
-    for unit in result.units:
-        if unit.fifo:
-            ends.setdefault(unit.fifo, ([], []))[unit.name.startswith("S2MM")].append(unit.name)
-    rows = [
-        _row(
-            name,
-            "\n".join(senders),
-            "\n".join(receivers),
-            attributes=f' data-fifo="{escape(name)}"',
-        )
-        for name, (senders, receivers) in sorted(ends.items())
-    ]
+def _ways_table(ways: Sequence[DataWay]) -> Iterator[str]:
+    rows: list[str] = []
+    for fifo, kind, source, destinations, _ in sorted(ways, key=lambda way: way.fifo):
+        ends = str(source), "\n".join(map(str, destinations))
+        rows.append(_row(fifo, kind, *ends, attributes=f' data-fifo="{escape(fifo)}"'))
     if rows:
-        yield "<details><summary>The channels of each FIFO</summary>"
-        yield f"{_table(['FIFO', 'from', 'to'], rows)}</details>"
+        yield "<details><summary>The connections, by FIFO</summary>"
+        yield f"{_table(['FIFO', 'by', 'from', 'to'], rows)}</details>"
 
 
 def _memory_table(result: Simulation) -> Iterator[str]:
@@ -148,7 +142,6 @@ def page(
         *_waits_table(result.units),
         *_timeline(device, result, is_aborted=isinstance(fault, AbortedRun)),
         *_arrays(devices, result),
-        *_fifo_table(result),
         *_memory_table(result),
         f"<h2>Roofline</h2>{roofline_drawing(roofline)}" if roofline else "",
         f'<script type="module">{_asset("timeline.js")}</script>',

@@ -56,7 +56,7 @@ class TimelineLane:
         if len(self.ends) <= most:
             return self
         by_state: dict[str, list[int]] = {}
-        for label in np.unique(self.labels).tolist():
+        for label in map(int, np.unique(self.labels)):
             by_state.setdefault(states[label], []).append(label)
         last, edges = int(self.ends[-1]), np.concatenate([[0], self.ends])
         grain = ceil_div(last, max(most // len(by_state), 1))
