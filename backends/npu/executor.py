@@ -48,6 +48,6 @@ def _parts(result: Dispatch, npu: Npu) -> ArrayTime:
     """The start of the ShimTiles' idle channels counts as part of the dispatch."""
     timing = npu.timing
     busiest = max((x.cycles.get(BUSY, 0) for x in result.units if x.kind == "core"), default=0)
-    dispatch = min(timing.dispatch_seconds + timing.restart_seconds, result.seconds)
+    dispatch = min(timing.dispatch_seconds + timing.startup_seconds, result.seconds)
     compute = min(busiest / timing.clock_hz, result.seconds - dispatch)
     return ArrayTime(compute, result.seconds - dispatch - compute, dispatch, result.assumed)

@@ -17,7 +17,7 @@ from ...passes.loop.schedule import Kernel
 from ...support.devices.npu import WORD_BYTES, Npu
 from ...support.tensors.elements import Element
 
-_RUN_BYTES = 512
+_RUN_BYTES = 1024  # Shorter runs that are whole pages apart leave some of DRAM's banks idle.
 _TILE_BYTES = 16 * 1024
 _UNROLL = 8
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
+from ...passes.aie.costs.dram_time import mixed_seconds, shim_cycles
 from ...support.devices.npu import WORD_BYTES, Npu
 from ...support.maths.shapes import ceil_div, round_up
 from ..tile_to_aie import Room
@@ -133,7 +134,8 @@ def _traffic(sweep: LoopSweep, spread: Spread, room: Room | None) -> Iterator[_T
 def _seconds(sweep: LoopSweep, spread: Spread, room: Room | None, most: int, npu: Npu) -> float:
     """That of the busiest of cores, streams, DRAM and commands. Infinite if it does not fit."""
     timing, columns, flows = npu.timing, spread.columns.cores, list(_traffic(sweep, spread, room))
-    rate, latency = timing.stream_bytes_per_cycle, timing.dram_latency_seconds * timing.clock_hz
+    rate = timing.stream_bytes_per_cycle
+    between_tasks = (timing.task_gap_seconds + timing.dram_latency_seconds) * timing.clock_hz
     # Only a multiplexed channel needs commands in each iteration, and its repeats need none.
     transfers = columns * sum(
         x.iterations * min(x.pieces, 2 * spread.rows.cores) for x in flows if x.copied
@@ -144,20 +146,22 @@ def _seconds(sweep: LoopSweep, spread: Spread, room: Room | None, most: int, npu
         return math.inf
     core = sweep.cycles / columns / spread.rows.cores
     core += sum(x.iterations * (_CONTROL_CYCLES + x.copied / rate) for x in flows)
-    streams, ends, dram = defaultdict[int, float](float), 0.0, 0.0
+    streams, ends, dram = defaultdict[int, float](float), 0.0, {False: 0.0, True: 0.0}
     for operand, flow in zip(sweep.operands, flows, strict=True):
-        streams[flow.channel] += flow.iterations * (
-            once := flow.size / rate + flow.pieces * latency
-        )
+        once = shim_cycles(timing, flow.size, is_write=operand.is_result)
+        once += between_tasks * min(flow.pieces, 2 * spread.rows.cores) if flow.copied else 0
+        streams[flow.channel] += flow.iterations * once
         ends += once
-        weight = timing.dram_write_share if operand.is_result else 1
-        dram += columns * flow.iterations * flow.size * weight
+        moved = columns * flow.iterations * flow.size
+        dram[operand.is_result] += moved / timing.dram_bytes_per_second
     busiest = max(
         max(core, *streams.values()) / timing.clock_hz,
-        dram / timing.dram_bytes_per_second,
+        mixed_seconds(timing, reads=dram[False], writes=dram[True]),
         transfers * timing.transfer_seconds,
     )
-    return timing.dispatch_seconds + timing.restart_seconds + ends / timing.clock_hz + busiest
+    commands = columns * len(flows) * (timing.bd_write_seconds + timing.push_seconds)
+    start = timing.dispatch_seconds + commands + timing.startup_seconds
+    return start + ends / timing.clock_hz + float(busiest)
 
 
 def ranked_spreads(

@@ -96,14 +96,31 @@ class NpuTiming:
     """What `output_cycles` grows by for each byte that a sum has in memory."""
     kernel_rate: float
     dram_bytes_per_second: float
+    """In one direction."""
     dram_burst_bytes: int
     dram_run_seconds: float
     """The least time for a contiguous run, however short it is."""
+    dram_write_run_seconds: float
+    """The least time for one channel's run that is written."""
     dram_write_share: float
-    """How much of a write's time holds up reads."""
+    """How much of a write's time holds up reads, and of a read's time writes."""
+    dram_page_bytes: int
+    """Runs whose stride is a multiple of this fall into the same banks."""
+    dram_interleave_bytes: int
+    """How much of a run lies in one bank."""
+    dram_bank_bytes_per_second: float
     dram_latency_seconds: float
+    """From the start of a task that reads DRAM to its first word."""
+    dram_write_latency_seconds: float
+    """The same for a task that writes."""
+    shim_bytes_per_second: float
+    """For all of one ShimTile's channels of one direction."""
+    shim_read_efficiency: float
+    """The share of its stream's rate that a channel reaches when it reads DRAM."""
     restart_seconds: float
-    """Until a ShimTile's channel that had run out of tasks moves data again."""
+    """Until a ShimTile's channel that had run out of tasks starts a new one."""
+    task_gap_seconds: float
+    """Between two tasks of a ShimTile's channel, if the second was already queued."""
     dispatch_seconds: float
     configure_seconds: float
     bd_write_seconds: float
@@ -125,6 +142,11 @@ class NpuTiming:
     def transfer_seconds(self) -> float:
         """Of the commands for one transfer: to write its BD, push it and await it."""
         return self.bd_write_seconds + self.push_seconds + self.token_seconds
+
+    @property
+    def startup_seconds(self) -> float:
+        """From the first push of a dispatch to the first word from DRAM."""
+        return self.restart_seconds + self.dram_latency_seconds
 
     def block_write_seconds(self, words: int) -> float:
         """Of a `blockwrite`: on the line through the times of one word and of a BD's eight."""

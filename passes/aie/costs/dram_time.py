@@ -1,19 +1,47 @@
-"""The time that DRAM takes for a transfer, for the simulator and the balance model alike."""
+"""The time that DRAM and the ShimTiles take for transfers, for the simulator and the closed forms.
 
-from typing import Any
+Each function takes arrays too.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ....support.devices.npu import NpuTiming
 
 
-def service_seconds(timing: NpuTiming, count: Any, run: Any, joined: Any, is_write: bool) -> Any:
-    """How long `count` bytes keep DRAM from other work. It takes arrays.
+class Runs(NamedTuple):
+    """A transfer's contiguous runs have `size` bytes each, and start `pitch` bytes apart.
 
-    They come in runs of `run` bytes, each of which takes whole bursts, from a start that is taken
-    to be a multiple of its length. With those of other channels they make runs of `joined` bytes.
+    With the runs of other channels, which lie end to end with them, they have `joined` bytes.
     """
-    burst = timing.dram_burst_bytes
-    moving = (run + burst - np.gcd(run, burst)) / run / timing.dram_bytes_per_second
-    seconds = count * np.maximum(moving, timing.dram_run_seconds / joined)
-    return seconds * timing.dram_write_share if is_write else seconds
+
+    size: Any
+    joined: Any
+    pitch: Any
+
+
+def service_seconds(timing: NpuTiming, count: Any, runs: Runs, *, is_write: bool) -> Any:
+    """How long DRAM takes for `count` bytes if it has nothing else to do."""
+    burst, interleave = timing.dram_burst_bytes, timing.dram_interleave_bytes
+    in_bursts = np.ceil(runs.size / burst) * burst
+    per_byte = np.maximum(
+        in_bursts / runs.size / timing.dram_bytes_per_second, timing.dram_run_seconds / runs.joined
+    )
+    if is_write:
+        per_byte = np.maximum(per_byte, timing.dram_write_run_seconds / runs.size)
+    # Runs that are whole pages apart all fall into the same banks.
+    conflicts = (runs.pitch > runs.joined) & (runs.pitch % timing.dram_page_bytes == 0)
+    banks = np.maximum(runs.joined / interleave, 1)
+    return count * np.maximum(per_byte, conflicts / (banks * timing.dram_bank_bytes_per_second))
+
+
+def mixed_seconds(timing: NpuTiming, reads: Any, writes: Any) -> Any:
+    """For reads and writes at once, which would take these times by themselves."""
+    return np.maximum(reads, writes) + timing.dram_write_share * np.minimum(reads, writes)
+
+
+def shim_cycles(timing: NpuTiming, count: Any, *, is_write: bool, channels: int = 1) -> Any:
+    """For one of a ShimTile's channels to move `count` bytes, while so many work that way."""
+    own = timing.stream_bytes_per_cycle * (1 if is_write else timing.shim_read_efficiency)
+    return count / min(own, timing.shim_bytes_per_second / timing.clock_hz / channels)
