@@ -258,7 +258,7 @@ class Channel(Process):
         if self.tasks[0].loads_left < math.inf:
             self.engine.progress()
         done = self.engine.once_done((self, DRAM_TIME), done)
-        latency = self._dram.latency(self.id, starts_bd=self.left >= self.bd.access.length)
+        latency = self._dram.latency(self.id)
         transfer = partial(self._dram.transfer, self.id, self.bd.access, words, done)
         if latency:
             self.engine.after(latency, transfer)

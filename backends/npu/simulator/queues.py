@@ -7,7 +7,6 @@ does any within the range of jitter, if even the luckiest of those has to wait.
 
 from collections import defaultdict, deque
 from collections.abc import Sequence
-from functools import partial
 
 from xdsl.ir import Operation
 
@@ -109,9 +108,7 @@ class TaskQueues:
             self._last_with_token[channel] = task
         self._users.update(((id.tile, bd.id), (channel, task)) for bd in task.bds)
         if id.reaches_dram:
-            places = [(bd.access.memory, bd.access.start) for bd in task.bds]
-            self._wiring.dram.queued.update(places)
-            task.on_end = partial(self._wiring.dram.queued.subtract, places)
+            task.on_end = self._wiring.dram.expect(id, [bd.access for bd in task.bds])
         if monitor := self._engine.monitor:
             task.clock = monitor.signal(self._process)
         channel.push(task)

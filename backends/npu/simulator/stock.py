@@ -11,7 +11,7 @@ import numpy as np
 from xdsl.dialects import func
 
 from ....passes.loop import bfp16
-from ....support.devices.npu import Npu
+from ....support.devices.npu import MatrixInstruction, Npu
 from ....support.errors import DesignFault, TegulaError
 from ....support.ir.ir_types import spec_of
 from ....support.tensors.arrays import raw_bytes
@@ -62,19 +62,28 @@ def _product(a: Array, b: Array, c: Array) -> Array:
     return accumulator
 
 
+def _instruction(npu: Npu, input: Element, defines: Mapping[str, str]) -> MatrixInstruction | None:
+    """The one that the vector kernel is built with, if the device's file lists it."""
+    macs = {each.name: each for each in npu.instructions}
+    plain = macs.get(f"mac.{input}")
+    return macs.get(f"mac.{input}.bfp16", plain) if BFP16_DEFINE in defines else plain
+
+
+def instruction_shape(npu: Npu, input: Element, defines: Mapping[str, str]) -> tuple[int, int, int]:
+    """The blocks in which the vector kernel takes its matrices: r x s, s x t and r x t."""
+    mac = _instruction(npu, input, defines)
+    return mac.shape if mac else _I16_SHAPES[npu.name.partition("_")[0]]
+
+
 def _matmul(
     function: func.FuncOp, match: re.Match[str], npu: Npu, defines: Mapping[str, str]
 ) -> StandIn:
     (m, k, n), (input, output) = _sides(defines), map(Element.named, match.group(2, 3))
     specs = TensorSpec((m, k), input), TensorSpec((k, n), input), TensorSpec((m, n), output)
     _require(function, specs, f"DIM_M={m}, DIM_K={k} and DIM_N={n}")
-    macs, is_scalar = {each.name: each for each in npu.instructions}, bool(match[1])
-    plain = None if is_scalar else macs.get(f"mac.{input}")
-    mac = macs.get(f"mac.{input}.bfp16", plain) if plain and BFP16_DEFINE in defines else plain
-    if is_scalar:
-        r, s, t = m, k, n
-    else:
-        r, s, t = mac.shape if mac else _I16_SHAPES[npu.name.partition("_")[0]]
+    is_scalar = bool(match[1])
+    mac = None if is_scalar else _instruction(npu, input, defines)
+    r, s, t = (m, k, n) if is_scalar else instruction_shape(npu, input, defines)
     if m % r or k % s or n % t:
         raise TegulaError(f"needs a tile that is a multiple of {r}x{s}x{t}, but has {m}x{k}x{n}")
     layouts = ((r, s), False), ((s, t), "B_COL_MAJ" in defines), ((r, t), "C_COL_MAJ" in defines)
@@ -89,7 +98,8 @@ def _matmul(
         views[2][...] = convert(_product(a, b, c), output).reshape(views[2].shape)
 
     if mac is None:  # One multiply-add in a cycle, or one instruction in two.
-        return StandIn(match[0], matmul, m * k * n / (1 if is_scalar else r * s * t / 2), [2])
+        rate = npu.timing.kernel_rate or (1 if is_scalar else r * s * t / 2)
+        return StandIn(match[0], matmul, m * k * n / rate, [2])
     modelled = k / mac.macs_per_cycle + npu.output_cycles(mac, output)
     each = k / npu.timing.kernel_rate if npu.timing.kernel_rate else modelled
     return StandIn(match[0], matmul, m * n * each, [2], {mac.name: m * k * n})

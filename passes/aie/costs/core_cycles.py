@@ -56,6 +56,9 @@ def assumptions(function: func.FuncOp, npu: Npu) -> list[str]:
     """The kinds of its work whose cycles no measurement on this device backs."""
     nests = [op for op in ops_in(function, ForOp) if op.instruction]
     kinds = list(multiply_adds(function)) if not npu.timing.kernel_rate else []
+    loops = ops_in(function, ForOp)
+    if npu.timing.kernel_rate and any(map(_is_product, loops)) and not nests:
+        return []
     for op in function.walk() if not nests else ():
         if op.dialect_name() in ("arith", "math") and not _is_folded(op):
             kinds.append(_kind_of(op))
@@ -120,10 +123,33 @@ def _loop_cycles(loop: ForOp, npu: Npu) -> float:
     marked = [op for op in ops_in(loop, ForOp) if op.instruction]
     if marked and _is_pipelined(loop, marked):
         return sum(_instruction_cycles(op, loop, npu) for op in marked)
+    if npu.timing.kernel_rate and _is_product(loop):
+        return loop.trips / npu.timing.kernel_rate
     steps = math.ceil(loop.trips / loop.lanes)
     iterations = math.ceil(steps / (loop.unroll.value.data if loop.unroll else 1))
     overhead = iterations * npu.timing.loop_cycles if iterations > 1 else 0
-    return steps * _block_cycles(loop.block.ops, npu, loop.lanes) + overhead
+    body = _block_cycles(loop.block.ops, npu, loop.lanes)
+    return steps * body + overhead + _reduction_cycles(loop, npu)
+
+
+def _is_product(loop: ForOp) -> bool:
+    """Whether all that it does is to add up products of two buffers, as a GEMV's kernel does."""
+    ops = list(loop.block.ops)
+    loaded = {op.buffer for op in ops if isinstance(op, LoadOp)}
+    work = [op for op in ops if not isinstance(op, LoadOp | arith.ExtFOp | arith.ExtSIOp)]
+    match work:
+        case [arith.MulfOp() | arith.MuliOp(), StoreOp(combiner="add")]:
+            return len(loaded) == 2
+        case _:
+            return False
+
+
+def _reduction_cycles(loop: ForOp, npu: Npu) -> float:
+    """After the loop, each accumulator's lanes are halved by a shuffle and an op until one is left."""
+    stores = (op for op in loop.block.ops if isinstance(op, StoreOp) and op.combiner)
+    elements = [element_of(op.value.type) for op in stores if op.is_invariant_in(loop)]
+    halving = sum(2 * npu.timing.float_op_cycles if x.is_float else 2 for x in elements)
+    return math.ceil(math.log2(loop.lanes)) * halving
 
 
 def _is_pipelined(loop: ForOp, instructions: list[ForOp]) -> bool:
