@@ -39,7 +39,7 @@ def _instruction(device: str, name: str, **figures: float) -> Figures:
 PRIORS: dict[str, Figures] = {
     "npu1": {
         **_timing("npu1", dram_bytes_per_second=17e9, dram_write_share=0.5),
-        **_timing("npu1", dram_run_seconds=16e-9, dram_write_run_seconds=16e-9),
+        **_timing("npu1", dram_run_seconds=16e-9),
         **_timing("npu1", dispatch_seconds=120e-6, output_byte_cycles=0.04),
         **_instruction("npu1", "mac.i8", output_cycles=0.03),
         **_instruction("npu1", "mac.bf16", output_cycles=0.01),
@@ -47,7 +47,7 @@ PRIORS: dict[str, Figures] = {
     },
     "npu2": {
         **_timing("npu2", dram_bytes_per_second=57e9, dram_write_share=0.5),
-        **_timing("npu2", dram_write_run_seconds=5e-9, float_op_cycles=4),
+        **_timing("npu2", shim_write_run_seconds=40e-9, float_op_cycles=4),
         **_timing("npu2", dispatch_seconds=120e-6, output_byte_cycles=0.04),
         **_instruction("npu2", "mac.i8", output_cycles=0.03),
         **_instruction("npu2", "mac.bf16", macs_per_cycle=22),
@@ -57,7 +57,7 @@ PRIORS: dict[str, Figures] = {
         ("air_gemm_direct_codegen", *KERNEL_RATE): 100,
     },
 }
-_PULL = 0.1  # A factor of e from the prior costs as much as this share of one row's scatter.
+_PULL = 0.5  # A factor of e from the prior costs as much as this share of one row's scatter.
 _NUDGE, _LONGEST_STEP = 0.05, 0.7  # Of a parameter's logarithm.
 _STEPS = 2
 _SAMPLE_SHARE = 8
@@ -127,26 +127,30 @@ class Linearisation:
         pulls = [_PULL * math.log(figures[key] / self.priors[key]) for key in figures]
         return np.array([*(_log_error(row, figures) / scatter(row) for row in self.rows), *pulls])
 
-    def moved(self, share: float = 1, without: Row | None = None) -> Figures:
-        """By this share of a Gauss-Newton step."""
+    def step(self, without: Row | None = None) -> np.ndarray:
         weights = np.array([[(row != without) / scatter(row)] for row in self.rows])
         matrix = np.vstack([weights * self.slopes, _PULL * np.eye(len(self.figures))])
-        step = np.linalg.lstsq(matrix, -self.residuals(self.figures))[0]
-        factors = np.exp(share * step.clip(-_LONGEST_STEP, _LONGEST_STEP)).tolist()
+        return np.linalg.lstsq(matrix, -self.residuals(self.figures))[0]
+
+    def moved(self, step: np.ndarray) -> Figures:
+        factors = np.exp(step.clip(-_LONGEST_STEP, _LONGEST_STEP)).tolist()
         return {key: x * by for (key, x), by in zip(self.figures.items(), factors, strict=True)}
 
     def improved(self) -> Figures:
         """A step, shortened until the simulator agrees that it is better."""
         misfit = np.linalg.norm(self.residuals(self.figures))
-        trials = (self.moved(share) for share in (1, 1 / 3))
+        trials = (self.moved(share * self.step()) for share in (1, 1 / 3))
         return next((x for x in trials if np.linalg.norm(self.residuals(x)) < misfit), self.figures)
 
     def left_out(self, row: Row) -> float | None:
-        """Its error after a step without it. None if it alone tells of a machine or a kernel."""
+        """Its error once its pull on the figures is taken back, to first order.
+
+        None if it alone tells of a machine or a kernel.
+        """
         for key in self.figures:
             if [each for each in self.rows if applies(key, each)] == [row]:
                 return None
-        return error(row, self.moved(without=row))
+        return error(row, self.moved(self.step(without=row) - self.step()))
 
 
 def fit(device: str, rows: list[Row]) -> Linearisation:

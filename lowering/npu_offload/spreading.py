@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
-from ...passes.aie.costs.dram_time import mixed_seconds, shim_cycles
+from ...passes.aie.costs.dram_time import mixed_seconds, read_cycles, write_cycles
 from ...support.devices.npu import WORD_BYTES, Npu
 from ...support.maths.shapes import ceil_div, round_up
 from ..tile_to_aie import Room
@@ -148,7 +148,9 @@ def _seconds(sweep: LoopSweep, spread: Spread, room: Room | None, most: int, npu
     core += sum(x.iterations * (_CONTROL_CYCLES + x.copied / rate) for x in flows)
     streams, ends, dram = defaultdict[int, float](float), 0.0, {False: 0.0, True: 0.0}
     for operand, flow in zip(sweep.operands, flows, strict=True):
-        once = shim_cycles(timing, flow.size, is_write=operand.is_result)
+        once = read_cycles(timing, flow.size)
+        if operand.is_result:
+            once = float(write_cycles(timing, flow.size, flow.size))
         once += between_tasks * min(flow.pieces, 2 * spread.rows.cores) if flow.copied else 0
         streams[flow.channel] += flow.iterations * once
         ends += once

@@ -100,8 +100,6 @@ class NpuTiming:
     dram_burst_bytes: int
     dram_run_seconds: float
     """The least time for a contiguous run, however short it is."""
-    dram_write_run_seconds: float
-    """The least time for one channel's run that is written."""
     dram_write_share: float
     """How much of a write's time holds up reads, and of a read's time writes."""
     dram_page_bytes: int
@@ -117,6 +115,8 @@ class NpuTiming:
     """For all of one ShimTile's channels of one direction."""
     shim_read_efficiency: float
     """The share of its stream's rate that a channel reaches when it reads DRAM."""
+    shim_write_run_seconds: float
+    """The least time that a channel takes to write a contiguous run."""
     restart_seconds: float
     """Until a ShimTile's channel that had run out of tasks starts a new one."""
     task_gap_seconds: float

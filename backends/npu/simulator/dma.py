@@ -251,7 +251,7 @@ class Channel(Process):
 
     def shim_cycles(self, words: int) -> float:
         """The least that they take through its ShimTile."""
-        return self._dram.shim_cycles(self.id, words)
+        return self._dram.shim_cycles(self.id, self.bd.access, words)
 
     def access_dram(self, words: int, done: Callable[[], None]) -> float:
         """Have DRAM move the BD's next words. Gives the cycles until the first of them moves."""

@@ -8,7 +8,13 @@ from itertools import count
 
 from ....dialects.aie.attributes import Direction
 from ....dialects.aie.flows import ChannelId
-from ....passes.aie.costs.dram_time import Runs, mixed_seconds, service_seconds, shim_cycles
+from ....passes.aie.costs.dram_time import (
+    Runs,
+    mixed_seconds,
+    read_cycles,
+    service_seconds,
+    write_cycles,
+)
 from ....support.devices.npu import WORD_BYTES, NpuTiming, Position
 from .access import Access
 from .events import Engine
@@ -93,28 +99,29 @@ class Dram:
         seconds = timing.dram_write_latency_seconds if is_write else timing.dram_latency_seconds
         return seconds * timing.clock_hz
 
-    def shim_cycles(self, channel: ChannelId, words: int) -> float:
+    def shim_cycles(self, channel: ChannelId, access: Access, words: int) -> float:
         """The least that these words take through the channel's ShimTile."""
         now, ends = self._engine.now, self._streaming[channel.tile, channel.direction]
         ends[channel] = now
         sharers = sum([end >= now for end in ends.values()])
-        cycles = words * self._shim_cycles_per_word(channel.direction == Direction.S2MM, sharers)
+        cycles = words * self._shim_cycles_per_word(channel.direction, access.run, sharers)
         ends[channel] += cycles
         return cycles
 
-    def _shim_cost(self, is_write: bool, channels: int) -> float:
-        return shim_cycles(self._timing, WORD_BYTES, is_write=is_write, channels=channels)
+    def _shim_cost(self, direction: Direction, run_words: int, channels: int) -> float:
+        if direction == Direction.MM2S:
+            return read_cycles(self._timing, WORD_BYTES, channels)
+        return float(write_cycles(self._timing, WORD_BYTES, run_words * WORD_BYTES, channels))
 
-    def _cost(self, is_write: bool, *words: int) -> float:
+    def _cost(self, *words: int) -> float:
         runs = Runs(*(WORD_BYTES * each for each in words))
-        seconds = service_seconds(self._timing, WORD_BYTES, runs, is_write=is_write)
-        return float(seconds) * self._timing.clock_hz
+        return float(service_seconds(self._timing, WORD_BYTES, runs)) * self._timing.clock_hz
 
     def transfer(
         self, channel: ChannelId, access: Access, words: int, done: Callable[[], None]
     ) -> None:
         is_write = channel.direction == Direction.S2MM
-        cycles = words * self._cycles_per_word(is_write, *self._neighbours.runs_of(channel, access))
+        cycles = words * self._cycles_per_word(*self._neighbours.runs_of(channel, access))
         self.bytes_moved += words * WORD_BYTES
         self._catch_up()
         self._under_way[is_write] += 1

@@ -14,7 +14,7 @@ from ....dialects.program.npu_tiling import Tiling
 from ....support.devices.npu import MatrixInstruction, Npu
 from ....support.maths.shapes import ceil_div, round_up
 from ....support.tensors.elements import Element
-from .dram_time import Runs, mixed_seconds, service_seconds, shim_cycles
+from .dram_time import Runs, mixed_seconds, read_cycles, service_seconds, write_cycles
 
 _CONTROL_CYCLES = 40  # Of a core's locks and counters, for each tile of K.
 _SHARPNESS = 24  # Two resources that are about as busy delay each other a little.
@@ -101,29 +101,29 @@ def _runs(size: Any, joined: Any, pitch: Any, count: Any) -> Runs:
 def estimate(problem: Problem, tile: Sizes, npu: Npu) -> Estimate:
     """For one dispatch, with the padding."""
     timing, a, c = npu.timing, problem.instruction.input.size, problem.output.size
-    rate, between = timing.stream_bytes_per_cycle, timing.task_gap_seconds * timing.clock_hz
+    rate = timing.stream_bytes_per_cycle
     rows, columns, is_col = tile.along_m * tile.m, tile.along_n * tile.n, problem.b_layout == "col"
     rounds = problem.batch * ceil_div(problem.m, rows) * ceil_div(problem.n, columns)
     blocks, steps = ceil_div(problem.k, tile.k_mt), tile.k_mt // tile.k
 
-    arrives = shim_cycles(timing, np.maximum(tile.m, tile.n) * tile.k_mt * a, is_write=False)
+    arrives = read_cycles(timing, np.maximum(tile.m, tile.n) * tile.k_mt * a)
     block = np.maximum(steps * step_cycles(problem, tile, npu), arrives)
     drain, zeroing = tile.m * tile.n * c / rate, tile.m * tile.n / problem.instruction.shape[2]
     busy = blocks * block + zeroing + np.where(tile.c_buffers == 1, drain, 0)
     commands = (tile.along_m + 2 * tile.along_n) * timing.transfer_seconds
-    compute = np.maximum(
-        np.maximum(busy, (tile.along_m + 1) * drain + between) / timing.clock_hz, commands
-    )
-
     run, width = tile.k_mt * a, round_up(problem.n, columns)
+    c_runs = _runs(tile.n * c, columns * c, width * c, rows)
+    leaves = write_cycles(timing, rows * tile.n * c, c_runs.size)
+    c_cycles = leaves + np.where(tile.c_buffers == 1, drain, 0)
+    compute = np.maximum(np.maximum(busy, c_cycles) / timing.clock_hz, commands)
+
     a_runs = _runs(run, run, blocks * run, tile.m)
     b_runs = _runs(run, run, blocks * run, tile.n)
     if not is_col:
         b_runs = _runs(tile.n * a, columns * a, width * a, tile.k)
-    c_runs = _runs(tile.n * c, columns * c, width * c, rows)
-    reads = service_seconds(timing, rows * run, a_runs, is_write=False)
-    reads += service_seconds(timing, columns * run, b_runs, is_write=False)
-    writes = service_seconds(timing, rows * columns * c, c_runs, is_write=True)
+    reads = service_seconds(timing, rows * run, a_runs)
+    reads += service_seconds(timing, columns * run, b_runs)
+    writes = service_seconds(timing, rows * columns * c, c_runs)
     dram = mixed_seconds(timing, blocks * reads, writes)
     slowest = np.maximum(compute, dram)
     both = slowest * ((compute / slowest) ** _SHARPNESS + (dram / slowest) ** _SHARPNESS) ** (
@@ -133,7 +133,7 @@ def estimate(problem: Problem, tile: Sizes, npu: Npu) -> Estimate:
         np.maximum(reads, arrives / timing.clock_hz)
         + step_cycles(problem, tile, npu) / timing.clock_hz
     )
-    last = np.maximum(writes, tile.along_m * drain / timing.clock_hz)
+    last = np.maximum(writes, leaves / timing.clock_hz)
     ends = timing.dispatch_seconds + timing.startup_seconds + first + last
     return Estimate(ends + rounds * both, rounds * compute, rounds * dram)
 

@@ -145,7 +145,7 @@ def _is_product(loop: ForOp) -> bool:
 
 
 def _reduction_cycles(loop: ForOp, npu: Npu) -> float:
-    """After the loop, each accumulator's lanes are halved by a shuffle and an op until one is left."""
+    """After the loop, a shuffle and an op halve each accumulator's lanes until one is left."""
     stores = (op for op in loop.block.ops if isinstance(op, StoreOp) and op.combiner)
     elements = [element_of(op.value.type) for op in stores if op.is_invariant_in(loop)]
     halving = sum(2 * npu.timing.float_op_cycles if x.is_float else 2 for x in elements)

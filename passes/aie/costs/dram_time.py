@@ -21,15 +21,13 @@ class Runs(NamedTuple):
     pitch: Any
 
 
-def service_seconds(timing: NpuTiming, count: Any, runs: Runs, *, is_write: bool) -> Any:
+def service_seconds(timing: NpuTiming, count: Any, runs: Runs) -> Any:
     """How long DRAM takes for `count` bytes if it has nothing else to do."""
     burst, interleave = timing.dram_burst_bytes, timing.dram_interleave_bytes
     in_bursts = np.ceil(runs.size / burst) * burst
     per_byte = np.maximum(
         in_bursts / runs.size / timing.dram_bytes_per_second, timing.dram_run_seconds / runs.joined
     )
-    if is_write:
-        per_byte = np.maximum(per_byte, timing.dram_write_run_seconds / runs.size)
     # Runs that are whole pages apart all fall into the same banks.
     conflicts = (runs.pitch > runs.joined) & (runs.pitch % timing.dram_page_bytes == 0)
     banks = np.maximum(runs.joined / interleave, 1)
@@ -41,7 +39,17 @@ def mixed_seconds(timing: NpuTiming, reads: Any, writes: Any) -> Any:
     return np.maximum(reads, writes) + timing.dram_write_share * np.minimum(reads, writes)
 
 
-def shim_cycles(timing: NpuTiming, count: Any, *, is_write: bool, channels: int = 1) -> Any:
-    """For one of a ShimTile's channels to move `count` bytes, while so many work that way."""
-    own = timing.stream_bytes_per_cycle * (1 if is_write else timing.shim_read_efficiency)
-    return count / min(own, timing.shim_bytes_per_second / timing.clock_hz / channels)
+def read_cycles(timing: NpuTiming, count: Any, channels: int = 1) -> Any:
+    """For a ShimTile's channel to read `count` bytes, as one of so many of its tile that read."""
+    own = timing.stream_bytes_per_cycle * timing.shim_read_efficiency
+    return count / min(own, _shim_share(timing, channels))
+
+
+def write_cycles(timing: NpuTiming, count: Any, run: Any, channels: int = 1) -> Any:
+    """The same for one that writes, in runs of `run` bytes."""
+    moving = count / min(timing.stream_bytes_per_cycle, _shim_share(timing, channels))
+    return np.maximum(moving, count / run * timing.shim_write_run_seconds * timing.clock_hz)
+
+
+def _shim_share(timing: NpuTiming, channels: int) -> float:
+    return timing.shim_bytes_per_second / timing.clock_hz / channels
