@@ -50,4 +50,5 @@ def _parts(result: Dispatch, npu: Npu) -> ArrayTime:
     busiest = max((x.cycles.get(BUSY, 0) for x in result.units if x.kind == "core"), default=0)
     dispatch = min(timing.dispatch_seconds + timing.startup_seconds, result.seconds)
     compute = min(busiest / timing.clock_hz, result.seconds - dispatch)
-    return ArrayTime(compute, result.seconds - dispatch - compute, dispatch, result.assumed)
+    dram = result.seconds - dispatch - compute
+    return ArrayTime(compute, dram, dispatch, result.assumed, npu.changes)

@@ -190,7 +190,7 @@ def test_a_device_file_and_a_kernel_rate_change_the_time(tmp_path):
     file.write_text(re.sub(r"(?m)^dram_bytes_per_second.*", "dram_bytes_per_second = 1e8", text))
     assert facts("--device", file)["bound"] == "dram" and plain["bound"] == "dispatch"
     slow = facts("--kernel-rate", 0.5)
-    assert slow["bound"] == "compute" and slow["cycles"] == pytest.approx(2 * 16 * 512 * 16 + 130_000, rel=0.05)  # fmt: skip
+    assert slow["bound"] == "compute" and slow["cycles"] == pytest.approx(2 * 16 * 512 * 16 + plain["cycles"], rel=0.05)  # fmt: skip
     for unit in slow["units"]:
         assert sum(unit["cycles"].values()) == pytest.approx(slow["cycles"], abs=1)
 

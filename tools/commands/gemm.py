@@ -72,7 +72,7 @@ def _simulate(
     options: argparse.Namespace, gemm: GemmDesign
 ) -> tuple[Simulation, list[OutputCheck]]:
     """One dispatch, and the check of the whole product."""
-    problem, records = gemm.problem, bool(options.trace or options.report)
+    problem, records = gemm.problem, bool(options.trace or options.report or options.details)
     if options.timing_only:
         recorded = Settings(timing_only=True, records=True)
         return gemm.design.run({}, recorded) if records else gemm.timing, []

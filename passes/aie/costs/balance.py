@@ -17,6 +17,7 @@ from ....support.tensors.elements import Element
 from .dram_time import Runs, mixed_seconds, read_cycles, service_seconds, write_cycles
 
 _CONTROL_CYCLES = 40  # Of a core's locks and counters, for each tile of K.
+_WRITES_PER_CORE = 4  # Its three trip counts, and the lock that starts it.
 _SHARPNESS = 24  # Two resources that are about as busy delay each other a little.
 _WATCHDOG_SHARE = 0.5
 
@@ -110,12 +111,11 @@ def estimate(problem: Problem, tile: Sizes, npu: Npu) -> Estimate:
     block = np.maximum(steps * step_cycles(problem, tile, npu), arrives)
     drain, zeroing = tile.m * tile.n * c / rate, tile.m * tile.n / problem.instruction.shape[2]
     busy = blocks * block + zeroing + np.where(tile.c_buffers == 1, drain, 0)
-    commands = (tile.along_m + 2 * tile.along_n) * timing.transfer_seconds
     run, width = tile.k_mt * a, round_up(problem.n, columns)
     c_runs = _runs(tile.n * c, columns * c, width * c, rows)
     leaves = write_cycles(timing, rows * tile.n * c, c_runs.size)
     c_cycles = leaves + np.where(tile.c_buffers == 1, drain, 0)
-    compute = np.maximum(np.maximum(busy, c_cycles) / timing.clock_hz, commands)
+    compute = np.maximum(busy, c_cycles) / timing.clock_hz
 
     a_runs = _runs(run, run, blocks * run, tile.m)
     b_runs = _runs(run, run, blocks * run, tile.n)
@@ -129,13 +129,17 @@ def estimate(problem: Problem, tile: Sizes, npu: Npu) -> Estimate:
     both = slowest * ((compute / slowest) ** _SHARPNESS + (dram / slowest) ** _SHARPNESS) ** (
         1 / _SHARPNESS
     )
-    first = (
-        np.maximum(reads, arrives / timing.clock_hz)
-        + step_cycles(problem, tile, npu) / timing.clock_hz
-    )
-    last = np.maximum(writes, leaves / timing.clock_hz)
-    ends = timing.dispatch_seconds + timing.startup_seconds + first + last
-    return Estimate(ends + rounds * both, rounds * compute, rounds * dram)
+    transfers, cores = tile.along_m + 2 * tile.along_n, tile.along_m * tile.along_n
+    start = timing.dispatch_seconds + cores * _WRITES_PER_CORE * timing.word_write_seconds
+    start += transfers * (timing.bd_write_seconds + timing.push_seconds) + timing.startup_seconds
+
+    # The first round's reads and the last one's writes have nothing to hide behind.
+    first_read = np.maximum(reads, arrives / timing.clock_hz)
+    computing = first_read + (busy + step_cycles(problem, tile, npu)) / timing.clock_hz
+    reading = blocks * reads + (block + drain) / timing.clock_hz
+    alone = np.maximum(computing, reading) + np.maximum(writes, leaves / timing.clock_hz)
+    others = (rounds - 1) * np.maximum(both, transfers * timing.transfer_seconds)
+    return Estimate(start + alone + others, rounds * compute, rounds * dram)
 
 
 def dispatch_sizes(problem: Problem, tiling: Tiling, npu: Npu) -> tuple[int, int]:
