@@ -3,7 +3,6 @@
 from typing import Self
 
 from xdsl.dialects.builtin import (
-    I32,
     I64,
     BFloat16Type,
     FlatSymbolRefAttr,
@@ -33,6 +32,8 @@ from xdsl.utils.hints import isa
 from ...support.devices.npu import WORD_BYTES
 from ...support.errors import TegulaError, suggestion, unknown
 from .array import CoreOp, device_of
+from .raw import RawWrite
+from .raw_ops import Addressed
 from .sequence import Command
 
 SCRATCHPAD_WORDS = 32
@@ -124,11 +125,12 @@ class CreateScratchpadOp(Command):
 
 
 @irdl_op_definition
-class UpdateFromScratchpadOp(Command):
+class UpdateFromScratchpadOp(Addressed):
     """Adds to the 48 bits at an address, and clears the lowest two.
 
     What it adds is the word `state_table_idx` plus `func_arg`, or with `<mul>` times it, or with
-    `<decr>` less it. The address is given as for `aiex.npu.write32`.
+    `<decr>` less it. The address is given as for `aiex.npu.write32`, and is of memory or of the
+    address field of a ShimTile's BD.
     """
 
     name = "aiex.npu.update_from_scratchpad"
@@ -137,10 +139,10 @@ class UpdateFromScratchpadOp(Command):
     """What it adds, once the host's words are known."""
     state_table_idx = attr_def(IntegerAttr)
     func_arg = opt_attr_def(IntegerAttr)
-    address = attr_def(IntegerAttr)
-    buffer = opt_attr_def(FlatSymbolRefAttr)
-    column = opt_attr_def(IntegerAttr[I32])
-    row = opt_attr_def(IntegerAttr[I32])
+
+    def writes(self) -> list[RawWrite]:
+        """The two words, of which no bit is known before the run."""
+        return self.at_address([0, 0], mask=0)
 
     def apply(self, word: int) -> int:
         """What it adds if the scratchpad has `word`."""
@@ -149,6 +151,7 @@ class UpdateFromScratchpadOp(Command):
         return results[self.function.data if self.function else "incr"]
 
     def verify_(self) -> None:
+        Addressed.verify_(self)
         if self.function and self.function.data not in _FUNCTIONS:
             raise unknown("function", self.function.data, _FUNCTIONS)
         if not 0 <= (word := self.state_table_idx.value.data) < SCRATCHPAD_WORDS:

@@ -273,6 +273,27 @@ def test_memory_survives_loads_by_address():
     assert recalled(AT_64.replace("}", f", {attribute}}}")) == ([5, 5, 5, 5], set())
 
 
+def test_a_buffer_that_mlir_aie_may_put_elsewhere_cannot_be_relied_on():
+    def warnings(buffer):
+        designs = memtile("keep", buffer, "S2MM", AWAIT)
+        designs += memtile("recall", buffer, "MM2S", WAIT + AWAIT)
+        result = simulate(main(run("keep", 8), run("recall", 0)) + designs)
+        assert list(result.outputs["arg0"][:4]) == [8, 9, 10, 11]
+        return result.warnings
+
+    assert not warnings(f": {ROW}")
+    (read,) = warnings(f": {ROW}\n%larger = aie.buffer(%mem) : {ALL}")
+    assert read.kind == "never-written" and "an 'address'" in read.notes[-1]
+
+
+def test_raw_writes_between_buffers_survive_a_load():
+    word = "column = 0 : i32, row = 1 : i32, value = 9 : ui32"
+    writes = [f"aiex.npu.write32 {{{word}, address = {at} : ui32}}\n" for at in range(64, 80, 4)]
+    recall = memtile("recall", AT_64, "MM2S", WAIT + AWAIT)
+    result = simulate(main(*writes, load("empty"), run("recall", 0)) + recall + EMPTY, strict=True)
+    assert list(result.outputs["arg0"][:4]) == [9, 9, 9, 9]
+
+
 def test_a_write_that_only_happened_to_end_before_a_load_is_not_relied_on():
     delay = "aiex.npu.rtp_write(@other, 0, 1)\n" * 1000
     other = f'%other = aie.buffer(%mem) {{sym_name = "other"}} : {ROW}\naie.flow'

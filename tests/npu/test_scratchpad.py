@@ -93,7 +93,45 @@ def test_a_parameter_moves_a_transfer_by_elements():
     assert output(memcpy(4), arg0=X, skip=9) == [13, 17]
 
 
+def update(target, function="", argument=0):
+    word = f"state_table_idx = 1 : ui8, func_arg = {argument} : ui32"
+    creation = "aiex.npu.create_scratchpad {size = 8 : ui32}"
+    return f"{creation}\naiex.npu.update_from_scratchpad{function} {{{word}, {target}}}\n"
+
+
+def updating(function, argument):
+    declarations = f"""%words = aie.buffer(%core) {{sym_name = "words"}} : {PAIR}
+      = dense<[-7, 0x10002]>
+    %ready = aie.lock(%core, 0)"""
+    values = f"""aie.use_lock(%ready, AcquireGreaterEqual, 1)
+    %first = memref.load %words[%c0] : {PAIR}
+    %second = memref.load %words[%c1] : {PAIR}"""
+    commands = update("buffer = @words, address = 0 : ui32", function, argument)
+    return sending(declarations, values, commands + "aiex.set_lock(%ready, 1)")
+
+
+def test_an_update_adds_to_48_bits_and_clears_the_lowest_two():
+    assert output(updating("", 3), scratchpad1=10) == [4, 0x10003]
+    assert output(updating("<mul>", 3), scratchpad1=10) == [20, 0x10003]
+    assert output(updating("<decr>", 18), scratchpad1=10) == [-16, 0x10002]
+
+
+def moving(address):
+    task = f"""%t = aiex.dma_configure_task_for @in {{
+      aie.dma_bd(%x : {ALL}, 4, 2) {{bd_id = 0 : i32}}
+      aie.end
+    }}\n"""
+    target = f"column = 0 : i32, row = 0 : i32, address = {address} : ui32"
+    return offsetting(f"{task}{update(target, '<mul>', 4)}aiex.dma_start_task(%t)")
+
+
+def test_an_update_moves_a_bd_in_dram():
+    assert output(moving(0x1D004), arg0=X, scratchpad1=9) == [13, 14]
+
+
 REFUSED = {
+    "only memory and DRAM addresses are modelled": (moving(0x1D000), {"scratchpad1": 1}),
+    "has fetched 1 before it": (moving(0x1D004).replace("size = 8", "size = 4"), {}),
     "scale is a word of the scratchpad, and needs a value": (SMALL, {"count": 1}),
     "count must be an integer from 0 to 1073741823": (SMALL, {"count": -1, "scale": 1}),
     "scale must be an integer from -128 to 255": (SMALL, {"count": 1, "scale": 1.5}),

@@ -13,7 +13,7 @@ from ....dialects.aie.flows import ChannelId
 from ....dialects.aie.raw import RawWrite, channel_at, trace_channels
 from ....dialects.aie.resources import BufferOp
 from ....support.devices.npu import WORD_BYTES, Position
-from ....support.devices.registers import Register, register_at
+from ....support.devices.registers import WORD_MASK, Register, register_at
 from ....support.errors import TegulaError
 from ....support.python.lazy import cached_property
 from .bd_table import BdTable
@@ -24,6 +24,8 @@ from .machine import NpuMachine
 from .queues import TaskQueues
 from .tile_contents import MemoryPlace, TileContents
 from .token_routes import TokenRoutes
+
+_ADDRESS_MASK = (1 << 48) - WORD_BYTES
 
 
 class BusMaster(NamedTuple):
@@ -64,6 +66,22 @@ class ArrayAddressSpace:
                 case _:
                     word = self._value(register) & ~write.mask | words[0] & write.mask
                     yield from self._write_register(register, word, op, master)
+
+    def add(self, target: RawWrite, amount: int, op: Operation, master: BusMaster) -> Activity:
+        """To the 48 bits of an address in DRAM, or of two words that are taken to be one."""
+        base, offset, process = target.base, target.offset, master.process
+        if isinstance(base, BufferOp):
+            memory = self._machine.values[base.result].memory
+            places = [MemoryPlace(memory, offset + at) for at in (0, WORD_BYTES)]
+        elif (register := register_at(base, offset)).bank.role == "memory":
+            places = [self._word_at(base, offset + at)[0] for at in (0, WORD_BYTES)]
+        else:
+            yield from self.bds.move(register, amount, op, master.queues)
+            return
+        low, high = (place.load(op, process) or 0 for place in places)
+        total = ((high << 32 | low) & _ADDRESS_MASK) + amount & _ADDRESS_MASK
+        places[0].store([total & WORD_MASK], WORD_MASK, op, process)
+        places[1].store([total >> 32], _ADDRESS_MASK >> 32, op, process)
 
     def read(self, tile: Position, offset: int, op: Operation, process: Process) -> int | None:
         """None is data that the run has skipped."""

@@ -158,6 +158,19 @@ class BdTable:
         yield from self._await_readers(slot := (register.tile, register.number), op, queues)
         self._replace(slot, replace(self._written(register, (), 0, op), place=place))
 
+    def move(self, register: Register, bytes: int, op: Operation, queues: TaskQueues) -> Activity:
+        """Add to the address in DRAM that a ShimTile's BD has."""
+        bank = bank_of("shim", "bd")
+        if register.bank is not bank or register.word != bank.fields["base_address"].word:
+            raise TegulaError(
+                f"adds to {register}, but only memory and DRAM addresses are modelled"
+            )
+        if (place := self._written(register, (), 0, op).place) is None:
+            raise DesignFault(f"adds to {register}, which has no address in DRAM yet")
+        if (byte := (place.byte + bytes) // WORD_BYTES * WORD_BYTES) < 0:
+            raise DesignFault(f"moves {register} to byte {byte} of {place.memory.title}")
+        yield from self.point_at(register, place._replace(byte=byte), op, queues)
+
     def _written(
         self, register: Register, words: Sequence[int], mask: int, op: Operation
     ) -> _StoredBd:

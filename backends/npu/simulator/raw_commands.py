@@ -2,10 +2,12 @@
 
 from ....dialects.aie.raw import RawOp, RawWrite
 from ....dialects.aie.raw_ops import AddressPatchOp, ControlPacketOp, PushQueueOp
+from ....dialects.aie.scratchpad import UpdateFromScratchpadOp
 from ....dialects.aie.sequence import SequenceOp
 from ....dialects.aie.write_bd import WriteBdOp
 from ....support.devices.npu import Position
 from ....support.devices.registers import WORD_MASK, register_at
+from ....support.errors import TegulaError
 from ....support.ir.ir_types import is_buffer
 from .address_space import ArrayAddressSpace, BusMaster
 from .control_ports import answer_read
@@ -35,6 +37,10 @@ class RawCommands:
             if isinstance(op, AddressPatchOp):
                 ((register, (plus,)),) = write.registers()
                 yield from space.bds.point_at(register, self._place(op, plus), op, master.queues)
+            elif isinstance(op, UpdateFromScratchpadOp):
+                if op.addend is None:
+                    raise TegulaError("needs the scratchpad's values, which only a simulation has")
+                yield from space.add(write, op.addend.value.data, op, master)
             else:
                 yield from space.write(write, op, master)
         if isinstance(op, ControlPacketOp) and op.words_read:

@@ -143,7 +143,7 @@ class Simulator:
         engine, timing, sequence = self._engine, self._npu.timing, self._commands.process
         reset = located(load, "the array is reset here; await the transfer first")
         self._commands.queues.check_none_in_flight("another design is loaded", [reset])
-        self._retained.save(self._machine, sequence)
+        self._retained.save(self._machine, self._commands.space.contents, sequence)
         for process in engine.processes:
             process.enter(RECONFIGURATION if process is sequence else "idle")
         engine.now += (cycles := timing.configure_seconds * timing.clock_hz)
@@ -152,7 +152,7 @@ class Simulator:
         engine.reset()
         self._history.record(load)
         self._install(load.design)
-        self._retained.restore(self._machine, load)
+        self._retained.restore(self._machine, self._commands.space.contents, load)
         return cycles
 
     def account(self) -> Dispatch:

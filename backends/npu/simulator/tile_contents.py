@@ -126,15 +126,22 @@ class TileContents:
         later = (start for start in starts.values() if start > address)
         return _Extent(None, 0, min(later, default=self._npu.limits(tile).memory_bytes))
 
-    def _require_known_order(self, tile: Position, where: str) -> None:
+    def _why_unordered(self, tile: Position) -> str | None:
         sizes = Counter(_size(x) for x in self._buffers(tile) if x.address is None)
         if self.has_fifos(tile):
-            why = "mlir-aie may put the tile's FIFOs elsewhere"
-        elif sizes.total() > _STABLY_SORTED and len(sizes) < sizes.total():
-            why = f"mlir-aie has no fixed order for more than {_STABLY_SORTED} buffers"
-        else:
-            return
-        raise TegulaError(f"addresses {where}, but {why}", notes=[_GIVE_ADDRESS])
+            return "mlir-aie may put the tile's FIFOs elsewhere"
+        if sizes.total() > _STABLY_SORTED and len(sizes) < sizes.total():
+            return f"mlir-aie has no fixed order for more than {_STABLY_SORTED} buffers"
+        return None
+
+    def has_fixed_address(self, buffer: BufferOp) -> bool:
+        """Whether it is in the same place however mlir-aie allocates."""
+        if buffer.address is not None:
+            return True
+        tile = buffer.position
+        if self._why_unordered(tile):
+            return False
+        return len({starts[buffer] for starts in self._possible_layouts(tile).values()}) == 1
 
     def locate(self, tile: Position, address: int) -> tuple[MemoryPlace, int]:
         """With the bytes from there to the end of the buffer, or of the free memory."""
@@ -146,7 +153,8 @@ class TileContents:
         if extent.buffer is None:
             if address < (stack := self._stack(tile)):
                 raise DesignFault(f"addresses {where}, in its core's stack of {stack:#x} bytes")
-            self._require_known_order(tile, where)
+            if why := self._why_unordered(tile):
+                raise TegulaError(f"addresses {where}, but {why}", notes=[_GIVE_ADDRESS])
             layouts = self._possible_layouts(tile).items()
             extent = _agreed({x: self._extent(tile, address, at) for x, at in layouts})
             if extent is None:
