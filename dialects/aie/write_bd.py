@@ -79,7 +79,8 @@ class WriteBdOp(RawOp):
         for name in ("lock_acq_val", "lock_rel_val"):
             within(f"{name} =", fields[name], -LOCK_VALUES // 2, LOCK_VALUES - 1, "a BD")
             fields[name] %= LOCK_VALUES
-        _drop_third_size(fields)
+        if tile.kind != "shim":
+            _drop_third_size(fields)
         return [RawWrite(tile, bank.offset_of(number), bank.pack(fields))]
 
 

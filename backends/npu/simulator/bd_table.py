@@ -15,6 +15,7 @@ from ....dialects.aie.attributes import Direction, PacketAttr
 from ....dialects.aie.bd import DmaBdOp
 from ....dialects.aie.flows import DMA, ChannelId
 from ....dialects.aie.sequence import MemcpyOp
+from ....dialects.aie.tasks import Configure
 from ....support.devices.npu import WORD_BYTES, Position
 from ....support.devices.registers import LOCK_VALUES, Register, bank_of
 from ....support.errors import DesignFault, TegulaError
@@ -56,8 +57,7 @@ def _shape_as_written(bd: Descriptor, dimensions: int) -> BdShape:
     """mlir-aie gives a BD the dimensions of its op, unless they are one contiguous run."""
     access, op = bd.base, bd.op
     if access.padding:
-        extra = max(len(access.pattern) - dimensions, 0)
-        return BdShape(access.pattern[extra:], access.padding[extra:], access.length)
+        return BdShape(access.pattern, access.padding, access.length)
     if addressing.is_linear(access.pattern):
         return BdShape((), (), access.length)
     assert isinstance(op, DmaBdOp | MemcpyOp)
@@ -67,6 +67,8 @@ def _shape_as_written(bd: Descriptor, dimensions: int) -> BdShape:
         dims = (access.pattern[0]._replace(size=0), *access.pattern[1:])
     elif len(dims) > dimensions:
         dims = access.pattern
+    if len(dims) == 3 and isinstance(op.parent_op(), Configure):  # As for 'aiex.npu.writebd'.
+        dims = (dims[0]._replace(size=0), *dims[1:])
     return BdShape(dims, (), access.length)
 
 

@@ -55,8 +55,9 @@ class CommandProcessor:
         self._master = BusMaster(self.process, self.queues)
         self._raw = RawCommands(machine, self.space, self._master)
         start_control_ports(machine, self.space)
-        for op in ops_in(machine.device, SetLockOp):
-            machine.values[op.lock].releasers.append(self.process)
+        locks = (machine.values[op.lock] for op in ops_in(machine.device, SetLockOp))
+        for lock in {*locks, *self._raw.locks_set()}:
+            lock.releasers.append(self.process)
 
     def start(
         self, sequence: SequenceOp, commands: Iterable[Operation], *, is_dispatch: bool

@@ -51,6 +51,9 @@ class _ControlPort:
         process.kind, process.work = "channel", (process, COMMAND_TIME)
         self._master = BusMaster(process, TaskQueues(machine.wiring, process))
         self._input = WordPort(machine.channel(route.channel), process)
+        for lock in machine.locks:
+            if lock.op.position == self._tile and not lock.releasers:
+                lock.releasers.append(process)
         process.start(self._serve())
 
     def _serve(self) -> Activity:

@@ -1,5 +1,8 @@
 """Runs the runtime sequence's raw commands, and gives each its time."""
 
+from collections.abc import Iterator
+from contextlib import suppress
+
 from ....dialects.aie.raw import RawOp, RawWrite
 from ....dialects.aie.raw_ops import AddressPatchOp, ControlPacketOp, PushQueueOp
 from ....dialects.aie.scratchpad import UpdateFromScratchpadOp
@@ -9,9 +12,11 @@ from ....support.devices.npu import Position
 from ....support.devices.registers import WORD_MASK, register_at
 from ....support.errors import TegulaError
 from ....support.ir.ir_types import is_buffer
+from ....support.ir.rewriting import ops_in
 from .address_space import ArrayAddressSpace, BusMaster
 from .control_ports import answer_read
 from .events import Activity
+from .locks import Lock
 from .machine import NpuMachine
 from .memory import Memory
 from .tile_contents import MemoryPlace
@@ -27,6 +32,14 @@ class RawCommands:
         """A patch counts the arguments of the dispatch, also in a sequence that that runs."""
         values, buffers = self._machine.values, filter(is_buffer, sequence.block.args)
         self._arguments = {x.index: values[x].memory for x in buffers}
+
+    def locks_set(self) -> Iterator[Lock]:
+        """Those of the design that its sequences' raw commands write to."""
+        for write in (x for op in ops_in(self._machine.device, RawOp) for x in op.writes()):
+            for register, _ in write.registers() if isinstance(write.base, Position) else ():
+                if register.bank.role == "lock":
+                    with suppress(TegulaError):  # It is refused when the command runs.
+                        yield self._space.contents.lock(register.tile, register.number)
 
     def run(self, op: RawOp) -> Activity:
         space, master = self._space, self._master
