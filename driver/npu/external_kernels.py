@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple, TypeAlias, cast
+from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
 from ...backends.npu.cpp.sources import CppSource
 from ...support.errors import TegulaError, require
@@ -19,9 +19,13 @@ class ExternalKernels(NamedTuple):
     sources: list[CppSource]
 
 
-def _stand_ins(source: KernelSource) -> Mapping[str, Callable[..., Any]]:
-    if isinstance(source, str | os.PathLike):
-        path = Path(cast("os.PathLike[str]", source))
+def _is_path(value: object) -> TypeGuard[FilePath]:
+    return isinstance(value, str | os.PathLike)
+
+
+def _stand_ins(source: Any) -> Mapping[str, Callable[..., Any]]:
+    if _is_path(source):
+        path = Path(source)
         if path.suffix in (".c", ".h", ".hpp", ".o", ".a"):
             kinds = "C++ sources, such as kernel.cc, or Python files"
             raise TegulaError(f"kernels must be {kinds}", str(path))
@@ -43,8 +47,8 @@ def external_kernels(
         require(directory, (str, os.PathLike), "each of include_dirs must be a path")
     parts: Any = () if given is None else given if isinstance(given, list | tuple) else [given]
     found, directories = ExternalKernels({}, []), list(map(Path, include_dirs))
-    for part in cast(Sequence[KernelSource], parts):
-        if isinstance(part, str | os.PathLike) and (source := CppSource.parse(part, directories)):
+    for part in parts:
+        if _is_path(part) and (source := CppSource.parse(part, directories)):
             found.sources.append(source)
         else:
             found.stand_ins.update(_stand_ins(part))

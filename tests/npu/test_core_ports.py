@@ -112,6 +112,9 @@ def test_a_stream_needs_its_port_and_a_flow():
         output(streaming(port=1))
     with pytest.raises(DesignFault, match=r"Core input 0 of tile \(2, 5\)"):
         output(streaming(parts=""))
+    ends = "aie.packet_source<%one, Core : 0>\naie.packet_dest<%two, Core : 0>"
+    with pytest.raises(TegulaError, match="does not model packets that a core sends"):
+        output(streaming(parts=f"aie.packet_flow(1) {{ {ends} }}"))
 
 
 ROWS = X.reshape(4, 16)

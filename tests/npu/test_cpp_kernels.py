@@ -132,6 +132,7 @@ def test_a_read_just_past_a_buffer_warns_and_gets_garbage():
     ("VECTOR_PAST", "writes bytes 256 to 319 of", True),
     ("MISALIGNED", "reads a vector at byte 4 of .* no multiple of", True),
     ("OWN_ARRAY", "index 4 is outside one of its own arrays", True),
+    ("OWN_POINTER", "a pointer is outside one of its own arrays", True),
     ("NULL_POINTER", "crashes: it uses a bad pointer", True),
     ("ABORT", "crashes: it aborts", True),
     ("ASSERT", "the assertion 'in == out' does not hold", True),

@@ -25,8 +25,9 @@ _COPIES = "memcpy", "memmove", "memset"
 _KERNELS = (
     *("-O1", "-gdwarf-4", "-g1", "-fno-threadsafe-statics", "-fdiagnostics-color=never"),
     *("-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", "-fsigned-char"),
+    "-fstack-protector-strong",
     # The sanitizers only call functions at each access, which host/main.cpp defines.
-    "-fsanitize=thread,bounds,integer-divide-by-zero,return",
+    "-fsanitize=thread,bounds,object-size,integer-divide-by-zero,return",
     *(f"-fno-builtin-{name}" for name in _COPIES),
 )
 _FOR_GCC = (
@@ -162,7 +163,14 @@ def compile_source(
         *(f"-D{name}={macros[name]}" for name in early),
         *(f"-I{path}" for path in source.include_dirs),
     ]
-    symbols, _, binary = _cached("\n".join(lines), flags, source.path, _library).partition(b"\n")
+    try:
+        symbols, _, binary = _cached("\n".join(lines), flags, source.path, _library).partition(
+            b"\n"
+        )
+    except TegulaError as error:
+        if kernels and error.place == str(source.path):  # An open brace shows in what follows it.
+            compile_source(source, npu, defines)
+        raise
     return KernelLibrary(source, binary, *json.loads(symbols))
 
 

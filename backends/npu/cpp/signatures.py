@@ -31,7 +31,7 @@ def _letter(type: Attribute) -> str:
     if isinstance(type, IndexType):
         return "l"
     if isinstance(type, IntegerType):
-        return "i" if type.width.data <= 32 else "l" if type.width.data == 64 else "x"
+        return "i" if type.bitwidth <= 32 else "l" if type.bitwidth == 64 else "x"
     letters: dict[Attribute, str] = {f32: "f", f64: "d", bf16: "h"}
     return letters.get(type, "x")
 

@@ -4,7 +4,7 @@ from collections.abc import Generator, Iterable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
-from xdsl.dialects.builtin import IntegerType, VectorType
+from xdsl.dialects.builtin import IntegerType
 from xdsl.ir import Attribute, Operation
 
 from ....dialects.aie.attributes import Direction
@@ -22,7 +22,8 @@ from ....support.devices.npu import WORD_BYTES, Position
 from ....support.errors import TegulaError
 from ....support.ir.ir_types import element_of
 from ....support.ir.locations import blaming, error_at
-from .events import Activity, Process, Wait, fault
+from ....support.python.lazy import cached_property
+from .events import Activity, Process, Wait
 from .locks import Lock
 from .ports import WordPort
 from .wiring import Wiring
@@ -31,7 +32,7 @@ T = TypeVar("T")
 Waiting: TypeAlias = Generator[float | Wait, None, T]
 """An activity with a result."""
 
-_LOCK_OWNERS = "South", "West", "North", None  # In the order of their numbers. The last is its own.
+_LOCK_NEIGHBOURS = "South", "West", "North"  # In the order of their numbers. Its own come last.
 
 
 def _encoded(value: Any, type: Attribute) -> bytes | None:
@@ -51,7 +52,7 @@ def _decoded(data: bytes | None, type: Attribute) -> Any:
     if 8 * element.size != element.bits:
         raise TegulaError(f"the simulator does not pack lanes of {element} into a cascade")
     lanes = np.frombuffer(data, element.dtype)
-    return lanes.reshape(lane_shape(type)) if isinstance(type, VectorType) else lanes.item()
+    return lanes.reshape(shape) if (shape := lane_shape(type)) else lanes.item()
 
 
 class Connections:
@@ -83,6 +84,8 @@ class Connections:
 
     def _port(self, direction: Direction) -> WordPort:
         channel = self._wiring.channel(ChannelId(self.tile, direction, 0, CORE))
+        if channel.send_packet:
+            raise TegulaError("the simulator does not model packets that a core sends")
         return WordPort(channel, self.process)
 
     def send(self, data: bytes | None, size: int, op: Operation) -> Activity:
@@ -94,20 +97,29 @@ class Connections:
         words = yield from self._port(Direction.S2MM).receive(size // WORD_BYTES, op)
         return None if words is None else np.array(words, np.uint32).tobytes()
 
+    @cached_property
+    def _numbered_locks(self) -> dict[int, Lock]:
+        """Those with an id, by the number that the core's instructions have for them."""
+        tiles = [*(neighbour(self.tile, way) for way in _LOCK_NEIGHBOURS), self.tile]
+        each = self._wiring.npu.limits(self.tile).locks
+        first = {tile: n * each for n, tile in enumerate(tiles) if tile.kind == "compute"}
+        return {
+            first[lock.op.position] + lock.op.id.value.data: lock
+            for lock in self._values
+            if isinstance(lock, Lock) and lock.op.id is not None and lock.op.position in first
+        }
+
     def lock(self, number: int, op: Operation) -> Lock:
-        """By the number that the core's instructions have for it."""
-        side, id = divmod(number, self._wiring.npu.limits(self.tile).locks)
-        if side >= len(_LOCK_OWNERS):
-            raise fault(op, f"a core reaches no lock with the number {number}")
-        tile = neighbour(self.tile, way) if (way := _LOCK_OWNERS[side]) else self.tile
-        for lock in self._values:
-            is_there = (
-                isinstance(lock, Lock) and tile.kind == "compute" and lock.op.position == tile
-            )
-            if is_there and lock.op.id is not None and lock.op.id.value.data == id:
-                return lock
-        has = f"the design has no 'aie.lock' of a CompTile with the id {id} on {tile}"
-        raise error_at(op, f"this kernel uses lock {number}, but {has}")
+        if number not in self._numbered_locks:
+            known = ", ".join(map(str, sorted(self._numbered_locks))) or "none"
+            notes = [f"the 'aie.lock's with an id that this core reaches have the numbers: {known}"]
+            raise error_at(op, f"this kernel uses lock {number}, which the design lacks", notes)
+        return self._numbered_locks[number]
+
+    def may_release_any(self) -> None:
+        """For the report of a deadlock."""
+        for lock in self._numbered_locks.values():
+            lock.releasers.append(self.process)
 
     def acquire(self, lock: Lock, amount: int, op: Operation, *, is_exact: bool) -> Activity:
         while lock.value != amount if is_exact else lock.value < amount:
@@ -116,8 +128,3 @@ class Connections:
             lock.observe(self.process)
         else:
             lock.take(amount, self.process)
-
-    def release(self, lock: Lock, amount: int, op: Operation) -> None:
-        if self.process not in lock.releasers:
-            lock.releasers.append(self.process)
-        lock.release(amount, op, self.process)

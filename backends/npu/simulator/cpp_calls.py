@@ -50,6 +50,11 @@ class CppKernel:
     def title(self) -> str:
         return f"the C++ kernel @{self.function.sym_name.data}"
 
+    @property
+    def may_release(self) -> bool:
+        used = (name for x in (self.library, *self.needs) for name in x.undefined.values())
+        return any(name.startswith("tegula::runtime::release(") for name in used)
+
 
 @dataclass
 class _KernelCall:
@@ -178,7 +183,7 @@ class CppCore:
                 op, f"this kernel uses a lock with {second}, but only 0 or more is modelled"
             )
         elif event == KernelEvent.LOCK_RELEASE:
-            ends.release(ends.lock(first, op), second, op)
+            ends.lock(first, op).release(second, op, self._process)
         else:
             is_exact = event == KernelEvent.LOCK_EQUAL
             yield from ends.acquire(ends.lock(first, op), second, op, is_exact=is_exact)

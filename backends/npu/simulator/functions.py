@@ -157,6 +157,8 @@ class Functions:
         function, hazards = self.callee(call), connections.process.engine.hazards
         is_open = function.is_declaration and function.sym_name.data not in self._settings.kernels
         if self._cpp and is_open and (kernel := self._cpp.find(function, core, hazards)):
+            if kernel.may_release:
+                connections.may_release_any()
             return partial(self._cpp.core(connections).call, call, kernel)
         return None
 

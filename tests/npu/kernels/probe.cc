@@ -9,7 +9,7 @@
 enum Deed {
   ADD, COUNT, PRINT, ROUND_UP, HALVE, PUT, GET, SEND, RECEIVE, WRITE_EVEN, WRITE_ODD, ACCUMULATE,
   GIVE, TAKE, READ_PAST, READ_FAR, WRITE_PAST, WRITE_BEFORE, WRITE_FAR, COPY_PAST, FILL_PAST,
-  PRINT_PAST, VECTOR_PAST, MISALIGNED, KEEP, USE_KEPT, OWN_ARRAY, NULL_POINTER, ABORT, ASSERT,
+  PRINT_PAST, VECTOR_PAST, MISALIGNED, KEEP, USE_KEPT, OWN_ARRAY, OWN_POINTER, NULL_POINTER, ABORT, ASSERT,
   DIVIDE, EXIT, RECURSE, SPIN, UNDEFINED, MULTIPLY,
 };
 
@@ -88,6 +88,7 @@ extern "C" void probe(int32_t *in, int32_t *out, int32_t deed) {
   case KEEP: kept = in; break;
   case USE_KEPT: out[0] = *kept; break;
   case OWN_ARRAY: out[0] = own[4 + zero]; break;
+  case OWN_POINTER: (&calls)[1 + zero] = 1; break;
   case NULL_POINTER: *kept = 1; break;
   case ABORT: abort();
   case ASSERT: assert(in == out); break;

@@ -44,7 +44,7 @@ template <class T> T unpacked(uint64_t word) {
 }
 
 template <class T> uint64_t packed(T value) {
-  if constexpr (std::is_pointer_v<T> || std::is_integral_v<T> || std::is_enum_v<T>)
+  if constexpr (std::is_integral_v<T> || std::is_enum_v<T>)
     return (uint64_t)value;
   else
     return __builtin_bit_cast(Bits<T>, value);
@@ -58,7 +58,7 @@ __attribute__((no_sanitize("thread"))) uint64_t call(void *function, const uint6
   auto invoke = [&]<size_t... N>(std::index_sequence<N...>) {
     return reinterpret_cast<R (*)(A...)>(function)(unpacked<A>(words[N])...);
   };
-  if constexpr (letter<R>() == 'v' || letter<R>() == 'x')
+  if constexpr (letter<R>() == 'v' || letter<R>() == 'p' || letter<R>() == 'x')
     return invoke(std::index_sequence_for<A...>{}), 0;
   else
     return packed(invoke(std::index_sequence_for<A...>{}));

@@ -330,10 +330,14 @@ using tegula::runtime::fail;
 void __ubsan_handle_out_of_bounds(void *, uintptr_t index) {
   fail("index %d is outside one of its own arrays", int(index));
 }
+void __ubsan_handle_type_mismatch_v1(void *, uintptr_t) {
+  fail("a pointer is outside one of its own arrays");
+}
 void __ubsan_handle_divrem_overflow(void *, uintptr_t, uintptr_t divisor) {
   fail(divisor ? "a quotient overflows" : "it divides by zero");
 }
 void __ubsan_handle_missing_return(void *) { fail("a function ends without returning its value"); }
+void __stack_chk_fail() { fail("it has written past one of its own arrays"); }
 void __assert_fail(const char *condition, const char *, unsigned, const char *) noexcept {
   fail("the assertion '%s' does not hold", condition);
 }
