@@ -186,6 +186,9 @@ class DmaBdOp(Deferring):
             op._parse_listed(parser)
             op._parse_named(parser)
         op.attributes.update(parser.parse_optional_attr_dict())
+        for field in ("offset", "len"):  # As an attribute, only mlir-aie's earlier trees heed one.
+            if field not in op.pending and op.attributes.get(field) == op.properties[field]:
+                del op.attributes[field]
         return op
 
     def _parse_listed(self, parser: Parser) -> None:

@@ -290,7 +290,8 @@ def test_raw_writes_between_buffers_survive_a_load():
     word = "column = 0 : i32, row = 1 : i32, value = 9 : ui32"
     writes = [f"aiex.npu.write32 {{{word}, address = {at} : ui32}}\n" for at in range(64, 80, 4)]
     recall = memtile("recall", AT_64, "MM2S", WAIT + AWAIT)
-    result = simulate(main(*writes, load("empty"), run("recall", 0)) + recall + EMPTY, strict=True)
+    result = simulate(main(*writes, load("empty"), run("recall", 0)) + recall + EMPTY)
+    assert [hazard.kind for hazard in result.warnings] == ["output-unwritten"]
     assert list(result.outputs["arg0"][:4]) == [9, 9, 9, 9]
 
 
