@@ -43,6 +43,7 @@ class BuildOptions:
         device = device_of(sequence)
         if self.ctrl_pkt_overlay:
             add_control_overlay(device)
-        for tile in ops_in(device.get_toplevel_object(), AnyTile) if self.alloc_scheme else ():
-            if self.alloc_scheme and not tile.scheme and tile_kind(tile.result) != "shim":
-                tile.allocation_scheme = StringAttr(self.alloc_scheme)
+        if self.alloc_scheme:  # Also for the designs that it loads.
+            for tile in ops_in(device.parent_op() or device, AnyTile):
+                if not tile.scheme and tile_kind(tile.result) != "shim":
+                    tile.allocation_scheme = StringAttr(self.alloc_scheme)

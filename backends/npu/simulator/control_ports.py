@@ -24,6 +24,7 @@ from .queues import TaskQueues
 # Of the control header, from mlir-aie's AIETargetNPU.cpp. Bit 31 makes the parity odd.
 _ADDRESS, _MORE_WORDS = BitField(0, 0, 20), BitField(0, 20, 2)
 _OPCODE, _ANSWER_ID = BitField(0, 22, 2), BitField(0, 24, 5)
+_RANDOM = ["an argument that holds packets must be given, since one that is left out is random"]
 
 
 def answer_read(
@@ -79,9 +80,11 @@ class _ControlPort:
         header = yield from self._word()
         offset, count, opcode = _ADDRESS.of(header), _MORE_WORDS.of(header) + 1, _OPCODE.of(header)
         if header.bit_count() % 2 == 0:
-            raise DesignFault(f"has the header {header:#010x}, whose parity is not odd")
+            raise DesignFault(
+                f"has the header {header:#010x}, whose parity is not odd", notes=_RANDOM
+            )
         if opcode not in (READ_OPCODE, WRITE_OPCODE):
-            raise TegulaError(f"has the opcode {opcode}, which is not modelled")
+            raise TegulaError(f"has the opcode {opcode}, which is not modelled", notes=_RANDOM)
         words: list[int] = []
         for _ in range(count if opcode == WRITE_OPCODE else 0):
             words.append((yield from self._word()))
