@@ -162,6 +162,7 @@ def _add_gemm(parser: ArgumentParser) -> None:
     add("--b-layout", choices=["row", "col"], default="row", help="of B in DRAM; default: row")
     help = "one core's tile; by default it is searched for"
     add("--tile", type=comma_separated("m,k,n", positive), default=(), metavar="m,k,n", help=help)
+    add("--columns", type=positive, default=0, metavar="N", help="use only so many of the array's")
     add("--k-mt", type=positive, default=0, metavar="N", help="how much of K a MemTile holds")
     add("--c-buffers", type=int, choices=[1, 2], default=0, help="buffers for C in each core")
     add("--swap-binds", action="store_true", help="with --tile, spread M over the columns")

@@ -20,7 +20,7 @@ from ...support.ir.labels import label_of
 from ...support.ir.locations import error_at
 from ...support.ir.rewriting import ancestors, fresh_name, move, ops_in
 from ...support.maths.affine import Affine
-from ...support.maths.shapes import round_up
+from ...support.maths.shapes import ceil_div, round_up
 
 AXES = ("columns", "rows")
 FIFO_OWNER = "npu.guest"  # Of a kernel without FIFOs of its own: the kernel whose FIFOs it uses.
@@ -110,7 +110,7 @@ class Dataflow:
     """`routes` get FIFOs, and those that are `multiplexed` travel over the FIFOs of others."""
 
     def __init__(self, kernel: func.FuncOp, npu: Npu) -> None:
-        self.kernel = kernel
+        self.kernel, self._columns = kernel, npu.columns
         self.hops = {hop.op: hop for hop in _hops_in(kernel.body.block)}
         self.bound = self._bound_loops(npu)
         # Loops that order transfers. All others are compute, which runs without touching a lock.
@@ -213,6 +213,13 @@ class Dataflow:
 
     def extent(self, axis: str) -> int:
         return self.bound[axis].trips if axis in self.bound else 1
+
+    def rows_per_channel(self, route: Route) -> int:
+        """With fewer columns than rows, several rows' data comes to L2 as one object."""
+        rows, axes = self.extent("rows"), [self.axes_used_by(hop.far) for hop in route.hops]
+        if not route.inwards or axes != [["rows"], []]:
+            return 1
+        return next(n for n in range(ceil_div(rows, self._columns), rows + 1) if rows % n == 0)
 
     def steps_around(self, op: Operation, within: Operation | None = None) -> list[ForOp]:
         """The loops around `op` that run in time and not across cores, outermost first."""

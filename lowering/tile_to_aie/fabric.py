@@ -12,6 +12,7 @@ from ...dialects.aie.array import TileOp, position_of
 from ...dialects.aie.fifo import Endpoint, FifoOp, LinkOp
 from ...support.devices.npu import FIRST_COMPUTE_ROW, Npu, Position
 from ...support.ir.ir_types import memref_type, spec_of
+from ...support.tensors.elements import TensorSpec
 from .dataflow import AXES, Dataflow, Hop, Route, refusal
 from .dma_patterns import EndPatterns, core_stream, dram_stream, parts_of
 
@@ -65,7 +66,8 @@ class Fabric:
         parts = parts_of(flow, route)
         outer = dram_stream(first, parts, self._npu)
         inner = core_stream(flow, route.hops[1], parts, self._npu) if route.hops[1:] else None
-        for place in self.places(flow.axes_used_by(first.far), {}):
+        rows = flow.rows_per_channel(route)
+        for place in list(self.places(flow.axes_used_by(first.far), {}))[::rows]:
             column, name = self._column(place, number), _name(route, first, place)
             self.shim_fifos[number].append((name, place))
             shim = Endpoint(self.tile(Position(column, 0)), first.buffer.depth)
@@ -73,7 +75,7 @@ class Fabric:
                 self._fifo_to_cores(name, route, shim, place, outer.near)
                 continue
             memory = self.tile(Position(column, 1))
-            self._fifo(name, first, shim, [Endpoint(memory, first.buffer.depth, outer.near)])
+            self._fifo(name, first, shim, [Endpoint(memory, first.buffer.depth, outer.near)], rows)
             self._through_l2(
                 route, name, Endpoint(memory, first.buffer.depth, inner.far), place, inner
             )
@@ -84,8 +86,12 @@ class Fabric:
         hop, axes = route.hops[1], self.flow.axes_used_by(route.hops[1].far)
         by_offset: dict[int, str] = {}
         strides = {axis: hop.far_stride(self.flow.bound[axis]) for axis in axes}
-        for part in self.places(axes, place):
-            offset = sum(part[axis] * stride for axis, stride in strides.items())
+        sharers = list(self.places(axes, place))
+        if (rows := self.flow.rows_per_channel(route)) > 1:
+            sharers = [{"rows": place["rows"] + row} for row in range(rows)]
+            strides = {"rows": spec_of(hop.far.buffer).count}
+        for part in sharers:
+            offset = sum((part[x] - place.get(x, 0)) * stride for x, stride in strides.items())
             by_offset[offset] = _name(route, hop, part)
             self._fifo_to_cores(by_offset[offset], route, memory, part, stream.near)
         offsets = sorted(by_offset)
@@ -103,11 +109,16 @@ class Fabric:
         )
         self.core_fifos.update(((number, core), name) for core in cores)
 
-    def _fifo(self, name: str, hop: Hop, far: Endpoint, near: list[Endpoint]) -> None:
+    def _fifo(
+        self, name: str, hop: Hop, far: Endpoint, near: list[Endpoint], count: int = 1
+    ) -> None:
+        """Each of its objects holds `count` of the hop's buffers."""
         if not hop.inwards and len(near) > 1:
             raise refusal(hop.op, f"{len(near)} cores would write the same elements")
         ends = [far, *near] if hop.inwards else [*near, far]
-        fifo = FifoOp(name, ends, memref_type(spec_of(hop.near.buffer)))
+        spec = spec_of(hop.near.buffer)
+        whole = TensorSpec((count, *spec.shape), spec.element) if count > 1 else spec
+        fifo = FifoOp(name, ends, memref_type(whole))
         fifo.location = hop.op.location
         self.ops.append(fifo)
 

@@ -150,7 +150,7 @@ class MultiplexedChannel:
 
 def multiplexed_channels(flow: Dataflow, owner: Dataflow) -> list[MultiplexedChannel]:
     """Each on the route of `owner`, whose configuration they use, that wastes the fewest bytes."""
-    available = [PhysicalChannel(owner, route) for route in owner.routes]
+    available = [PhysicalChannel(owner, x) for x in owner.routes if owner.rows_per_channel(x) == 1]
     channels: list[MultiplexedChannel] = []
     for route in flow.multiplexed:
         hop, name = route.hops[0], f"%{label_of(route.hops[0].far.buffer)}"

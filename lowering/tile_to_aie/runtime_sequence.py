@@ -65,6 +65,8 @@ def _pieces(
 ) -> Iterator[_Piece]:
     for number, route in enumerate(flow.routes):
         pattern = dram_stream(route.hops[0], parts_of(flow, route), npu).far
+        if (rows := flow.rows_per_channel(route)) > 1:
+            pattern = (Dim(rows, route.hops[0].far_stride(flow.bound["rows"])), *pattern)
         yield from (_Piece(fifo, route, at, pattern) for fifo, at in fabric.shim_fifos[number])
     for channel in channels:
         own = channel.transfers()

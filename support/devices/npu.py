@@ -317,11 +317,12 @@ def changes_from(
     kernel_rate: float = 0,
     dispatch_us: float | None = None,
     earlier: str = "",
+    columns: int = 0,
 ) -> str:
-    """What a user's device file, kernel rate and dispatch cost change, on top of `earlier`."""
+    """What a user's device file and options change, on top of `earlier`."""
     text = decode(read_bytes(file), str(file)) if file else ""
     try:
-        npu_named(name, text)
+        own = npu_named(name, text)
     except TegulaError as error:
         raise error.at(str(file) if file else None) from None
     timing = {"kernel_rate": kernel_rate} if kernel_rate else {}
@@ -330,7 +331,10 @@ def changes_from(
             limits = "0 or more microseconds, and under a second"
             raise TegulaError(f"a dispatch must take {limits}, but takes {dispatch_us:g}")
         timing["dispatch_seconds"] = float(dispatch_us) / 1e6
-    tables = tomllib.loads(earlier), tomllib.loads(text), {"timing": timing}
+    if columns > own.columns:
+        raise TegulaError(f"{name} has only {own.columns} columns, so {columns} cannot be used")
+    options: dict[str, Any] = {"timing": timing} | ({"columns": columns} if columns else {})
+    tables = tomllib.loads(earlier), tomllib.loads(text), options
     return changes_text(functools.reduce(_merged, tables))
 
 

@@ -84,7 +84,13 @@ def _simulate(
 
 
 def main(options: argparse.Namespace) -> int:
-    changes = changes_from(options.target, options.device, options.kernel_rate, options.dispatch_us)
+    changes = changes_from(
+        options.target,
+        options.device,
+        options.kernel_rate,
+        options.dispatch_us,
+        columns=options.columns,
+    )
     npu = npu_named(options.target, changes)
     if options.spelling and not options.export:
         raise TegulaError("--spelling needs --export; tegula-opt has it for any design")

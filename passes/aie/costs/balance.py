@@ -58,6 +58,12 @@ def l1_bytes(problem: Problem, tile: Sizes) -> Any:
     return operands + tile.c_buffers * tile.m * tile.n * problem.output.size
 
 
+def _rows_per_channel(tile: Sizes, npu: Npu) -> Any:
+    """Each column brings A for at most one group of rows, and the groups are equal."""
+    least = ceil_div(tile.along_m, npu.columns)
+    return np.where(tile.along_m % least, tile.along_m, least)
+
+
 def fits_l2(problem: Problem, tile: Sizes, npu: Npu) -> Any:
     """A MemTile has its column's B and C, and may have a row's A, of which half can spill."""
     size = problem.instruction.input.size
@@ -66,7 +72,7 @@ def fits_l2(problem: Problem, tile: Sizes, npu: Npu) -> Any:
         2 * b_depth * tile.n * size
         + tile.c_buffers * tile.along_m * tile.m * tile.n * problem.output.size
     )
-    a_buffers = np.where(2 * tile.along_m <= npu.columns, 1, 2)
+    a_buffers = np.where(2 * tile.along_m <= npu.columns, 1, 2) * _rows_per_channel(tile, npu)
     return own + a_buffers * tile.m * tile.k_mt * size <= npu.tiles["memory"].usable_bytes
 
 
@@ -107,7 +113,8 @@ def estimate(problem: Problem, tile: Sizes, npu: Npu) -> Estimate:
     rounds = problem.batch * ceil_div(problem.m, rows) * ceil_div(problem.n, columns)
     blocks, steps = ceil_div(problem.k, tile.k_mt), tile.k_mt // tile.k
 
-    arrives = read_cycles(timing, np.maximum(tile.m, tile.n) * tile.k_mt * a)
+    widest = np.maximum(_rows_per_channel(tile, npu) * tile.m, tile.n)
+    arrives = read_cycles(timing, widest * tile.k_mt * a)
     block = np.maximum(steps * step_cycles(problem, tile, npu), arrives)
     drain, zeroing = tile.m * tile.n * c / rate, tile.m * tile.n / problem.instruction.shape[2]
     busy = blocks * block + zeroing + np.where(tile.c_buffers == 1, drain, 0)
