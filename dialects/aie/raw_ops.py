@@ -373,26 +373,10 @@ class ChannelResetOp(Reset):
     name = "aiex.dma_channel_reset"
     direction = prop_def(DirectionAttr)
     number = prop_def(IntegerAttr[I32])
+    assembly_format = "`(` $tile `,` $direction `,` $number `)` attr-dict"
 
     def writes(self) -> list[RawWrite]:
         channel = ChannelId(position_of(self.tile), self.direction.data, self.number.value.data)
         if channel.tile.kind == "shim":
             raise TegulaError(f"resets {channel}, but a ShimTile's channels have no reset")
         return self.pulse(bank := control_bank(channel), offset_in(bank, channel))
-
-    def print(self, printer: Printer) -> None:
-        with printer.in_parens():
-            printer.print_ssa_value(self.tile)
-            printer.print_string(f", {self.direction.data}, {self.number.value.data}")
-        printer.print_op_attributes(self.attributes)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        with parser.in_parens():
-            tile = parser.parse_operand(IndexType())
-            parser.parse_punctuation(",")
-            properties: dict[str, Attribute] = {"direction": parse_direction(parser)}
-            parser.parse_punctuation(",")
-            properties["number"] = int32(parser.parse_integer())
-        attributes = parser.parse_optional_attr_dict()
-        return cls.create(operands=[tile], properties=properties, attributes=attributes)
