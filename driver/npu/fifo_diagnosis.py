@@ -53,10 +53,8 @@ def _excess_releases(end: FifoEnd) -> Iterator[tuple[Operation, str]]:
         if not isinstance(loop, scf.ForOp | affine.ForOp):
             continue
         inside = [use for use in uses if loop.is_ancestor(use)]
-        acquired, released = (
-            sum(use.count for use in inside if isinstance(use, kind))
-            for kind in (AcquireOp, ReleaseOp)
-        )
+        acquired = sum(use.count for use in inside if isinstance(use, AcquireOp))
+        released = sum(use.count for use in inside if isinstance(use, ReleaseOp))
         is_plain = all(use.parent_op() is loop for use in inside)
         # An op of a user's may stand for an acquire.
         if released > acquired and is_plain and not any(map(is_foreign, loop.walk())):

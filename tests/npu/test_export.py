@@ -140,8 +140,18 @@ def test_a_tile_with_no_room_for_the_stack_is_refused_with_the_numbers(tmp_path)
     gemm = "gemm", 576, 72, 576, "--target", "npu1", "--types", "i8,i8", "--tile", "144,72,144"
     assert tegula_command(*gemm, "--timing-only").status == 0
     error = tegula_command(*gemm, "--export", tmp_path).err
-    assert "but a CompTile has 62208" in error and "3328 bytes: the stack" in error
+    assert re.search("needs 62208 bytes .* has 62208: .* stack takes 3328 of its 65536", error)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.full
+def test_less_of_k_is_kept_in_l2_where_a_pattern_would_be_too_long(tmp_path):
+    gemm = 384, 768, 64, "--target", "npu1", "--types", "i8,i16", "--tile", "96,16,16"
+    error = tegula_command("gemm", *gemm, "--k-mt", 384, "--export", tmp_path).err
+    assert "k_mt 384 cannot be exported" in error and "sizes [576, 2, 4, 8]" in error
+    facts, text, _ = export(tmp_path, 2048, 768, 4096, *gemm[3:])
+    assert facts["schedule"]["k_mt"] < 384
+    assert max(map(int, re.findall(r"<size = (\d+)", text))) <= 512
 
 
 @pytest.mark.full

@@ -13,6 +13,7 @@ from ...dialects.aie.array import DeviceOp
 from ...dialects.aie.sequence import SequenceOp
 from ...driver.npu.designs import Design
 from ...lowering.to_mlir_aie import Spelling, mlir_aie_text
+from ...passes.aie.costs.balance import Sizes, l1_bytes
 from ...passes.aie.costs.tiling_search import ranked
 from ...support.errors import TegulaError
 from ...support.ir.rewriting import ops_in
@@ -34,6 +35,13 @@ def _require_stock(gemm: GemmDesign) -> None:
     if any(side % unit for side, unit in zip(tile, units, strict=True)):
         has, needs = ("x".join(map(str, sides)) for sides in (tile, units))
         raise TegulaError(f"the stock kernel needs a tile that is a multiple of {needs}, not {has}")
+    needed, core = l1_bytes(gemm.problem, Sizes.of(gemm.tiling)), gemm.npu.tiles["compute"]
+    if needed >= core.usable_bytes:  # Its trip counts need a few more.
+        stack = f"the stock kernel's stack takes {core.stack_bytes} of its {core.memory_bytes}"
+        raise TegulaError(
+            f"the tile {'x'.join(map(str, tile))} needs {needed} bytes for A, B and C, and some for"
+            f" counters, but a core has {core.usable_bytes}: {stack}"
+        )
 
 
 def _candidates(options: argparse.Namespace, best: GemmDesign) -> Iterator[GemmDesign]:
