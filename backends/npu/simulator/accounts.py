@@ -1,8 +1,8 @@
 """What each core and channel, and the sequence, did with the time of a dispatch."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
 from typing import NamedTuple
 
 from ....dialects.aie.array import DeviceOp
@@ -75,31 +75,38 @@ def fifos_by_channel(device: DeviceOp) -> dict[str, str]:
     return {channel: f"@{name}" for channel, name in names.items()}
 
 
-def _split(cause: str, stretches: Sequence[Stretch]) -> Iterator[Period]:
-    """A wait as a few periods: each long stretch of its path, and the short ones between those."""
-    long = (stretches[-1].end - stretches[0].start) * _LONG_STRETCH
-    for _, group in groupby(stretches, lambda x: x.end - x.start >= long and x):
-        own = list(group)
-        cycles = cycles_by_culprit(own)
-        yield Period(own[0].start, own[-1].end, cause, max(cycles, key=cycles.__getitem__))
+def _lumped(cause: str, stretches: Sequence[Stretch]) -> Period:
+    cycles = cycles_by_culprit(stretches)
+    return Period(stretches[0].start, stretches[-1].end, cause, max(cycles, key=cycles.__getitem__))
 
 
 def _periods(
     spans: Sequence[Span], reader: PathReader, ended: int
 ) -> tuple[list[Period], dict[str, dict[Culprit, float]]]:
-    """The first `ended` of the spans have ended by themselves."""
-    periods, roots = list[Period](), dict[str, dict[Culprit, float]]()
-    for number, (start, end, cause, step) in enumerate(spans):
+    """The first `ended` of the spans have ended by themselves.
+
+    A wait becomes a few periods: each long stretch of its path, and the short ones between those.
+    """
+    periods, roots = list[Period](), defaultdict[str, dict[Culprit, float]](dict)
+    for number, (since, until, cause, step) in enumerate(spans):
         if cause == BUSY or number >= ended:
-            periods.append(Period(start - reader.start, end - reader.start, cause, None))
-        elif stretches := reader.stretches(step, max(start, reader.start)):
-            periods += _split(cause, stretches)
-            totals = roots.setdefault(cause, {})
-            for stretch in stretches:
-                totals[stretch.culprit] = (
-                    totals.get(stretch.culprit, 0) + stretch.end - stretch.start
-                )
-    return periods, roots
+            periods.append(Period(since - reader.start, until - reader.start, cause, None))
+            continue
+        totals, long = roots[cause], (until - since) * _LONG_STRETCH
+        short: list[Stretch] = []
+        for stretch in reader.stretches(step, since):
+            start, end, culprit = stretch
+            totals[culprit] = totals.get(culprit, 0) + end - start
+            if end - start < long:
+                short.append(stretch)
+                continue
+            if short:
+                periods.append(_lumped(cause, short))
+                short = []
+            periods.append(Period(start, end, cause, culprit))
+        if short:
+            periods.append(_lumped(cause, short))
+    return periods, dict(roots)
 
 
 def _open_wait(process: Process) -> OpenWait | None:

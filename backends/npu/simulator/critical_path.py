@@ -8,8 +8,9 @@ run's time, and from the end of any wait it gives that wait's root cause.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import NamedTuple
 
 from .dma import Tokens
@@ -68,11 +69,11 @@ def _feedback(process: Process, condition: Condition) -> Feedback | None:
     return Feedback(condition.cause, condition.op.initial) if condition.op.initial else None
 
 
-def _back_from(step: PathStep, since: float) -> Iterator[tuple[float, float, Work | None]]:
-    end, work, before = step
-    while before and end > since:
-        yield max(before[0], since), end, work
-        end, work, before = before
+def _culprit(fifos: Mapping[str, str], work: Work | None) -> Culprit:
+    if work is None:
+        return Culprit("other", "")
+    process, part = work
+    return Culprit(str(part), fifos.get(process.title, process.title))
 
 
 class PathReader:
@@ -80,26 +81,25 @@ class PathReader:
 
     def __init__(self, start: float, fifos: Mapping[str, str]) -> None:
         self.start, self.fifos = start, fifos
-        self._culprits: dict[Work | None, Culprit] = {None: Culprit("other", "")}
-
-    def _culprit(self, work: Work | None) -> Culprit:
-        if work and work not in self._culprits:
-            process, part = work
-            self._culprits[work] = Culprit(str(part), self.fifos.get(process.title, process.title))
-        return self._culprits[work]
+        self._culprit = cache(partial(_culprit, fifos))
 
     def stretches(self, last: PathStep, since: float) -> list[Stretch]:
         """Those from `since` until the step `last`."""
-        return [
-            Stretch(start - self.start, end - self.start, self._culprit(work))
-            for start, end, work in _back_from(last, since)
-            if end > start
-        ][::-1]
+        found: list[Stretch] = []
+        (end, work, before), zero = last, self.start
+        while before and end > since:
+            if end > (start := before[0] if before[0] > since else since):
+                found.append(Stretch(start - zero, end - zero, self._culprit(work)))
+            end, work, before = before
+        found.reverse()
+        return found
 
     def path_to(self, last: PathStep) -> CriticalPath:
         feedback = defaultdict[Feedback, list[float]](list)
-        for _, end, work in _back_from(last, self.start):
+        time, work, before = last
+        while before and time > self.start:
             if work and not isinstance(work[1], str) and (wait := _feedback(work[0], work[1])):
-                feedback[wait].append(end - self.start)
+                feedback[wait].append(time - self.start)
+            time, work, before = before
         times = {wait: own[::-1] for wait, own in feedback.items()}
         return CriticalPath(self.stretches(last, self.start), times)
