@@ -271,6 +271,12 @@ def test_memtiles_are_shared_so_that_all_fit():
     assert found["y"] != found["z"]
 
 
+def test_a_length_among_a_bd_s_attributes_must_agree_with_its_syntax():
+    assert_round_trips(parse(program("", "len = 4096 : i32")))
+    with pytest.raises(TegulaError, match="has 'len' twice"):
+        parse(program("", "len = 8 : i32"))
+
+
 def test_a_tile_that_is_declared_twice_is_one_and_keeps_its_attributes():
     scheme = '{allocation_scheme = "basic-sequential"}'
     module = parse(device(f"%again = aie.tile(0, 2) {scheme}\naie.lock(%again)"))
