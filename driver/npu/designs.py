@@ -1,6 +1,8 @@
 """One runtime sequence of a design, ready to be simulated."""
 
+import io
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, closing, redirect_stdout
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -27,6 +29,11 @@ from .diagnosis import check_written, cure
 from .origins import Origins
 from .preparation import prepare
 from .results import AbortedRun, Simulation, summary
+
+
+def unprinted() -> AbstractContextManager[object]:
+    """For a rerun, whose kernels have already printed what they have to say."""
+    return redirect_stdout(io.StringIO())
 
 
 class Design:
@@ -84,38 +91,49 @@ class Design:
     ) -> Simulation:
         """The last of several runs on the same inputs. A fault has the warnings so far as notes."""
         check_names(self.arguments, inputs)
-        simulator = Simulator(self.device, settings)
-        simulator.hazards.found += self._hazards.found
-        result, inherited, needed_luck = None, list[str](), False
-        try:
-            for number in range(1, runs + 1):
-                if number > 1:
-                    simulator.hazards.context = f"in run {number}, "
-                    inherited = inherited if number > 2 else simulator.leftovers()
-                result = self._run_once(simulator, inputs, settings, seed, result)
-                needed_luck |= any(LUCK in unit.cycles for unit in result.units)
-        except DesignFault as fault:
-            notes = [*fault.notes, *(f"inherited: {line}" for line in inherited)]
-            if isinstance(fault, Deadlock) and self._written:
-                rerun = partial(self._rerun, inputs, settings, seed, runs, simulator.design)
-                notes += cure(self._written.copy_of(simulator.design), fault, rerun)
-            notes += (
-                line for hazard in simulator.hazards.found for line in str(hazard).splitlines()
-            )
-            so_far = summary(self.devices, simulator.account(), {}, ())
-            so_far = replace(so_far, warnings=simulator.hazards.found, inherited=inherited)
-            message = simulator.hazards.context + fault.message
-            raise AbortedRun(message, fault.place, notes, so_far) from fault
-        assert result is not None
-        result = replace(result, warnings=simulator.hazards.found, inherited=inherited)
-        if needed_luck and not settings.is_lucky:
+        result, needed_luck = self._dispatches(inputs, settings, seed, runs)
+        if needed_luck:
             lucky = replace(settings, is_lucky=True, records=False)
             try:
-                self.run(inputs, lucky, seed=seed, runs=runs)
+                with unprinted():
+                    self._dispatches(inputs, lucky, seed, runs)
             except AbortedRun as fault:
                 fault.simulation = replace(result, outputs={})
                 raise
         return result
+
+    def _dispatches(
+        self, inputs: Mapping[str, Any], settings: Settings, seed: int, runs: int
+    ) -> tuple[Simulation, bool]:
+        """The last one's result, and whether the sequence had to wait as if it were lucky."""
+        result, inherited, needed_luck = None, list[str](), False
+        with closing(Simulator(self.device, settings)) as simulator:
+            simulator.hazards.found += self._hazards.found
+            try:
+                for number in range(1, runs + 1):
+                    if number > 1:
+                        simulator.hazards.context = f"in run {number}, "
+                        inherited = inherited if number > 2 else simulator.leftovers()
+                    result = self._run_once(simulator, inputs, settings, seed, result)
+                    needed_luck |= any(LUCK in unit.cycles for unit in result.units)
+            except DesignFault as fault:
+                advice = list[str]()
+                if isinstance(fault, Deadlock) and self._written:
+                    rerun = partial(self._rerun, inputs, settings, seed, runs, simulator.design)
+                    advice = cure(self._written.copy_of(simulator.design), fault, rerun)
+                raise self._aborted(simulator, fault, inherited, advice) from fault
+        assert result is not None
+        return replace(result, warnings=simulator.hazards.found, inherited=inherited), needed_luck
+
+    def _aborted(
+        self, simulator: Simulator, fault: DesignFault, inherited: list[str], advice: list[str]
+    ) -> AbortedRun:
+        hazards = simulator.hazards
+        notes = [*fault.notes, *(f"inherited: {line}" for line in inherited), *advice]
+        notes += (line for hazard in hazards.found for line in str(hazard).splitlines())
+        so_far = summary(self.devices, simulator.account(), {}, ())
+        so_far = replace(so_far, warnings=hazards.found, inherited=inherited)
+        return AbortedRun(hazards.context + fault.message, fault.place, notes, so_far)
 
     def _rerun(
         self,
@@ -127,9 +145,9 @@ class Design:
         changed: DeviceOp,
     ) -> None:
         assert self._written
-        Design(self._written.sequence_with(original, changed), is_ours=True).run(
-            inputs, replace(settings, records=False), seed=seed, runs=runs
-        )
+        design = Design(self._written.sequence_with(original, changed), is_ours=True)
+        with unprinted():
+            design.run(inputs, replace(settings, records=False), seed=seed, runs=runs)
 
     def _run_once(
         self,
@@ -155,10 +173,8 @@ class Design:
             if earlier and earlier.outputs.get(name, array).tobytes() != array.tobytes():
                 message = f"{name} differs from that of the run before, with the same inputs"
                 simulator.hazards.report("runs-differ", writer, message)
-        arguments = dict(
-            zip(self._specs, zip(result.buffers, self._specs.values(), strict=True), strict=True)
-        )
-        origins = Origins(simulator.journal, arguments)
+        buffers = zip(self._specs.items(), result.buffers, strict=True)
+        origins = Origins(simulator.journal, {name: (x, spec) for (name, spec), x in buffers})
         is_jittered = settings.jitter is not None
         whole = summary(self.devices, result, outputs, unknown, is_jittered=is_jittered)
         return replace(whole, origins=origins)

@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Mapping
+from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from xdsl.dialects.builtin import ModuleOp
 from ...backends.npu.simulator.settings import Settings
 from ...dialects.program.signature import conform
 from ...driver.npu.build import BuildOptions
+from ...driver.npu.designs import unprinted
 from ...driver.npu.external_kernels import external_kernels
 from ...driver.npu.results import Simulation
 from ...driver.npu.simulation import (
@@ -72,7 +74,8 @@ def main(options: argparse.Namespace) -> int:
     if options.output:
         require_room(options.output, len(design.outputs))
     settings = _settings(options)
-    with reporting_faults(options, design):
+    kernels_print_to = sys.stderr if options.json else sys.stdout
+    with reporting_faults(options, design), redirect_stdout(kernels_print_to):
         result = design.run(inputs, settings, seed=options.seed, runs=options.runs)
     if options.strict:
         with reporting_faults(options, design, result):
@@ -90,7 +93,8 @@ def main(options: argparse.Namespace) -> int:
     rows += drawn_rows(drawn, options.seed)
 
     def repeat(others: Mapping[str, Array]) -> Mapping[str, Array]:
-        return design.run(others, settings, seed=options.seed, runs=options.runs).outputs
+        with unprinted():
+            return design.run(others, settings, seed=options.seed, runs=options.runs).outputs
 
     typed = {x.name: conform(x, inputs[x.name]) for x in design.arguments if x.name in inputs}
     checks = check_expectations(options, expected, CheckedRun(typed, result.outputs, repeat))

@@ -97,6 +97,7 @@ def leftovers(machine: NpuMachine) -> list[str]:
             found.append(f"{channel.id} is {moved * WORD_BYTES} bytes into BD {channel.bd.id}")
         if channel.held:
             found.append(f"{counted(channel.held, 'word')} still in the stream to {channel.id}")
+    found += machine.wiring.cascades.leftovers()
     for (fifo, tile, _), counts in _counts(machine.locks).items():
         if (count := counts["full"] - counts["free"]) > 0:
             found.append(f"FIFO @{fifo} on {tile} still has {counted(count, 'object')}")
