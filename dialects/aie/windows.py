@@ -1,6 +1,5 @@
 """Views of a runtime sequence's arguments. Each is a window: contiguous bytes of one argument."""
 
-import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
@@ -12,6 +11,7 @@ from xdsl.utils.hints import isa
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import element_of
 from ...support.ir.locations import naming
+from ...support.maths.shapes import row_major
 from ...support.tensors.elements import Shape, TensorSpec
 from .numbers import constant_of
 
@@ -71,7 +71,7 @@ def _shift(op: WindowOp, base: int) -> int:
             notes = ["take a 'memref.subview' first, and give the cast an offset of 0"]
             raise TegulaError(f"has an offset of {offsets[0]}, which mlir-aie ignores", notes=notes)
         return 0
-    pitches = _pitches(source.shape)
+    pitches = row_major(source.shape)
     for offset, size, stride, extent in zip(offsets, sizes, strides, source.shape, strict=True):
         last = offset + (size - 1) * stride
         if offset < 0 or last >= extent:
@@ -87,12 +87,8 @@ def _constants(values: Iterable[SSAValue]) -> Iterator[int]:
         yield number
 
 
-def _pitches(shape: Shape) -> Shape:
-    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
-
-
 def _require_contiguous(sizes: Shape, strides: Shape) -> None:
-    axes = zip(sizes, strides, _pitches(sizes), strict=True)
+    axes = zip(sizes, strides, row_major(sizes), strict=True)
     if any(size > 1 and stride != pitch for size, stride, pitch in axes):
         notes = ["a BD's own strides can skip elements"]
         problem = f"sizes {list(sizes)} at strides {list(strides)}"

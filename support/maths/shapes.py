@@ -1,5 +1,6 @@
 """Arithmetic on extents, shapes and axes."""
 
+import math
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 
@@ -82,3 +83,8 @@ def distinct_axes(axes: Sequence[int], rank: int) -> list[int]:
     if len(set(normalized)) < len(axes):
         raise TegulaError(f"the axes {list(axes)} name one twice")
     return normalized
+
+
+def row_major(shape: Shape) -> Shape:
+    """The strides of a dense array, in elements."""
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))

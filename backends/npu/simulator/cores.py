@@ -17,11 +17,12 @@ from ....dialects.tile.ops import CallOp
 from ....support.errors import out_of_range
 from ....support.ir.ir_types import spec_of
 from ....support.ir.locations import blaming, error_at
+from ....support.maths.shapes import row_major
 from .connections import Connections, Waiting
 from .control import Control
 from .events import ControlProcess, Engine, Process, fault
 from .functions import AnyCall, Functions, TimedFunction, touch
-from .memory import MemRefView, row_major
+from .memory import MemRefView
 from .scalars import affine_expressions
 from .views import ViewingOp, shape_of, viewed
 from .wiring import Wiring

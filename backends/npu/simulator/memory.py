@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 
 from ....support.devices.npu import WORD_BYTES
 from ....support.errors import DesignFault
+from ....support.maths.shapes import row_major
 from ....support.python.lazy import cached_property
 from ....support.tensors.arrays import aligned_bytes, raw_bytes
 from ....support.tensors.elements import Array, Element, Shape, TensorSpec
@@ -53,10 +53,6 @@ class _Scalars:
 
     def __setitem__(self, position: int, value: float) -> None:
         self._array[position] = value
-
-
-def row_major(shape: Shape) -> Shape:
-    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 class MemRefView:

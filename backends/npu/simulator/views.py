@@ -10,8 +10,9 @@ from xdsl.ir import SSAValue
 
 from ....support.errors import TegulaError
 from ....support.ir.ir_types import element_of
+from ....support.maths.shapes import row_major
 from ....support.tensors.elements import Shape, TensorSpec
-from .memory import MemRefView, row_major
+from .memory import MemRefView
 
 ViewingOp: TypeAlias = (
     memref.ViewOp | memref.SubviewOp | memref.ReinterpretCastOp | memref.CastOp
