@@ -38,12 +38,18 @@ _OPERANDS_IN_AUGUST = {
 }
 """The numbers that were attributes in April."""
 
-_OPS_SINCE_APRIL = ("aiex.core_reset", "aiex.dma_channel_reset")
+_OPS_SINCE_APRIL = (
+    *("aiex.core_reset", "aiex.dma_channel_reset"),
+    *("aiex.scratchpad_parameter", "aiex.read_scratchpad_parameter"),
+    *("aiex.sync_scratchpad_parameters_from_host", "aiex.npu.create_scratchpad"),
+    "aiex.npu.update_from_scratchpad",
+)
 _FIELDS_SINCE_APRIL = {
     "aie.objectfifo": ("padValue", "prod_dma_channel", "cons_dma_channels", "consumer_type"),
     "aie.dma": ("pad_value",),
     "aie.dma_start": ("pad_value",),
-    "aie.dma_bd": ("iteration",),
+    "aie.dma_bd": ("iteration", "offset_parameter"),
+    "aiex.npu.dma_memcpy_nd": ("offset_parameter",),
     "aie.buffer": ("aligned",),
 }
 
@@ -69,8 +75,10 @@ def _lacking(op: Operation, spelling: Spelling) -> str | None:
     if isinstance(op, MemcpyOp) and not op.is_constant:
         return "a number that is not a constant"
     is_control_flow = op.regions and op.dialect_name() in ("scf", "affine")
-    if op.name in _OPS_SINCE_APRIL or (is_control_flow and isinstance(op.parent_op(), SequenceOp)):
-        return "this op in a runtime sequence"
+    if is_control_flow and isinstance(op.parent_op(), SequenceOp):
+        return "control flow in a runtime sequence"
+    if op.name in _OPS_SINCE_APRIL:
+        return "this op"
     fields = _FIELDS_SINCE_APRIL.get(op.name, ())
     return next((f"'{name}'" for name in fields if op.get_attr_or_prop(name) is not None), None)
 
