@@ -133,6 +133,7 @@ TWO_CORES = """
 extern "C" void first(int32 __aie_dm_resource_a *restrict at) {
   int chess_storage(%chess_alignof(v32int8)) shifts[] = {1};
   set_rnd(rnd_ceil);
+  aie::accum<acc32, 16>().template from_vector(aie::zeros<int16, 16>());
   AIE_LOOP_RANGE(1, 1)
 #pragma clang loop min_iteration_count(1)
   for (int i = 0; i < 1; ++i) chess_prepare_for_pipelining chess_loop_range(1, )

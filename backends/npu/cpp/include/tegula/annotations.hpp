@@ -64,6 +64,11 @@ template <bool IsInRegisters> constexpr int checked_storage() {
   __attribute__((annotate("", tegula::checked_storage<tegula::is_in_registers(#__VA_ARGS__)>())))
 
 #ifdef __clang__
+// Kernels write `x.template f(y)`, which the AIE compilers accept, and clang since 19 does not.
+#if __has_warning("-Wmissing-template-arg-list-after-template-kw")
+#pragma clang diagnostic ignored "-Wmissing-template-arg-list-after-template-kw"
+#endif
+
 // Peano adds these to `#pragma clang loop`, where the host's clang refuses what it does not know.
 #define min_iteration_count(...) vectorize(disable)
 #define max_iteration_count(...) interleave(disable)
