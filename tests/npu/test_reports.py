@@ -164,25 +164,26 @@ def test_the_timeline_zooms_pans_and_explains_in_a_browser(tmp_path):
         tab.open(page)
         box = tab.value("document.querySelector('canvas').getBoundingClientRect().toJSON()")
         names = tab.value("[...document.querySelectorAll('#names div')].map((x) => x.textContent)")
-        x = box["left"] + 0.6 * box["width"]
         y = box["top"] + (names.index("the core of tile (1, 2)") + 0.5) * box["height"] / len(names)
 
         def picture():
             return tab.value("document.querySelector('canvas').toDataURL()")
 
-        def tip(at=x):
+        def tip(at):
             tab.mouse("Moved", at, y)
             return tab.value("document.getElementById('tip').innerText")
 
-        whole, before = picture(), tip()
+        middle = int(box["left"] + box["width"] / 2)
+        x = next(x for x in range(middle, middle + 99, 5) if "compute" in tip(x - 2) == tip(x + 2))
+        whole, before = picture(), tip(x)
         assert f"waiting for data in @{MARKUP[1:-1]}; root cause: compute in the core of tile (0, 2)" in before  # fmt: skip
         tab.mouse("Wheel", x, y, deltaX=0, deltaY=-400)
         zoomed = picture()
-        assert zoomed != whole and tip() == before
+        assert zoomed != whole and tip(x) == before
         tab.mouse("Pressed", x, y, button="left", clickCount=1)
         tab.mouse("Moved", x - 300, y, button="left", buttons=1)
         tab.mouse("Released", x - 300, y, button="left", clickCount=1)
-        assert tip() != before and tip(x - 300) == before
+        assert tip(x) != before and tip(x - 300) == before
         for key in "ArrowRight", "+", "-":
             earlier = picture()
             tab.press(key)
