@@ -125,7 +125,7 @@ def test_the_usage_of_a_tile():
 
 def derived_design():
     """Of a matrix product, with its FIFOs."""
-    module = graph_module(lambda a, b: a.op("matmul", b), "64x64xi8", "64x64xi8")
+    module = graph_module(lambda a, b: a.op("matmul", b), "128x64xi8", "64x128xi8")
     passes = list(tegula.pipeline("force-npu,npu1"))
     tegula.apply(module, passes[: [each.name for each in passes].index("lower-objectfifos")])
     return module
