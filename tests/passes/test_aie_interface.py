@@ -125,7 +125,7 @@ def test_the_usage_of_a_tile():
 
 def derived_design():
     """Of a matrix product, with its FIFOs."""
-    module = graph_module(lambda a, b: a.op("matmul", b), "128x64xi8", "64x128xi8")
+    module = graph_module(lambda a, b: a.op("matmul", b), "128x128xi8", "128x128xi8")
     passes = list(tegula.pipeline("force-npu,npu1"))
     tegula.apply(module, passes[: [each.name for each in passes].index("lower-objectfifos")])
     return module
@@ -147,7 +147,7 @@ def test_the_tutorials_pass_deepens_a_derived_design(monkeypatch):
             end.set_depth(1)
     tegula.apply(module, double_buffer)
     assert {end.depth for ends in ends_in(module).values() for end in ends if end.acquires} == {2}
-    a, b = np.random.default_rng(0).integers(-128, 128, (2, 64, 64), np.int8)
+    a, b = np.random.default_rng(0).integers(-128, 128, (2, 128, 128), np.int8)
     (c,) = run(tegula.compile(module, target="npu1"), a, b)
     np.testing.assert_array_equal(c, a.astype(np.int32) @ b)
 
