@@ -31,18 +31,22 @@ from tegula.support.ir.rewriting import ops_in
 EXPECTED = re.compile(
     r"expected-error[^{]*\{\{(.*)\}\}|//\s*[\w-]+:.*?\berror(?::|\{\{.*?\}\})(.*)"
 )
-NOT_MODELLED = r"not modelled|unknown operation '(aievec\.|func\.constant)"
+NOT_MODELLED = (
+    r"not modelled|no memory or register is modelled|unknown operation '(aievec\.|func\.constant)"
+)
 ANY_NUMBER = 2  # For the integer arguments of a sequence.
 
 # Why Tegula refuses a case that mlir-aie accepts, by Tegula's message.
 STRICTER = {
-    "it reaches outside a buffer or a tile's memory": r"reaches elements|memory ends at",
+    "it reaches outside a buffer or a tile's memory": r"reaches elem|memory ends at|writes words",
     "a later pass of mlir-aie refuses it": (
         r"never issued|which is no 'aie\.shim_dma_allocation'|needs a buffer of its tile"
         r"|already receives a flow"
     ),
-    "the hardware has no such channel": r"has channel \d+, but",
-    "a DMA would move part of a word": r"counts in words|not a multiple of 4",
+    "the hardware has no such channel, tile or field": (
+        r"has (channel|column) \d+, but|which are in no field|only a ShimTile's BDs address"
+    ),
+    "it addresses part of a word": r"counts in words|not a multiple of 4",
     "mlir-aie ignores a misspelling": r"unknown attribute|has the allocation scheme",
     "only August's tree splits it to fit a BD": r"has an inner dimension of \d+ steps",
 }
@@ -58,8 +62,8 @@ LAXER = {
         r"is not placed|not a placed|Runtime-valued control flow|lower-dynamic-bd-pool"
         r"|only supported on shim NOC"
     ),
-    "it shows only when a whole design is simulated": (
-        r"would block here forever|deadlock-free|cannot release more|contains a cycle"
+    "it foresees a hang, which here only a run shows": (
+        r"block here forever|deadlock-free|cannot release more|contains a cycle|never re-armed"
     ),
     "packets' routes are not laid": r"create-packet-flows",
     "mlir-aie goes on with its other allocator too": r"would override",

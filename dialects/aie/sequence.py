@@ -36,6 +36,7 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import HasAncestor, HasParent, NoTerminator, OptionalSymbolOpInterface
+from xdsl.utils.hints import isa
 
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
@@ -100,7 +101,7 @@ class SequenceOp(IRDLOperation):
     def parse(cls, parser: Parser) -> Self:
         def parse_argument() -> Parser.Argument:
             argument = parser.parse_argument()
-            if isinstance(argument.type, UnrankedMemRefType):
+            if isa(argument.type, UnrankedMemRefType):
                 raise TegulaError(f"an argument without a size, {argument.type}, is not modelled")
             argument.location = parser.parse_optional_location()
             return argument

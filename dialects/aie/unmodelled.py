@@ -26,16 +26,18 @@ _WITHOUT_EFFECT = {
 """Of MLIR's own ops, which cannot declare them."""
 
 _SHIM_PADDING = [f"d{n}_zero_{side}" for n in range(3) for side in ("before", "after")]
+_OVERLAYS = [f"{verb}_ctrl_pkt_overlay" for verb in ("has", "needs", "is")]
 
 _REASONS = {
     "elf_file": "the simulator runs a core's ops, and no machine code",
     "plio": "an NPU has no programmable logic",
+    **dict.fromkeys(_OVERLAYS, "it belongs to mlir-aie's own routes for control packets"),
     "offset_state_table_idx": "it is what mlir-aie lowers 'offset_parameter' to",
     **dict.fromkeys(_SHIM_PADDING, "a ShimTile does not pad; pad in a MemTile's BD"),
 }
 """Why one of mlir-aie's is not modelled."""
 
-_OFF_AT_ZERO = {"plio", *_SHIM_PADDING}
+_OFF_AT_ZERO = {"plio", *_OVERLAYS, *_SHIM_PADDING}
 """Those for which 0 or false is the same as leaving them out."""
 
 

@@ -84,7 +84,8 @@ class _Search:
 
     def __init__(self, device: DeviceOp) -> None:
         self._npu, self._tries = device.npu, 0
-        self.positions = {op.result: position_of(op.result) for op in ops_in(device, TileOp)}
+        placed = [op.result for op in ops_in(device, TileOp)]
+        self.positions: dict[SSAValue, Position] = {tile: position_of(tile) for tile in placed}
         self._pairs = defaultdict[SSAValue, set[tuple[_Rule, SSAValue, SSAValue]]](set)
         for pair in _pairs(device):
             for tile in pair[1:]:
