@@ -107,6 +107,20 @@ def test_a_stream_joins_two_cores():
     np.testing.assert_array_equal(output(streaming(), x), x)
 
 
+def test_a_wide_value_is_four_words():
+    port = "%port = arith.constant 0 : i32\n"
+    get = f"%v = aie.get_stream(%port : i32) : i32\nmemref.store %v, %b[%i] : {BUFFER}"
+    put = f"%v = memref.load %a[%i] : {BUFFER}\naie.put_stream(%port : i32, %v : i32)"
+    relay = "%v = aie.get_stream(%port : i32) : i128\naie.put_stream(%port : i32, %v : i128)"
+    parts = f"""%mid = aie.tile(1, 2)
+      aie.flow(%one, Core : 0, %mid, Core : 0)
+      aie.flow(%mid, Core : 0, %two, Core : 0)
+      aie.core(%mid) {{ {port} {loop(relay, stop=16)} aie.end }}"""
+    np.testing.assert_array_equal(
+        output(design(port + loop(put), port + loop(get), parts=parts)), X
+    )
+
+
 def test_a_stream_needs_its_port_and_a_flow():
     with pytest.raises(TegulaError, match="only the stream port 0, not 1"):
         output(streaming(port=1))

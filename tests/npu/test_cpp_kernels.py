@@ -277,7 +277,9 @@ def test_bad_kernels_are_refused(kernels, words):
 ])  # fmt: skip
 def test_stand_ins_and_stubs_are_work_that_no_measurement_backs(options, kind):
     store = f"%i = arith.constant 0 : index\nmemref.store %ADD, %b[%i] : {BUFFER}"
-    result = tegula.simulate(probing(call("ADD") + store), **options)
+    text = probing(call("ADD") + store).replace("aie.end", "cf.br ^again")
+    text = text.replace("aie.core(%one) {", "aie.core(%one) {\ncf.br ^again\n^again:")
+    result = tegula.simulate(text, runs=2, **options)
     assert list(result.backing.assumed) == [kind, "scalar code in a core"]
 
 

@@ -48,7 +48,7 @@ def _settings(options: argparse.Namespace) -> Settings:
         jitter=options.jitter,
         kernels=external.stand_ins,
         sources=external.sources,
-        defines={name: value or "1" for name, _, value in defines},
+        defines={name: value if equals else "1" for name, equals, value in defines},
         stubs=options.stub_kernels,
     )
 

@@ -35,20 +35,19 @@ def _is_float(lane: str) -> bool:
 
 
 class CycleEstimate:
-    """Of one call, so far."""
+    """Of one call, so far. It adds to `multiply_adds`, by matrix instruction."""
 
-    def __init__(self, npu: Npu) -> None:
+    def __init__(self, npu: Npu, multiply_adds: Counter[str]) -> None:
         self._npu, self._slots = npu, dict.fromkeys(ISSUE_WIDTH, 0.0)
         self._instruction: MatrixInstruction | None = None
-        self._at_given_rate = 0.0
-        self.multiply_adds = Counter[str]()
-        """By matrix instruction."""
+        self._multiply_adds = multiply_adds
+        self._at_given_rate = self._taken = 0.0
 
-    @property
-    def cycles(self) -> float:
-        """A kernel's given rate includes all else that it does."""
+    def take_cycles(self) -> float:
+        """Since this was last asked. A kernel's given rate includes all else that it does."""
         busiest = max(self._slots[slot] / width for slot, width in ISSUE_WIDTH.items())
-        return self._at_given_rate or busiest
+        before, self._taken = self._taken, max(self._at_given_rate or busiest, self._taken)
+        return self._taken - before
 
     def add(self, counts: Iterable[tuple[int, int]]) -> None:
         """The keys are those of host/main.cpp."""
@@ -72,7 +71,7 @@ class CycleEstimate:
         self._instruction = listed.get(name) or listed[f"mac.{like}"]
         widths = 1 if name in listed else _bits(a) * _bits(b) / _bits(like) ** 2
         if name in listed:
-            self.multiply_adds[name] += products
+            self._multiply_adds[name] += products
         if rate := self._npu.timing.kernel_rate:
             self._at_given_rate += products / rate
         return products * widths / self._instruction.macs_per_cycle

@@ -5,6 +5,7 @@ import re
 import signal
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -49,6 +50,10 @@ class CppKernel:
     @property
     def title(self) -> str:
         return f"the C++ kernel @{self.function.sym_name.data}"
+
+    @cached_property
+    def work(self) -> CallWork:
+        return CallWork([self.title])
 
     @property
     def may_release(self) -> bool:
@@ -101,23 +106,22 @@ class CppCore:
             self.close()
         views = (x for x in arguments if isinstance(x, MemRefView))
         memories = list(dict.fromkeys(view.memory for view in views))
-        call, spent = _KernelCall(op, kernel, memories, CycleEstimate(self._npu)), 0.0
+        call = _KernelCall(op, kernel, memories, CycleEstimate(self._npu, self._log.multiply_adds))
         with blaming(op):
             self._is_in_call = True
             child, report = self._begin(call, arguments)
             while True:
                 report = self._past_complaints(child, call, report)
                 self._take_back(child, call)
+                self._log.add(kernel.work, self._process)
                 if report.event == KernelEvent.RETURNED:
                     break
-                yield call.estimate.cycles - spent + 1
-                spent = call.estimate.cycles
+                yield call.estimate.take_cycles() + 1
                 answer = yield from self._serve(op, report)
                 self._lend(child, call)
                 report = child.resume(answer)
         self._is_in_call = False
-        self._log.add(CallWork([kernel.title], call.estimate.multiply_adds), self._process)
-        yield call.estimate.cycles - spent
+        yield call.estimate.take_cycles()
         results = unpacked(report.first % (1 << 64), op.result_types)
         return results if self._is_known else [None] * len(results)
 

@@ -25,8 +25,12 @@ class WorkDone(NamedTuple):
 
 
 class WorkLog:
+    """Cores keep references to `calls` and `multiply_adds`."""
+
     def __init__(self) -> None:
         self.calls: dict[CallWork, int] = {}
+        self.multiply_adds = Counter[str]()
+        """Those of C++ kernels, which differ from call to call."""
         self._backed: dict[str, float] = {}
 
     def add(self, work: CallWork, process: Process, cycles: float = 0) -> None:
@@ -36,9 +40,11 @@ class WorkLog:
 
     def take(self) -> WorkDone:
         """Since this was last asked."""
-        calls, backed, total = self.calls, self._backed, Counter[str]()
-        self.calls, self._backed = {}, {}
-        for work, count in calls.items():
+        total = self.multiply_adds
+        for work, count in self.calls.items():
             total.update({name: count * each for name, each in work.multiply_adds.items()})
-        kinds = dict.fromkeys(kind for work in calls for kind in work.assumed)
-        return WorkDone(dict(+total), tuple(kinds), backed)
+        kinds = dict.fromkeys(kind for work in self.calls for kind in work.assumed)
+        done = WorkDone(dict(+total), tuple(kinds), dict(self._backed))
+        for table in self.calls, total, self._backed:
+            table.clear()
+        return done

@@ -28,7 +28,9 @@ enum Report : uint64_t {
   cascade_put, cascade_get, stream_put, stream_get, lock_equal, lock_take, lock_release,
 };
 enum Mark : uint8_t { inside = 1, read_first = 2, written = 4, margin = 8 };
-enum Work : uint64_t { loads = 1, stores, matrix_product, matrix_result, product, operation, function };
+enum Work : uint64_t {
+  loads = 1, stores, matrix_product, matrix_result, product, operation, function,
+};
 
 constexpr size_t cascade_bytes = 64, most_payload = 4096, most_frames = 32, most_kinds = 1024;
 constexpr uintptr_t arena_hint = uintptr_t(1) << 36; // No index of 32 bits reaches anything else.
@@ -234,7 +236,8 @@ int main(int, char **arguments) {
   arena_bytes = next(), vector_bytes = next(), most_ticks = next() * ticks_per_second;
   parent = getppid(), stack_top = (uintptr_t)__builtin_frame_address(0);
   auto map = [&](uintptr_t hint, size_t offset) {
-    return (uint8_t *)mmap((void *)hint, arena_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, offset);
+    int rights = PROT_READ | PROT_WRITE;
+    return (uint8_t *)mmap((void *)hint, arena_bytes, rights, MAP_SHARED, file, offset);
   };
   arena = map(arena_hint, 0), marks = map(0, arena_bytes);
   if (arena == MAP_FAILED || marks == MAP_FAILED)
@@ -303,7 +306,8 @@ extern "C" {
   void prefix##read##size(void *address) { plain_access(address, size, false); }                   \
   void prefix##write##size(void *address) { plain_access(address, size, true); }
 #define SIZES(prefix)                                                                              \
-  ACCESSES(prefix, 1) ACCESSES(prefix, 2) ACCESSES(prefix, 4) ACCESSES(prefix, 8) ACCESSES(prefix, 16)
+  ACCESSES(prefix, 1) ACCESSES(prefix, 2) ACCESSES(prefix, 4) ACCESSES(prefix, 8)                  \
+  ACCESSES(prefix, 16)
 SIZES(__tsan_)
 SIZES(__tsan_unaligned_)
 
