@@ -6,9 +6,9 @@ from itertools import filterfalse
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ...backends.npu.simulator.hazards import IGNORED
 from ...backends.npu.simulator.settings import Settings
 from ...dialects.aie.array import DeviceOp
+from ...dialects.aie.reconfiguration import DesignLoad
 from ...dialects.aie.sequence import SequenceOp
 from ...dialects.program.module import functions
 from ...dialects.tile.dependence import carried
@@ -66,13 +66,15 @@ class SimulatorHazards:
 
 def _simulated(module: ModuleOp, position: int) -> Iterator[tuple[Hashable, str]]:
     """The key is a kind and a count of it, since lowering moves a hazard to other ops."""
-    device = ops_in(module, DeviceOp)[position]
+    others = ops_in(module, DeviceOp)
+    device = others.pop(position)
+    needed = [device, *others] if ops_in(device, DesignLoad) else [device]
     for number in range(len(ops_in(device, SequenceOp))):
-        alone = ModuleOp([device.clone()], dict(module.attributes))
+        alone = ModuleOp([each.clone() for each in needed], dict(module.attributes))
         with suppress(TegulaError):  # The runs that compare numbers report what is fatal.
             design = Design(ops_in(alone, SequenceOp)[number])
             kinds: list[str] = []
             for hazard in design.run({}, Settings(checks=True)).warnings:
                 kinds.append(hazard.kind)
-                if hazard.kind != IGNORED:
+                if not hazard.is_harmless:
                     yield (number, hazard.kind, kinds.count(hazard.kind)), str(hazard)

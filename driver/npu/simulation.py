@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
 
-from ...backends.npu.simulator.hazards import IGNORED
 from ...backends.npu.simulator.settings import Settings
 from ...dialects.aie.array import device_of
 from ...dialects.aie.reconfiguration import DesignLoad, RunSequenceOp
@@ -113,7 +112,7 @@ def design_of(
 
 
 def require_no_hazards(result: Simulation) -> None:
-    if hazards := [hazard for hazard in result.warnings if hazard.kind != IGNORED]:
+    if hazards := [hazard for hazard in result.warnings if not hazard.is_harmless]:
         first, *others = hazards
         rest = (line for hazard in others for line in str(hazard).splitlines())
         raise DesignFault(first.message, first.place, [*first.notes, *rest])

@@ -80,6 +80,12 @@ def test_tokens_that_nothing_awaits_are_counted():
     assert not hazards(design(copy("x", "in0", 0), halves, wait("out0"), wait("out0")), runs=2)
 
 
+def test_a_token_on_a_channel_that_is_never_awaited_is_mentioned_but_harmless():
+    text = design(copy("x", "in0", 0, token=True), copy("y", "out0", 1, 0, SIZE), wait("out0"))
+    text = text.replace(str(SIZE), "64")
+    assert list(hazards(text, strict=True)) == ["tokens-unused"]
+
+
 def pushes(count, words, device):
     sends = (copy("x", "in0", n, n * words, words) for n in range(count))
     receive = copy("y", "out0", 15, 0, count * words)

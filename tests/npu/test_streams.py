@@ -100,3 +100,23 @@ def test_a_senders_token_tells_of_a_receiver_only_beyond_what_the_stream_holds(s
     commands += task("d", "t0", "MM2S", "x1", 0, 4) + task("e", "t1", "S2MM", "x1", 100, 4)
     result = tegula.simulate(broadcast(1, commands + wait("c") + wait("d") + wait("e")))
     assert [hazard.kind for hazard in result.warnings] == ([] if is_known else ["race"])
+
+
+def test_a_stream_that_moves_for_ever_does_not_hide_a_deadlock():
+    def loop(tile, direction):
+        return f"""%b{tile} = aie.buffer(%{tile}) : memref<64xi32> = dense<0>
+          aie.mem(%{tile}) {{
+            aie.dma({direction}, 0) [{{ aie.dma_bd(%b{tile} : memref<64xi32>) }}]
+            aie.end
+          }}\n"""
+
+    spinning = "%a = aie.tile(0, 2) %b = aie.tile(0, 4) aie.flow(%a, DMA : 0, %b, DMA : 0)\n"
+    spinning += loop("a", "MM2S") + loop("b", "S2MM") + "aie.runtime_sequence"
+    receive, send = task("r", "t1", "S2MM", "x1", 0, 256), task("s", "t0", "MM2S", "x0", 0, 256)
+    hangs, ends = (
+        broadcast(1, commands + wait("r")).replace("aie.runtime_sequence", spinning)
+        for commands in (receive, receive + send)
+    )
+    assert np.array_equal(tegula.simulate(ends, {"arg0": X}).outputs["arg1"], X)
+    with pytest.raises(tegula.DesignFault, match="deadlock"):
+        tegula.simulate(hangs)

@@ -182,7 +182,6 @@ def test_a_design_of_fifos_is_built_with_the_constructors():
             "out", region(aie.DmaBdOp(y, 0, 8), aie.EndOp()), issue_token=True
         )
         send = aie.MemcpyOp(x, 0, (Dim(4, 1), Dim(2, 4)), "in", 5)
-        send.issue_token = None
         return [send, task, aie.StartTaskOp(task.task), aie.AwaitTaskOp(task.task)]
 
     ops = [shim, core, arriving, leaving, aie.CoreOp(core.result, body)]

@@ -24,6 +24,16 @@ class Deadlock(DesignFault):
     full: Sequence[str] = ()
 
 
+def is_stuck(processes: Sequence[Process]) -> bool:
+    """Whether all are blocked, but for streams that move for ever and that no lock ties to them."""
+
+    def spins(process: Process) -> bool:
+        stream = process.stream if isinstance(process, Channel) else None
+        return stream is not None and all(end.runs_freely for end in stream.ends)
+
+    return all(process.is_blocked or spins(process) for process in processes)
+
+
 def waits_from(first: Process) -> tuple[list[str], list[Process]]:
     """Follow the waits until they close a circle or lead nowhere: the notes, and who waits."""
     chain: list[Process] = []

@@ -142,6 +142,18 @@ class Channel(Process):
         """The words that wait for it in its stream."""
         return self._capacity - self.room
 
+    @property
+    def is_blocked(self) -> bool:
+        is_taking_held = bool(self.left and self._held)
+        return super().is_blocked and self.cause not in (BUSY, DRAM) and not is_taking_held
+
+    @property
+    def runs_freely(self) -> bool:
+        """Whether it loops for ever, and uses no lock."""
+        if not self.tasks or self.tasks[0].loops_to is None:
+            return False
+        return not any(bd.acquire or bd.release for bd in self.tasks[0].bds)
+
     def push(self, task: DmaTask) -> None:
         self.tasks.append(task)
         self.tokens.promised += task.issues_token

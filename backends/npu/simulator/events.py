@@ -38,6 +38,7 @@ COMMANDS = JitterRange(1 / 2, 2, 2)
 
 # Without progress, before a design is given up. Either takes seconds to simulate.
 MAX_IDLE_EVENTS, MAX_IDLE_OPS = 1 << 21, 1 << 26
+_EVENTS_BETWEEN_ASKING = 1 << 10
 
 
 def fault(op: Operation, message: str, notes: Sequence[str] = ()) -> DesignFault:
@@ -99,6 +100,11 @@ class Process:
                 self.spans.append(Span(self.since, now, self.cause, self.engine.step))
             self.since = now
         self.cause = cause
+
+    @property
+    def is_blocked(self) -> bool:
+        """Whether it will do nothing more unless another process does something."""
+        return self.waiting is not None or self.cause == "idle"
 
     def wake(self) -> None:
         """What it waits for may have happened."""
@@ -196,10 +202,17 @@ class Engine:
         is_events = self.idle_events > MAX_IDLE_EVENTS
         return f"{MAX_IDLE_EVENTS} events" if is_events else f"{MAX_IDLE_OPS} ops of its cores"
 
-    def run(self, until: ControlProcess, deadline: float) -> bool:
-        """Run until the process ends or nothing can move. False if a limit came first."""
-        queue = self._queue
+    def run(self, until: ControlProcess, deadline: float, is_stuck: Callable[[], bool]) -> bool:
+        """Run until the process ends or nothing can move. False if a limit came first.
+
+        `is_stuck` is asked now and then whether the events that remain can change nothing.
+        """
+        queue, asks_at = self._queue, _EVENTS_BETWEEN_ASKING
         while queue and not until.finished:
+            if self.idle_events > asks_at:
+                if is_stuck():
+                    break
+                asks_at = self.idle_events + _EVENTS_BETWEEN_ASKING
             if (
                 self.now > deadline
                 or self.idle_events > MAX_IDLE_EVENTS

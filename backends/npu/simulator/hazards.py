@@ -8,7 +8,7 @@ from xdsl.ir import Operation
 
 from ....support.ir.locations import source_location
 
-IGNORED = "ignored"  # The kind of warning that is no hazard.
+IGNORED, TOKENS_UNUSED = "ignored", "tokens-unused"
 _MOST_OF_A_KIND = 10
 
 
@@ -20,6 +20,11 @@ class Hazard:
     message: str
     place: str | None
     notes: tuple[str, ...] = ()
+
+    @property
+    def is_harmless(self) -> bool:
+        """Whether it is only for information, so that a strict run passes."""
+        return self.kind in (IGNORED, TOKENS_UNUSED)
 
     def __str__(self) -> str:
         prefix = f"{self.place}: " if self.place else ""

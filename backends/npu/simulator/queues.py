@@ -15,7 +15,7 @@ from ....support.errors import DesignFault
 from ....support.units import counted
 from .dma import Channel, DmaTask
 from .events import Activity, Process, fault
-from .hazards import located
+from .hazards import TOKENS_UNUSED, located
 from .slots import BdSlot
 from .wiring import Wiring
 
@@ -128,7 +128,9 @@ class TaskQueues:
         """The host takes its buffers back as soon as the sequence ends."""
         for channel, task in self._last_with_token.items():
             tokens = channel.tokens
-            if tokens.promised > tokens.awaited:
+            if tokens.promised and not tokens.awaited:
+                self._engine.hazards.report(TOKENS_UNUSED, task.op, _token_balance(channel))
+            elif tokens.promised > tokens.awaited:
                 note = "a later wait, also in the next run, takes such a token and ends too soon"
                 self._engine.hazards.report("tokens-left", task.op, _token_balance(channel), [note])
         self._last_with_token.clear()

@@ -17,7 +17,7 @@ from ....support.tensors.elements import Array
 from .accounts import account, fifos_by_channel
 from .commands import CommandProcessor
 from .critical_path import PathReader
-from .deadlock import deadlock, leftovers, waits_from
+from .deadlock import deadlock, is_stuck, leftovers, waits_from
 from .dispatches import Dispatch, joined
 from .events import RECONFIGURATION, Engine, fault
 from .functions import Functions
@@ -125,7 +125,7 @@ class Simulator:
         machine.dram.bytes_moved = machine.dram.busy_cycles = 0
         self._commands.start(sequence, commands, is_dispatch=not self._parts)
         with np.errstate(all="ignore"):
-            within_limits = engine.run(process, deadline)
+            within_limits = engine.run(process, deadline, lambda: is_stuck(engine.processes))
         for core in machine.cores:
             core.flush()
         if engine.now > deadline:
