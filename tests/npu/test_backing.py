@@ -66,4 +66,5 @@ def test_a_model_on_the_array_has_its_error_too(tmp_path):
     backing = json.loads(outcome.out)["backing"]
     assert backing["backed_share"] + sum(backing["unbacked"].values()) == pytest.approx(1)
     assert backing["errors"]["dispatch"] == NPU.errors["dispatch"]
+    assert backing["changed"] == ["timing.dram_bytes_per_second"]
     assert f"about {backing['expected_error']:.0%}" in tegula_command(*run).out

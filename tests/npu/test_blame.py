@@ -78,7 +78,7 @@ def test_a_slow_neighbour_in_a_broadcast_is_the_root_of_the_others_waits(tmp_pat
     fast = next(unit for unit in facts["units"] if unit["name"] == "the core of tile (0, 2)")
     root = max(fast["roots"], key=lambda root: root["cycles"])
     assert (root["cause"], root["part"], root["subject"]) == ("data in @a", "compute", slow)
-    assert root["cycles"] == pytest.approx((OBJECTS - 3) * (SLOW - 5000), rel=0.15)
+    assert root["cycles"] == pytest.approx((OBJECTS - 3) * (SLOW - 5000), rel=0.05)
     assert saving(result, replace(design, cycles=(100, SLOW, 100)).run(tmp_path)) < 0.01
     assert result.blame.serialisations == []
 
@@ -88,6 +88,18 @@ def test_a_core_that_waits_for_a_fifo_is_told_that_dram_is_behind_it(tmp_path):
     assert "bound   by dram; the critical path is" in out
     assert any("waiting for data in @a" in x and "% DRAM" in x for x in out.splitlines())
     assert ".cons" not in out and ".prod" not in out
+
+
+def test_short_waits_are_put_down_to_the_late_producer_and_not_to_the_last_hop(tmp_path):
+    """Each wait is shorter than the transfer that ends it, but a faster stream would not help."""
+    design = Broadcast((5500, 6000))
+    facts = json.loads(tegula_command("sim", *design.options(tmp_path), "--details", "--json").out)
+    fast = next(unit for unit in facts["units"] if unit["name"] == "the core of tile (0, 2)")
+    roots = {root["subject"]: root["cycles"] for root in fast["roots"] if root["part"] == "compute"}
+    # It gains 500 cycles with each object, until it is the 5500 of one object ahead.
+    assert roots["the core of tile (1, 2)"] == pytest.approx(OBJECTS * 500 - 5500, abs=1000)
+    for cause, cycles in fast["cycles"].items():
+        assert sum(x["cycles"] for x in fast["roots"] if x["cause"] == cause) <= cycles + 1e-6
 
 
 def test_a_depth_of_one_is_named_with_what_more_would_save(tmp_path):

@@ -1,15 +1,20 @@
-"""What the reports say of how far a simulated time can be trusted."""
+"""What the reports say of how far a simulated time can be trusted.
+
+A model's run imports this on any target, so it does without the simulator.
+"""
 
 import dataclasses
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ...backends.npu.simulator.events import RECONFIGURATION
 from ...driver.npu.backing import Backing
 from .time_parts import name_of, percent
 
 _LARGE_DISPATCH = 0.25  # Of the time, from which another machine's dispatch would matter.
-_WHOLE_LOAD = "the time that was measured for the driver to load a design of the whole array"
+LOAD_CAVEAT = (
+    "each load is given the time measured for the driver to load a design of the whole array; "
+    "a small design may take far less"
+)
 
 
 def backing_facts(backing: Backing) -> dict[str, Any]:
@@ -40,8 +45,8 @@ def backing_rows(backing: Backing, dispatch_option: str, mark: str = "") -> list
         lines.append(
             f"{mark}no measurement backs the cycles of {'; '.join(backing.assumed)} (error unknown)"
         )
-    if RECONFIGURATION in backing.unbacked:
-        lines.append(f"each load is given {_WHOLE_LOAD}; a small design may take far less")
+    if "reconfiguration" in backing.unbacked:
+        lines.append(LOAD_CAVEAT)
     if backing.changed:
         lines.append(f"the errors are those without your changes to {', '.join(backing.changed)}")
     if not backing.is_dispatch_given and backing.backed.get("dispatch", 0) >= _LARGE_DISPATCH:

@@ -13,7 +13,7 @@ from ...backends.runtime.profile import Layer, Profile
 from ...driver.npu.backing import Backing
 from ...support.devices.npu import NPUS, npu_named
 from ...support.units import duration
-from .backing import backing_facts, backing_rows
+from .backing import LOAD_CAVEAT, backing_facts, backing_rows
 
 _PARTS = "compute", "DRAM", "dispatch", "reconfiguration"
 _MARK = "*"
@@ -40,10 +40,12 @@ def array_rows(target: str, profile: Profile) -> list[tuple[str, str]]:
     loads = f"{whole.loads} {noun} of a configuration"
     share = f"{whole.array_operations / (whole.operations or 1):.1%} of the operations"
     parts = (f"{name} {x}" for name, x in zip(_PARTS, _simulated(whole), strict=True) if x)
-    spent = f"{duration(profile.simulated_seconds)} simulated in {whole.dispatches} dispatches"
+    dispatches = "1 dispatch" if whole.dispatches == 1 else f"{whole.dispatches} dispatches"
+    spent = f"{duration(profile.simulated_seconds)} simulated in {dispatches}"
     rows = [(device, f"{spent}, besides {loads}; {share}"), ("simulated", ", ".join(parts))]
     option = "timing.dispatch_seconds in a --device file"
-    return rows + backing_rows(_backing(profile), option, f"{_MARK} ")
+    rows += backing_rows(_backing(profile), option, f"{_MARK} ")
+    return [*rows, ("", f"reconfiguration is apart: {LOAD_CAVEAT}")] if whole.loads else rows
 
 
 def array_facts(profile: Profile) -> dict[str, Any]:
@@ -54,14 +56,13 @@ def array_facts(profile: Profile) -> dict[str, Any]:
 
 
 def _backing(profile: Profile) -> Backing:
-    """Of the dispatches and the loads. One assumed kind of work taints its dispatch's compute."""
+    """Of the dispatches, without loads. One assumed kind of work taints its dispatch's compute."""
     whole = Layer.of("", profile.timings)
     runs = [(x.launch.device, x.array) for x in profile.timings if x.array]
     seconds = {
         "compute": whole.compute_seconds,
         "dram": whole.dram_seconds,
         "dispatch": whole.dispatch_seconds,
-        "reconfiguration": whole.configure_seconds,
     }
     total, (device, first) = sum(seconds.values()), runs[0]
     assumed = sum(parts.compute for _, parts in runs if parts.assumed) / total

@@ -94,7 +94,10 @@ def _periods(
             continue
         totals, long = roots[cause], (until - since) * _LONG_STRETCH
         short: list[Stretch] = []
-        for stretch in reader.stretches(step, since):
+        stretches = (
+            reader.wait(spans[number - 1].step, step) if number else reader.stretches(step, since)
+        )
+        for stretch in stretches:
             start, end, culprit = stretch
             totals[culprit] = totals.get(culprit, 0) + end - start
             if end - start < long:

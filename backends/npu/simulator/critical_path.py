@@ -17,6 +17,8 @@ from .dma import Tokens
 from .events import Condition, PathStep, Process, Work
 from .locks import Lock
 
+_STEPS_TO_FORK = 24  # Enough for a few hops of two objects. Unrelated paths meet only at the start.
+
 
 class Culprit(NamedTuple):
     """A `part` of the machine, such as `dram`, and the FIFO, channel or core that it works for."""
@@ -33,7 +35,7 @@ class Stretch(NamedTuple):
     culprit: Culprit
 
 
-def cycles_by_culprit(stretches: Iterable[Stretch]) -> dict[Culprit, float]:
+def cycles_by_culprit(stretches: Iterable[Stretch]) -> defaultdict[Culprit, float]:
     cycles = defaultdict[Culprit, float](float)
     for start, end, culprit in stretches:
         cycles[culprit] += end - start
@@ -76,6 +78,19 @@ def _culprit(fifos: Mapping[str, str], work: Work | None) -> Culprit:
     return Culprit(str(part), fifos.get(process.title, process.title))
 
 
+def _fork(earlier: PathStep, later: PathStep) -> float:
+    """The time of the last step that their paths share, or else of one far enough back."""
+    since, left = earlier[0], _STEPS_TO_FORK
+    while later is not earlier and left:
+        if later[0] < earlier[0]:
+            later, earlier = earlier, later
+        if later[2] is None:
+            break
+        left -= later[0] <= since
+        later = later[2]
+    return max(earlier[0], later[0])
+
+
 class PathReader:
     """For a dispatch that began at the cycle `start`. `fifos` has what channels carry, by title."""
 
@@ -93,6 +108,30 @@ class PathReader:
             end, work, before = before
         found.reverse()
         return found
+
+    def wait(self, began: PathStep, ended: PathStep) -> list[Stretch]:
+        """The time between two steps of one process, put down to what made it wait.
+
+        That is the work that the later path has more of, since they forked. So a transfer that is
+        merely the last hop of each object is not blamed for a producer that falls behind.
+        """
+        fork = _fork(began, ended)
+        stretches = self.stretches(ended, fork)
+        if fork >= began[0]:
+            return stretches
+        shared, excess = (
+            cycles_by_culprit(self.stretches(began, fork)),
+            list[tuple[float, Culprit]](),
+        )
+        for start, end, culprit in reversed(stretches):
+            if (cycles := end - start - shared[culprit]) > 0:
+                excess.append((cycles, culprit))
+            shared[culprit] = max(-cycles, 0)
+        time, total = began[0] - self.start, sum([cycles for cycles, _ in excess])
+        return [
+            Stretch(time, time := time + (ended[0] - began[0]) * cycles / total, culprit)
+            for cycles, culprit in reversed(excess)
+        ]
 
     def path_to(self, last: PathStep) -> CriticalPath:
         feedback = defaultdict[Feedback, list[float]](list)
