@@ -75,6 +75,19 @@ def compare(rows: list[Row], figures: Figures) -> int:
     return len(rows) - len(table)
 
 
+def print_parts(errors: Mapping[Row, float], figures: Figures) -> None:
+    """For the devices' `[errors]`. A row counts for each part by its share of the critical path."""
+    shares = defaultdict[str, dict[Row, float]](dict)
+    for row in errors:
+        for part, share in simulation(row, changes_for(row, figures)).blame.parts.items():
+            shares[part][row] = share
+    table = []
+    for part, own in shares.items():
+        mean = statistics.fmean([abs(errors[row]) for row in own], list(own.values()))
+        table.append([part, f"{sum(own.values()):.2f}", f"{mean:.1%}"])
+    print_table(["left out, by part", "rows", "mean error"], table)
+
+
 def refit(device: str, rows: list[Row]) -> None:
     result = fit(device, rows)
     parameters = (
@@ -89,8 +102,7 @@ def refit(device: str, rows: list[Row]) -> None:
     )
     print_table([*HEADINGS, "left out"], table)
     print_means("left out, by design", ((kind_of(row), unseen[row]) for row in unseen))
-    bounds = ((bound_of(row, result.figures), unseen[row]) for row in unseen if any(row.sizes))
-    print_means("left out, by bound", bounds)
+    print_parts({row: each for row, each in unseen.items() if any(row.sizes)}, result.figures)
 
 
 def main() -> int:

@@ -65,7 +65,9 @@ _SAMPLE_SHARE = 8
 
 def scatter(row: Row) -> float:
     """How far such a measurement is taken to be from the truth. The paper's share one method."""
-    return 0.15 if row.is_microbenchmark else 0.03 if row.design.startswith("paper") else 0.1
+    if row.design.startswith("paper"):
+        return 0.01 if row.design == "paper_kernel" else 0.03
+    return 0.15 if row.is_microbenchmark else 0.1
 
 
 def shipped(key: Key) -> float:
@@ -100,8 +102,19 @@ def _seconds(row: Row, figures: Figures) -> tuple[float, float]:
     return dispatch, simulation(row, changes).simulated_seconds - dispatch
 
 
+def _may_matter(key: Key, row: Row, figures: Figures) -> bool:
+    """Saves runs. A matrix instruction's figures matter only where it is used."""
+    if key[1] == "instructions" and any(row.sizes):
+        return key[2] in simulation(row, changes_for(row, figures)).multiply_adds
+    if key[1] == "instructions" or key[-1] == "output_byte_cycles":
+        return any(row.tile)
+    return applies(key, row)
+
+
 def _slope(row: Row, figures: Figures, key: Key) -> float:
     nudged = {**figures, key: figures[key] * math.exp(_NUDGE)}
+    if not _may_matter(key, row, figures):
+        return 0
     if not any(row.sizes):
         return (_log_error(row, nudged) - _log_error(row, figures)) / _NUDGE
     dispatch, rest = _seconds(row, figures)

@@ -1,5 +1,6 @@
 """What the simulator gives for a row, in the row's own metric."""
 
+import dataclasses
 import functools
 import re
 import tomllib
@@ -57,6 +58,8 @@ def _kernel_rate(row: Row, changes: Changes) -> float:
     """Of one core, which its two streams feed."""
     npu, (m, k, n) = npu_named(row.device, toml_of(changes)), row.tile
     problem = problem_of(row)
+    (changed,) = (each for each in npu.instructions if each.name == problem.instruction.name)
+    problem = dataclasses.replace(problem, instruction=changed)
     arriving = max(m, n) * k * problem.instruction.input.size / npu.timing.stream_bytes_per_cycle
     return m * k * n / max(kernel_cycles(problem, Sizes(m, k, n, k, 1, 1, 1), npu), arriving)
 

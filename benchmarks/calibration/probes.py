@@ -10,14 +10,14 @@ from itertools import groupby, product
 from tegula.driver.npu.designs import Design, Simulation
 from tegula.support.devices.npu import WORD_BYTES, npu_named
 
-from .ir_text import Changes, Dims, device, memcpy, parsed, tile_name, timed, wait
+from .ir_text import Changes, device, memcpy, parsed, tile_name, timed, wait
 
 Probe = Callable[[str, Changes], float]
 """Gives the time of one event in seconds, which for a bandwidth is the moving of one byte."""
 Channel = tuple[str, int, int]  # A ShimTile's: its direction, column and number.
 
 _BUFFER_WORDS, _LONG_WORDS, _SHORT_WORDS = 8192, 1 << 19, 16
-_PAGE_WORDS, _GATHERED_ROWS = 1024, 1000
+_PAGE_BYTES, _GATHERED_ROWS = 4096, 1000
 _TYPE = f"memref<{1 << 24}xi32>"
 _READER, _OTHER_READER, _WRITER = ("MM2S", 0, 0), ("MM2S", 0, 1), ("S2MM", 0, 0)
 _REPEATS = 4  # As many tasks as a channel can queue.
@@ -68,13 +68,16 @@ def _added_seconds(
     return long - short
 
 
-def _bandwidth(directions: Sequence[str], shims: int = 0, each: int = 2, run: int = 0) -> Probe:
+def _bandwidth(
+    directions: Sequence[str], shims: int = 0, each: int = 2, run: int = 0, pitch: int = _PAGE_BYTES
+) -> Probe:
     """With `each` channels of every direction, by default on all ShimTiles.
 
-    Each has its own part of DRAM, which it takes whole, or else `run` bytes of every page.
+    Each has its own part of DRAM, which it takes whole, or else `run` bytes of every `pitch`.
     """
     words = run // WORD_BYTES * _GATHERED_ROWS or _LONG_WORDS
-    dims: Dims = [(_GATHERED_ROWS, _PAGE_WORDS), (run // WORD_BYTES, 1)] if run else [(words, 1)]
+    gathered = [(_GATHERED_ROWS, pitch // WORD_BYTES), (run // WORD_BYTES, 1)]
+    dims = gathered if run else [(words, 1)]
     part = dims[0][0] * dims[0][1]
 
     def probe(npu: str, changes: Changes) -> float:
@@ -153,6 +156,10 @@ PROBES: dict[str, Probe] = {
     **{
         f"gather_rows_{name}_stride_4KB_multiple": _bandwidth(["MM2S"], run=run)
         for name, run in {"le256B": 256, "512B": 512, "1024B": 1024, "1KB": 1024}.items()
+    },
+    **{
+        f"paper_runs_of_{run}B": _bandwidth(["MM2S"], run=run, pitch=2 * run)
+        for run in (72, 112, 448)
     },
     "bd_write": _command(_configure("NUMBER")),
     "queue_push": _command(

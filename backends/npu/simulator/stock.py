@@ -10,12 +10,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from xdsl.dialects import func
 
+from ....dialects.program.npu_tiling import instruction_for
 from ....passes.loop import bfp16
 from ....support.devices.npu import MatrixInstruction, Npu
 from ....support.errors import DesignFault, TegulaError
 from ....support.ir.ir_types import spec_of
 from ....support.tensors.arrays import raw_bytes
-from ....support.tensors.elements import Array, Element, TensorSpec, convert
+from ....support.tensors.elements import I8, Array, Element, TensorSpec, convert
 from .stand_ins import StandIn, streaming_cycles
 
 BFP16_DEFINE = "AIE_API_EMULATE_BFLOAT16_MMUL_WITH_BFP16"
@@ -75,6 +76,12 @@ def instruction_shape(npu: Npu, input: Element, defines: Mapping[str, str]) -> t
     return mac.shape if mac else _I16_SHAPES[npu.name.partition("_")[0]]
 
 
+def _cycles_per_output(npu: Npu, mac: MatrixInstruction | None, k: int, output: Element) -> float:
+    """Without `mac` the factors are i16, whose products take four times as long as those of i8."""
+    like, widths = (mac, 1) if mac else (instruction_for(npu, I8), 4)
+    return k * widths / like.macs_per_cycle + npu.output_cycles(like, output)
+
+
 def _matmul(
     function: func.FuncOp, match: re.Match[str], npu: Npu, defines: Mapping[str, str]
 ) -> StandIn:
@@ -97,12 +104,9 @@ def _matmul(
             a, b = bfp16.rounded(a, 1), bfp16.rounded(b, 0)
         views[2][...] = convert(_product(a, b, c), output).reshape(views[2].shape)
 
-    if mac is None:  # One multiply-add in a cycle, or one instruction in two.
-        rate = npu.timing.kernel_rate or (1 if is_scalar else r * s * t / 2)
-        return StandIn(match[0], matmul, m * k * n / rate, [2])
-    modelled = k / mac.macs_per_cycle + npu.output_cycles(mac, output)
+    modelled = k if is_scalar else _cycles_per_output(npu, mac, k, output)
     each = k / npu.timing.kernel_rate if npu.timing.kernel_rate else modelled
-    return StandIn(match[0], matmul, m * n * each, [2], {mac.name: m * k * n})
+    return StandIn(match[0], matmul, m * n * each, [2], {mac.name: m * k * n} if mac else {})
 
 
 def _zero(function: func.FuncOp, element: Element, npu: Npu, defines: Mapping[str, str]) -> StandIn:

@@ -22,9 +22,12 @@ class Runs(NamedTuple):
 
 
 def service_seconds(timing: NpuTiming, count: Any, runs: Runs) -> Any:
-    """How long DRAM takes for `count` bytes if it has nothing else to do."""
+    """How long DRAM takes for `count` bytes if it has nothing else to do.
+
+    Each run takes whole bursts, from a start that is taken to be a multiple of its length.
+    """
     burst, interleave = timing.dram_burst_bytes, timing.dram_interleave_bytes
-    in_bursts = np.ceil(runs.size / burst) * burst
+    in_bursts = runs.size + burst - np.gcd(runs.size, burst)
     per_byte = np.maximum(
         in_bursts / runs.size / timing.dram_bytes_per_second, timing.dram_run_seconds / runs.joined
     )
