@@ -128,7 +128,7 @@ OVERFLOW = "%far = aie.tile(3, 5)\n%lock = aie.lock(%far) {init = 63 : i32}\naie
     [
         (SLOW, ("aie.runtime_sequence", OVERFLOW + "aie.runtime_sequence"), [], "overflows"),
         (Broadcast((1e9,)), ("", ""), [], "watchdog"),
-        (Broadcast(), ("aiex.npu.dma_wait {symbol = @c0}", ""), ["--strict"], "awaits none"),
+        (Broadcast(), ("aiex.npu.dma_wait {symbol = @c0}", ""), ["--strict"], "in flight"),
     ],
     ids=["at cycle 0", "watchdog", "strict"],
 )
@@ -136,7 +136,7 @@ def test_other_faults_have_them_too(design, change, options, message, tmp_path):
     outcome, page, events = reported(design, tmp_path, *options, text=str(design).replace(*change))
     assert outcome.status == 3 and message in outcome.err
     assert re.search(f'class="fault">[^<]*{message}', page.read_text())
-    assert any(message in event["name"] for event in events)
+    assert outcome.err.splitlines()[0].split(": error: ")[1] in {event["name"] for event in events}
 
 
 def test_a_file_that_cannot_be_written_does_not_hide_the_fault(tmp_path, monkeypatch):
