@@ -86,7 +86,8 @@ The host program of mlir-aie's own GEMM example has no batches. Write one like i
 kernel `MLIR_AIE` with the opcode 3, the instructions, their count, and the three buffers."""
 
 _ROUNDING = (
-    "The stand-in rounds to nearest even. A core rounds down unless the kernel sets a mode.\n"
+    "A core rounds down unless its kernel sets a mode, so expect more error than Tegula's own\n"
+    "kernel has. Only August's kernel through bfp16 rounds to nearest even, as its stand-in does.\n"
 )
 
 

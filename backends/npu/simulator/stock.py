@@ -16,7 +16,7 @@ from ....support.devices.npu import MatrixInstruction, Npu
 from ....support.errors import DesignFault, TegulaError
 from ....support.ir.ir_types import spec_of
 from ....support.tensors.arrays import raw_bytes
-from ....support.tensors.elements import I8, Array, Element, TensorSpec, convert
+from ....support.tensors.elements import BF16, I8, Array, Element, TensorSpec, convert
 from .stand_ins import StandIn, streaming_cycles
 
 BFP16_DEFINE = "AIE_API_EMULATE_BFLOAT16_MMUL_WITH_BFP16"
@@ -63,6 +63,13 @@ def _product(a: Array, b: Array, c: Array) -> Array:
     return accumulator
 
 
+def _floored_to_bf16(x: Array) -> Array:
+    """As a core narrows unless told otherwise. Only the kernel through bfp16 sets another mode."""
+    truncated = (x.view(np.uint32) & 0xFFFF_0000).view(np.float32)
+    away_from_zero = (truncated.view(np.uint32) + 0x1_0000).view(np.float32)
+    return np.where(truncated > x, away_from_zero, truncated)
+
+
 def _instruction(npu: Npu, input: Element, defines: Mapping[str, str]) -> MatrixInstruction | None:
     """The one that the vector kernel is built with, if the device's file lists it."""
     macs = {each.name: each for each in npu.instructions}
@@ -102,7 +109,10 @@ def _matmul(
         a, b, c = (view.reshape(spec.shape) for view, spec in zip(views, specs, strict=True))
         if mac and mac.is_bfp16:
             a, b = bfp16.rounded(a, 1), bfp16.rounded(b, 0)
-        views[2][...] = convert(_product(a, b, c), output).reshape(views[2].shape)
+        product = _product(a, b, c)
+        if mac and not mac.is_bfp16 and output == BF16:
+            product = _floored_to_bf16(product)
+        views[2][...] = convert(product, output).reshape(views[2].shape)
 
     modelled = k if is_scalar else _cycles_per_output(npu, mac, k, output)
     each = k / npu.timing.kernel_rate if npu.timing.kernel_rate else modelled
