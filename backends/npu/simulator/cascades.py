@@ -11,7 +11,8 @@ from ....support.devices.npu import Position
 from .events import Activity, Process, Wait, wake
 from .ordering import Clock
 
-CAPACITY = 4  # Words of 512 bits: two at each end (AMD's AIE-ML architecture manual, AM020).
+# Words of 512 bits, two at each end. Assumed to be as in the first AI Engines (AMD's UG1079).
+CAPACITY = 4
 
 
 class _CascadeEnd:
