@@ -12,7 +12,7 @@ from xdsl.ir import Operation
 
 from ...support.devices.cluster import Link
 from ...support.maths.shapes import ceil_div
-from ..npu.simulator.events import Activity, Engine, Process, wake
+from ..npu.simulator.engine.events import Activity, Engine, Process, wake
 
 _PIECES = 2  # Of a buffer, so that one can be filled while the other is emptied.
 

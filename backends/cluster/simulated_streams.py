@@ -21,7 +21,7 @@ from ...support.ir.locations import blaming, source_location
 from ...support.units import duration
 from ..npu.simulator import Settings
 from ..npu.simulator.deadlock import Deadlock, waits_from
-from ..npu.simulator.events import Activity, ControlProcess, Engine, Process, wake
+from ..npu.simulator.engine.events import Activity, ControlProcess, Engine, Process, wake
 from ..runtime.frames import RunFrame
 from ..runtime.plan import Routine, Step
 from ..runtime.report import LINK, Launch, Timing

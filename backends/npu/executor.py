@@ -10,7 +10,7 @@ from ..runtime.frames import RunFrame
 from ..runtime.plan import Step
 from ..runtime.report import ArrayTime, Timing
 from .simulator import Dispatch, Simulator
-from .simulator.events import BUSY
+from .simulator.engine.events import BUSY
 
 
 class NpuExecutor:

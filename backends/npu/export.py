@@ -20,7 +20,7 @@ from ...passes.aie.costs.core_cycles import multiply_adds
 from ...support.devices.npu import Npu
 from ...support.ir.rewriting import ops_in
 from .export_limits import STOCK_STACK_BYTES, check_offsets, check_spilling, fit_patterns
-from .simulator.stock import BFP16_DEFINE
+from .simulator.compute.stock import BFP16_DEFINE
 
 KERNEL_OBJECT = "mm.o"
 

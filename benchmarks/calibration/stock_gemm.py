@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 
-from tegula.backends.npu.simulator.stock import instruction_shape
+from tegula.backends.npu.simulator.compute.stock import instruction_shape
 from tegula.support.devices.npu import Npu
 from tegula.support.errors import TegulaError
 from tegula.support.tensors.elements import Element

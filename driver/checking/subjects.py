@@ -16,7 +16,7 @@ from xdsl.ir import Operation
 
 from ...backends.cpu.native import NativeKernels
 from ...backends.npu.simulator import Simulator
-from ...backends.npu.simulator.hazards import Hazards
+from ...backends.npu.simulator.engine.hazards import Hazards
 from ...backends.runtime.plan import Plan
 from ...dialects.aie.array import device_of
 from ...dialects.aie.sequence import SequenceOp

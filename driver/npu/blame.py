@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ...backends.npu.simulator.critical_path import CriticalPath, Stretch, cycles_by_culprit
-from ...backends.npu.simulator.events import COMMAND_TIME, DISPATCH, STARTUP
+from ...backends.npu.simulator.engine.events import COMMAND_TIME, DISPATCH, STARTUP
 
 _LEAST_SAVING = 0.02
 _BOUND_OF = {COMMAND_TIME: DISPATCH, STARTUP: DISPATCH}

@@ -11,8 +11,8 @@ import numpy as np
 
 from ...backends.npu.simulator import Simulator
 from ...backends.npu.simulator.deadlock import Deadlock
-from ...backends.npu.simulator.hazards import Hazards
-from ...backends.npu.simulator.queues import LUCK
+from ...backends.npu.simulator.engine.hazards import Hazards
+from ...backends.npu.simulator.sequence.queues import LUCK
 from ...backends.npu.simulator.settings import Settings
 from ...dialects.aie.array import DeviceOp, device_of
 from ...dialects.aie.attributes import Direction

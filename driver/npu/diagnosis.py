@@ -10,8 +10,8 @@ from xdsl.dialects.builtin import ArrayAttr
 from xdsl.ir import Operation
 
 from ...backends.npu.simulator.deadlock import Deadlock
-from ...backends.npu.simulator.hazards import Hazards, located
-from ...backends.npu.simulator.memory import Memory
+from ...backends.npu.simulator.engine.hazards import Hazards, located
+from ...backends.npu.simulator.engine.memory import Memory
 from ...dialects.aie import addressing
 from ...dialects.aie.array import DeviceOp
 from ...dialects.aie.bd import DmaBdOp

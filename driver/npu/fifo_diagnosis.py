@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from xdsl.dialects import affine, scf
 from xdsl.ir import Operation
 
-from ...backends.npu.simulator.hazards import Hazards
+from ...backends.npu.simulator.engine.hazards import Hazards
 from ...dialects.aie.array import DeviceOp
 from ...dialects.aie.fifo_uses import AcquireOp, ReleaseOp
 from ...passes.aie.conversion import is_foreign

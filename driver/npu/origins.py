@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ...backends.npu.simulator.hazards import located
-from ...backends.npu.simulator.journal import AccessJournal, CoreEntry, Passage, Trail
-from ...backends.npu.simulator.memory import Memory
+from ...backends.npu.simulator.engine.hazards import located
+from ...backends.npu.simulator.engine.journal import AccessJournal, CoreEntry, Passage, Trail
+from ...backends.npu.simulator.engine.memory import Memory
 from ...support.errors import TegulaError, out_of_range, unknown
 from ...support.tensors.elements import TensorSpec
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.rewriter import Rewriter
 
-from ...backends.npu.simulator.hazards import Hazards
+from ...backends.npu.simulator.engine.hazards import Hazards
 from ...dialects.aie.array import DeviceOp, device_of
 from ...dialects.aie.limits import check_design
 from ...dialects.aie.reconfiguration import DesignLoad, name_of, windows_of

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from ...backends.npu.simulator import Dispatch, Unit
-from ...backends.npu.simulator.events import BUSY, COMPUTE, DRAM_TIME, STREAM
-from ...backends.npu.simulator.hazards import Hazard
+from ...backends.npu.simulator.engine.events import BUSY, COMPUTE, DRAM_TIME, STREAM
+from ...backends.npu.simulator.engine.hazards import Hazard
 from ...dialects.aie.array import DeviceOp
 from ...dialects.aie.resources import BufferOp
 from ...support.devices.npu import Position

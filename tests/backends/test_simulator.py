@@ -5,7 +5,7 @@ import pytest
 from harness import parse
 
 import tegula
-from tegula.backends.npu.simulator import events
+from tegula.backends.npu.simulator.engine import events
 from tegula.support.errors import DesignFault
 
 X = np.arange(64, dtype=np.int32)

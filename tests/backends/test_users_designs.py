@@ -181,7 +181,7 @@ def test_a_cores_code(code, expected):
 
 @pytest.mark.parametrize("type", ["i8", "i32", "i64", "f32", "bf16"])
 def test_a_cores_arithmetic_is_that_of_a_kernel(type):
-    from tegula.backends.npu.simulator import scalars
+    from tegula.backends.npu.simulator.compute import scalars
     from tegula.dialects.tile.scalars import evaluator
 
     element, names = Element.named(type), {}

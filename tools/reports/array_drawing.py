@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from html import escape
 from itertools import product
 
-from ...backends.npu.simulator.events import BUSY
+from ...backends.npu.simulator.engine.events import BUSY
 from ...dialects.aie.array import DeviceOp
 from ...dialects.aie.routing import SwitchLink
 from ...driver.npu.results import Simulation

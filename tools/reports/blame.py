@@ -8,7 +8,7 @@ from typing import Any
 
 from ...backends.npu.simulator import Unit
 from ...backends.npu.simulator.critical_path import Culprit
-from ...backends.npu.simulator.events import BUSY, COMPUTE, DRAM_TIME, STARTUP, STREAM
+from ...backends.npu.simulator.engine.events import BUSY, COMPUTE, DRAM_TIME, STARTUP, STREAM
 from ...driver.npu.blame import Blame, Serialisation
 from ...driver.npu.results import Simulation
 from .time_parts import LEAST_SHARE, name_of, shares_text

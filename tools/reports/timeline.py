@@ -11,8 +11,7 @@ import numpy as np
 from ...backends.npu.simulator import Unit
 from ...backends.npu.simulator.accounts import Period
 from ...backends.npu.simulator.critical_path import Culprit, Stretch
-from ...backends.npu.simulator.dma import DRAM
-from ...backends.npu.simulator.events import (
+from ...backends.npu.simulator.engine.events import (
     BUSY,
     COMMAND_TIME,
     COMPUTE,
@@ -21,6 +20,7 @@ from ...backends.npu.simulator.events import (
     STARTUP,
     STREAM,
 )
+from ...backends.npu.simulator.movement.dma import DRAM
 from ...support.maths.shapes import ceil_div
 from ...support.tensors.elements import Array
 from .blame import culprit_text, roots_text, state_text

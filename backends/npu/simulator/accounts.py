@@ -13,8 +13,8 @@ from ....support.devices.npu import Position
 from ....support.ir.locations import source_location
 from ....support.ir.records import get_text
 from .critical_path import Culprit, PathReader, Stretch, cycles_by_culprit
-from .events import BUSY, Process, Span
-from .locks import Lock
+from .engine.events import BUSY, Process, Span
+from .engine.locks import Lock
 
 _LONG_STRETCH = 0.25  # Of a wait.
 

@@ -13,9 +13,9 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import NamedTuple
 
-from .dma import Tokens
-from .events import Condition, PathStep, Process, Work
-from .locks import Lock
+from .engine.events import Condition, PathStep, Process, Work
+from .engine.locks import Lock
+from .movement.dma import Tokens
 
 _STEPS_TO_FORK = 24  # Enough for a few hops of two objects. Unrelated paths meet only at the start.
 

@@ -8,12 +8,12 @@ from ....support.devices.npu import WORD_BYTES, Position
 from ....support.errors import DesignFault
 from ....support.ir.locations import source_location
 from ....support.units import counted
-from .dma import Channel
-from .events import Process
-from .hazards import located
-from .locks import Lock
+from .engine.events import Process
+from .engine.hazards import located
+from .engine.locks import Lock
 from .machine import NpuMachine
-from .queues import AssumedWait
+from .movement.dma import Channel
+from .sequence.queues import AssumedWait
 
 _MOST_LISTED = 12
 

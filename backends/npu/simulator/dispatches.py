@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from .accounts import Unit
 from .critical_path import CriticalPath, Culprit, Feedback
-from .memory import Memory
+from .engine.memory import Memory
 
 KeyT = TypeVar("KeyT")
 

@@ -24,18 +24,18 @@ from ....dialects.aie.sequence import MemcpyOp, SequenceOp
 from ....support.ir.ir_types import spec_of
 from ....support.ir.locations import error_at
 from ....support.ir.rewriting import ops_in
-from .access import Access
-from .cores import Core
-from .descriptors import Descriptor, LockUse, Packet
-from .dma import Channel, DmaTask
-from .dram import Dram
-from .events import Engine
-from .functions import Functions
-from .locks import Lock
-from .memory import MemRefView
-from .scalars import constant_of
-from .slots import Slots
-from .wiring import Wiring
+from .compute.cores import Core
+from .compute.functions import Functions
+from .compute.scalars import constant_of
+from .engine.access import Access
+from .engine.events import Engine
+from .engine.locks import Lock
+from .engine.memory import MemRefView
+from .movement.descriptors import Descriptor, LockUse, Packet
+from .movement.dma import Channel, DmaTask
+from .movement.dram import Dram
+from .movement.slots import Slots
+from .movement.wiring import Wiring
 
 _MODELLED = (
     TileOp | Resource | FlowOp | PacketFlowOp | TileProgram | EndOp | ShimAllocationOp | TraceOp

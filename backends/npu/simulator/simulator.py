@@ -15,19 +15,19 @@ from ....support.errors import DesignFault
 from ....support.ir.ir_types import is_buffer
 from ....support.tensors.elements import Array
 from .accounts import account, fifos_by_channel
-from .commands import CommandProcessor
+from .compute.functions import Functions
 from .critical_path import PathReader
 from .deadlock import deadlock, is_stuck, leftovers, waits_from
 from .dispatches import Dispatch, joined
-from .events import RECONFIGURATION, Engine, fault
-from .functions import Functions
-from .hazards import located
-from .loads import LoadHistory, opening_load
+from .engine.events import RECONFIGURATION, Engine, fault
+from .engine.hazards import located
+from .engine.memory import Memory, MemRefView
 from .machine import NpuMachine
-from .memory import Memory, MemRefView
-from .retention import RetainedMemory
+from .movement.wiring import most_processes
+from .sequence.commands import CommandProcessor
+from .sequence.loads import LoadHistory, opening_load
+from .sequence.retention import RetainedMemory
 from .settings import Settings
-from .wiring import most_processes
 
 
 class Simulator:

@@ -1,0 +1,1 @@
+"""The cores: their control code, and the functions that it calls."""

@@ -1,0 +1,50 @@
+"""What the cores have computed in a dispatch, and how well its cycles are known."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ..engine.events import Process
+
+
+@dataclass(frozen=True, eq=False)
+class CallWork:
+    """That of one call. `assumed` names the kinds whose cycles no measurement backs."""
+
+    assumed: Sequence[str]
+    multiply_adds: Mapping[str, int] = field(default_factory=dict[str, int])
+
+
+class WorkDone(NamedTuple):
+    multiply_adds: dict[str, int]
+    """By matrix instruction."""
+    assumed: tuple[str, ...]
+    backed_cycles: dict[str, float]
+    """By the core's title, those of its calls without assumptions."""
+
+
+class WorkLog:
+    """Cores keep references to `calls` and `multiply_adds`."""
+
+    def __init__(self) -> None:
+        self.calls: dict[CallWork, int] = {}
+        self.multiply_adds = Counter[str]()
+        """Those of C++ kernels, which differ from call to call."""
+        self._backed: dict[str, float] = {}
+
+    def add(self, work: CallWork, process: Process, cycles: float = 0) -> None:
+        self.calls[work] = self.calls.get(work, 0) + 1
+        if not work.assumed:
+            self._backed[process.title] = self._backed.get(process.title, 0) + cycles
+
+    def take(self) -> WorkDone:
+        """Since this was last asked."""
+        total = self.multiply_adds
+        for work, count in self.calls.items():
+            total.update({name: count * each for name, each in work.multiply_adds.items()})
+        kinds = dict.fromkeys(kind for work in self.calls for kind in work.assumed)
+        done = WorkDone(dict(+total), tuple(kinds), dict(self._backed))
+        for table in self.calls, total, self._backed:
+            table.clear()
+        return done

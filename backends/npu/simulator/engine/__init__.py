@@ -1,0 +1,1 @@
+"""Events, memory and locks, and the checks of what orders the accesses."""

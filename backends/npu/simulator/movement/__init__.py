@@ -1,0 +1,1 @@
+"""What moves data: DMA channels, streams, cascades and DRAM."""

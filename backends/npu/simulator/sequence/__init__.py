@@ -1,0 +1,1 @@
+"""The command processor, and the registers that it and control packets write."""
