@@ -204,11 +204,14 @@ def test_a_lock_holds_at_most_63():
 
 SPINNING_DMA = """
   %b = aie.buffer(%above) : memref<64xi32>
+  %own = aie.lock(%above) {init = 1 : i32}
   aie.flow(%shim, DMA : 1, %above, DMA : 0)
   aie.mem(%above) {
     aie.dma_start(S2MM, 0, ^bd, ^end)
   ^bd:
+    aie.use_lock(%own, AcquireGreaterEqual, 1)
     aie.dma_bd(%b : memref<64xi32>, 0, 64)
+    aie.use_lock(%own, Release, 1)
     aie.next_bd ^bd
   ^end:
     aie.end

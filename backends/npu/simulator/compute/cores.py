@@ -136,7 +136,7 @@ class Core(Control):
                 super().step(op)
 
     def _vector_op(self, op: Operation) -> None:
-        from .. import vectors  # Loads the interpreter, and the vector dialect.
+        from . import vectors  # Loads the interpreter, and the vector dialect.
 
         npu = device_of(self._op).npu
         self._note(_VECTOR_CODE)

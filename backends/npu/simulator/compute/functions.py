@@ -133,7 +133,7 @@ class Functions:
             self._native = NativeKernels(self._kernels)
         self._cpp: CppKernels | None = None
         if settings.sources and (declared := [x for x in called if x.is_declaration]):
-            from .. import cpp_kernels  # Most designs have none.
+            from . import cpp_kernels  # Most designs have none.
 
             self._cpp = cpp_kernels.CppKernels(device, declared, settings, self.log)
 
