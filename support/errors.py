@@ -74,7 +74,9 @@ def require(value: object, kind: type | UnionType | tuple[type, ...], what: str)
 
 def suggestion(word: object, known: Iterable[str]) -> str:
     """The end of a message about a misspelt `word`; empty if nothing known is close to it."""
-    close = difflib.get_close_matches(str(word), list(known), n=1)
+    text, names = str(word), list(known)
+    but_for_case = [name for name in names if name.lower() == text.lower()]
+    close = but_for_case or difflib.get_close_matches(text, names, n=1)
     return f"; did you mean '{close[0]}'?" if close else ""
 
 

@@ -2,6 +2,7 @@
 
 import bisect
 import functools
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -19,7 +20,8 @@ from ...dialects.aie.fifo import FifoOp
 from ...dialects.aie.flows import TRACE, FlowOp, PacketFlowOp
 from ...dialects.aie.foreign import TraceOp
 from ...dialects.aie.numbers import int32
-from ...dialects.aie.tasks import Configure
+from ...dialects.aie.tasks import Configure, StartTaskOp
+from ...passes.aie.fifo_ends import ends_of
 from ...support.errors import TegulaError
 from ...support.ir.rewriting import ops_in
 from .fifo_diagnosis import check_fifos, length_mismatch
@@ -45,12 +47,20 @@ def check_text(device: DeviceOp, hazards: Hazards) -> None:
     check_fifos(device, hazards)
 
 
+def _most_runs(task: Configure) -> float:
+    """An iteration goes on where the task's last start left it."""
+    users = [use.operation for use in task.results[0].uses]
+    if any(user.parent is not task.parent for user in users):
+        return math.inf
+    return task.runs * max(1, sum(isinstance(user, StartTaskOp) for user in users))
+
+
 def _check_length(bd: DmaBdOp, hazards: Hazards) -> None:
     covered, moved = addressing.length(bd.dims), bd.len.value.data
     if covered != moved:
         hazards.report("length", bd, length_mismatch(covered, moved, "its length"))
     task, (size, stride, _) = bd.parent_op(), bd.iteration_fields
-    if isinstance(task, Configure) and not bd.iteration and task.runs < size:
+    if isinstance(task, Configure) and not bd.iteration and _most_runs(task) < size:
         how = "iterates" if stride else "is to repeat"
         message = f"this BD {how} {size} times, but its task's repeat_count runs it {task.runs}"
         hazards.report("length", bd, message)
@@ -67,11 +77,15 @@ def check_written(output: Memory, writer: Operation, hazards: Hazards) -> None:
         hazards.report("output-unwritten", writer, message)
 
 
+def _depths(fifo: FifoOp, least: int) -> list[int]:
+    return [max(least, end.depth) for end in fifo.endpoints]
+
+
 def _deepened(device: DeviceOp, names: Sequence[str], depth: int) -> DeviceOp:
     copy = device.clone()
     for fifo in ops_in(copy, FifoOp):
         if fifo.sym_name.data in names:
-            fifo.depths = ArrayAttr([int32(max(depth, end.depth)) for end in fifo.endpoints])
+            fifo.depths = ArrayAttr(map(int32, _depths(fifo, depth)))
     return copy
 
 
@@ -104,13 +118,14 @@ def cure(device: DeviceOp, hang: Deadlock, run: Callable[[DeviceOp], object]) ->
         suspects.append(full)
     for names in suspects:
         if depth := _least_depth(partial(ends_with, names), device.npu.max_lock_value):
-            first, listed = fifos[names[0]], " and ".join(f"@{name}" for name in names)
-            written = ", ".join(str(max(depth, end.depth)) for end in first.endpoints)
-            return [
-                located(
-                    first,
-                    f"with a depth of {depth} for {listed} the run ends; a rerun confirmed it",
-                ),
-                f"write it for each tile, as [{written}]: {_ONE_DEPTH}",
-            ]
+            return _advice([fifos[name] for name in names], depth)
     return []
+
+
+def _advice(fifos: Sequence[FifoOp], depth: int) -> list[str]:
+    listed = " and ".join(f"@{fifo.sym_name.data}" for fifo in fifos)
+    found = f"with a depth of {depth} for {listed} the run ends; a rerun confirmed it"
+    written = " and ".join(str(_depths(fifo, depth)) for fifo in fifos)
+    has_core = any(end.acquires for fifo in fifos for end in ends_of(fifo))
+    why = f": {_ONE_DEPTH}" if has_core else ""
+    return [located(fifos[0], found), f"write it for each tile, as {written}{why}"]

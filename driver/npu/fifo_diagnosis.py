@@ -46,6 +46,15 @@ def _skipped_data(end: FifoEnd, link: FifoLink, graph: FifoGraph) -> Iterator[st
         yield f"{where} goes round only {depth} of the {buffers} buffers of @{name}"
 
 
+def _misfit_part(end: FifoEnd, link: FifoLink, graph: FifoGraph) -> Iterator[str]:
+    """A part may be several of its FIFO's objects, or an object several parts."""
+    (span,), fifo = spans_of(end, graph), end.fifo
+    part, own = span.length * spec_of(link.whole.object).element.size, spec_of(end.object)
+    if part % own.nbytes and own.nbytes % part and not (end.is_producer and fifo.padding):
+        given = f"the offsets give @{fifo.sym_name.data} a part of {span.length} elements"
+        yield f"{given}, but its objects have {own.count}"
+
+
 def _excess_releases(end: FifoEnd) -> Iterator[tuple[Operation, str]]:
     """Those in a loop that holds all its uses of the end, which no number of trips makes right."""
     uses = [*end.acquires, *end.releases]
@@ -84,6 +93,8 @@ def fifo_warnings(device: DeviceOp) -> Iterator[tuple[str, Operation, str]]:
             yield from (("length", end.fifo, text) for text in _pattern_lengths(end, graph))
         if (link := graph.links.get(end)) and end.position.kind == "compute":
             yield from (("link", link.op, text) for text in _skipped_data(end, link, graph))
+        if link and len(link.parts) > 1 and end != link.whole:
+            yield from (("link", link.op, text) for text in _misfit_part(end, link, graph))
         yield from (("release", *found) for found in _excess_releases(end))
         yield from (("mlir-aie-differs", end.fifo, text) for text in _departures(end, graph))
 

@@ -1,12 +1,15 @@
 """Lowers the designs that a runtime sequence needs, until the simulator can run them."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import contextmanager
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.rewriter import Rewriter
 
 from ...backends.npu.simulator.engine.hazards import Hazards
 from ...dialects.aie.array import DeviceOp, device_of
+from ...dialects.aie.fifo import FifoOp
 from ...dialects.aie.limits import check_design
 from ...dialects.aie.reconfiguration import DesignLoad, name_of, windows_of
 from ...dialects.aie.sequence import SequenceOp
@@ -15,6 +18,8 @@ from ...passes.aie.lower_scratchpad import lower_scratchpad
 from ...passes.aie.place_tiles import place_tiles
 from ...passes.aie.unroll_runs import copy_callees, unroll_runs
 from ...support.corrections.verifier import verify
+from ...support.errors import TegulaError
+from ...support.ir.locations import source_location
 from ...support.ir.rewriting import ops_in
 from ..registry import added_patterns
 from .diagnosis import check_text
@@ -63,9 +68,27 @@ def prepare(
             check_design(design)
         written = WrittenDesigns(sequence, designs)
     for design in designs:
-        finish_design(design, added_patterns())
-        (check_design if is_ours else verify)(design)
+        with _explaining_fifos(design):
+            finish_design(design, added_patterns())
+            (check_design if is_ours else verify)(design)
     return written
+
+
+@contextmanager
+def _explaining_fifos(design: DeviceOp) -> Generator[None]:
+    """An error at a FIFO's line may name an op that its author never wrote."""
+    names = {source_location(fifo): fifo.sym_name.data for fifo in ops_in(design, FifoOp)}
+    try:
+        yield
+    except TegulaError as error:
+        if (
+            error.place
+            and error.place in names
+            and re.match(r"'aie\.(?!objectfifo)", error.message)
+        ):
+            note = f"that op is among those that FIFO @{names[error.place]} is lowered to"
+            error.notes = (*error.notes, note)
+        raise
 
 
 def _keep_only(sequence: SequenceOp) -> list[DeviceOp]:

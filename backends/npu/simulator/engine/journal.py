@@ -70,10 +70,14 @@ class AccessJournal:
                 memory, address = entry.read.access.memory, pair[1].address
         return Trail(passages, None)
 
+    def core_entry(self, number: int) -> CoreEntry:
+        entry = self.entries[number]
+        assert isinstance(entry, CoreEntry)
+        return entry
+
     def reads_beside(self, store: int) -> dict[int, CoreEntry]:
         """By number: what the same core read, between the same two releases of locks."""
-        own, reads = self.entries[store], dict[int, CoreEntry]()
-        assert isinstance(own, CoreEntry)
+        own, reads = self.core_entry(store), dict[int, CoreEntry]()
         for numbers in (reversed(range(store)), range(store, len(self.entries))):
             for number in numbers:
                 entry = self.entries[number]

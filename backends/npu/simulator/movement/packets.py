@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 
+from xdsl.ir import Operation
+
 from .....dialects.aie.flows import MAX_PACKET_ID
 from .....support.ir.locations import error_at
 from ..engine.events import fault
+from ..engine.hazards import located
 from .dma import Channel
 from .streams import Stream
 
@@ -20,6 +23,7 @@ class PacketStream(Stream):
             return False
         for end in self.ends:
             end.stream = self
+        self.switch.check_order(self)
         self.advance()
         return True
 
@@ -55,6 +59,8 @@ class Switch:
     def __init__(self) -> None:
         self._routes: dict[tuple[Channel, int], PacketStream] = {}
         self._waiting: list[PacketStream] = []
+        self._latest: dict[Channel, tuple[Channel, int, Operation]] = {}
+        """By destination, the source of its last packet, with the stamp and the BD of that."""
 
     def add(self, number: int, stream: PacketStream) -> None:
         source = stream.source
@@ -80,6 +86,21 @@ class Switch:
             source.drop_header()
         self._waiting.append(route)
         self.serve()
+
+    def check_order(self, route: PacketStream) -> None:
+        """Of the packet that begins. Its receiver cannot tell sources apart without the header."""
+        source = route.source
+        if route.keeps_header or not (monitor := source.engine.monitor):
+            return
+        for end in route.destinations:
+            if end in self._latest:
+                other, stamp, op = self._latest[end]
+                if not monitor.knows(source, other, stamp):
+                    message = f"nothing orders this packet of {source.id} with another for {end.id}"
+                    note = f"{other.id} sends that one, and timing decides which comes first"
+                    hazards = source.engine.hazards
+                    hazards.report("packet-order", source.bd.op, message, [located(op, note)])
+            self._latest[end] = source, monitor.stamp(source), source.bd.op
 
     def serve(self) -> None:
         self._waiting = [route for route in self._waiting if not route.claim()]

@@ -279,7 +279,9 @@ class BdTable:
         if place := entry.place:
             room = place.memory.data.size - place.byte
         elif channel.reaches_dram:
-            advice = "an 'aiex.npu.address_patch' must point it at an argument of the sequence"
+            advice = (
+                "an 'aiex.npu.address_patch' must point it at an argument that the sequence has"
+            )
             raise DesignFault(f"has no address in DRAM: {advice}")
         else:
             size = self._npu.limits(channel.tile).memory_bytes
