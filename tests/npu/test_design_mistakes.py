@@ -116,6 +116,22 @@ def test_a_lock_may_be_set_once_its_users_are_known_to_be_done():
     assert not run(RELAY, (OPEN + CLEAR + FILL + DRAIN) * 2, runs=2).warnings
 
 
+def shared_lock(amount):
+    """Two cores each release one lock, and a third acquires an amount before it answers."""
+    body = "%lock = aie.lock(%core, 0) {init = 0 : i32}\n%side = aie.tile(1, 2)\n"
+    for tile in ("core1", "side"):
+        body += f"aie.core(%{tile}) {{ aie.use_lock(%lock, Release, 1) aie.end }}\n"
+    acquire = f"aie.use_lock(%lock, AcquireGreaterEqual, {amount}) "
+    waiting = copier("core", "in", "out").replace("affine.for", acquire + "affine.for", 1)
+    return body + fifo("in", "shim", "core") + fifo("out", "core", "shim") + waiting
+
+
+@pytest.mark.parametrize("jitter", [None, 1, 2])
+def test_an_acquire_must_not_depend_on_who_releases_first(jitter):
+    assert kinds(run(shared_lock(1), FILL + DRAIN, jitter=jitter)) == ["lock-order"]
+    assert not run(shared_lock(2), FILL + DRAIN, jitter=jitter).warnings
+
+
 def test_offsets_that_do_not_fit_the_parts_are_named():
     def split(offsets):
         body = fifo("in", "shim", "mem", 32) + fifo("out", "mem", "shim") + fifo("b", "mem", "core")

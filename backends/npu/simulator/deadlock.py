@@ -1,5 +1,6 @@
 """Explains a hang, and what a run leaves behind for the next."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
@@ -78,7 +79,7 @@ def _listed(lines: Sequence[str]) -> list[str]:
 def deadlock(sequence: Process, locks: Sequence[Lock]) -> Deadlock:
     assert sequence.waiting is not None
     (notes, chain), (condition, op) = waits_from(sequence), sequence.waiting
-    message = f"deadlock at cycle {sequence.engine.now:.0f}: nothing in the design can move"
+    message = f"deadlock at cycle {math.ceil(sequence.engine.now)}: nothing in the design can move"
     if isinstance(condition, AssumedWait):
         message = condition.loss.message
         notes = [*condition.loss.notes, "it is so with any timing, because:", *notes[1:]]

@@ -73,7 +73,7 @@ class NpuMachine:
             content = initial.data.data if isa(initial, DenseIntOrFPElementsAttr) else None
             self.values[op.result] = MemRefView.allocated(op.title, spec_of(op.result), content)
         elif isinstance(op, LockOp):
-            self.values[op.result] = Lock(op, self.npu.max_lock_value)
+            self.values[op.result] = Lock(op, self.npu.max_lock_value, self.engine)
         elif isinstance(op, arith.ConstantOp) and op.parent is self.device.block:
             self.values[op.result] = constant_of(op)
         elif isinstance(op, DmaBdOp | MemcpyOp) and op.offset_parameter:

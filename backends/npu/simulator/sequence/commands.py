@@ -74,7 +74,8 @@ class CommandProcessor:
             yield self._cycles(self._npu.timing.dispatch_seconds)
             self.process.work = self.process, COMMAND_TIME
             for lock in self._machine.locks:
-                lock.settle()
+                if lock.order:
+                    lock.order.settle()
         for op in commands:
             self._symbols = self._symbols_of(device_of(op))
             self._engine.progress()

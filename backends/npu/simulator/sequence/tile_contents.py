@@ -199,7 +199,9 @@ class TileContents:
                 return self._machine.values[op.result]
         if (tile, number) not in self._free_locks:
             op = LockOp(TileOp(tile).result, 0).named(f"#{number}")
-            self._free_locks[tile, number] = Lock(op, self._npu.max_lock_value)
+            self._free_locks[tile, number] = Lock(
+                op, self._npu.max_lock_value, self._machine.engine
+            )
         return self._free_locks[tile, number]
 
 
