@@ -82,7 +82,7 @@ def _add_simulator_options(parser: ArgumentParser) -> None:
     add("--device", type=Path, metavar="FILE", help=_DEVICE)
     help = "a measured rate for the cores' matrix kernels"
     add("--kernel-rate", type=rate, default=0, metavar="MACS_PER_CYCLE", help=help)
-    help = "what your machine takes to dispatch a sequence; machines range from 80 to 245"
+    help = "what your machine takes to dispatch a sequence; published machines take 70 to 240"
     add("--dispatch-us", type=float, metavar="MICROSECONDS", help=help)
     help = "print each core's and channel's time, and memory maps"
     add("--details", action="store_true", help=help)

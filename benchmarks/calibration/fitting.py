@@ -58,7 +58,8 @@ PRIORS: dict[str, Figures] = {
     },
 }
 _PULL = 0.5  # A factor of e from the prior costs as much as this share of one row's scatter.
-_NUDGE, _LONGEST_STEP = 0.05, 0.7  # Of a parameter's logarithm.
+# Of a parameter's logarithm. Beyond a linear step, something else may come to bound a row.
+_NUDGE, _LINEAR_STEP, _LONGEST_STEP = 0.05, 0.2, 0.7
 _STEPS = 2
 _SAMPLE_SHARE = 8
 
@@ -111,15 +112,18 @@ def _may_matter(key: Key, row: Row, figures: Figures) -> bool:
     return applies(key, row)
 
 
+def _change(row: Row, figures: Figures, moved: Figures) -> float:
+    """About how much the row's `_log_error` grows from one set of figures to the other."""
+    if not any(row.sizes):
+        return _log_error(row, moved) - _log_error(row, figures)
+    dispatch, rest = _seconds(row, figures)
+    (_, before), (new_dispatch, after) = (_seconds(_sample(row), x) for x in (figures, moved))
+    return math.log((new_dispatch + rest * after / before) / (dispatch + rest))
+
+
 def _slope(row: Row, figures: Figures, key: Key) -> float:
     nudged = {**figures, key: figures[key] * math.exp(_NUDGE)}
-    if not _may_matter(key, row, figures):
-        return 0
-    if not any(row.sizes):
-        return (_log_error(row, nudged) - _log_error(row, figures)) / _NUDGE
-    dispatch, rest = _seconds(row, figures)
-    (_, before), (new_dispatch, after) = (_seconds(_sample(row), x) for x in (figures, nudged))
-    return math.log((new_dispatch + rest * after / before) / (dispatch + rest)) / _NUDGE
+    return _change(row, figures, nudged) / _NUDGE if _may_matter(key, row, figures) else 0
 
 
 @dataclass(frozen=True)
@@ -136,9 +140,12 @@ class Linearisation:
         slopes = [[_slope(row, figures, key) for key in figures] for row in rows]
         return Linearisation(rows, priors, figures, np.array(slopes))
 
+    def _pulls(self, figures: Figures) -> list[float]:
+        return [_PULL * math.log(figures[key] / self.priors[key]) for key in figures]
+
     def residuals(self, figures: Figures) -> np.ndarray:
-        pulls = [_PULL * math.log(figures[key] / self.priors[key]) for key in figures]
-        return np.array([*(_log_error(row, figures) / scatter(row) for row in self.rows), *pulls])
+        errors = [_log_error(row, figures) / scatter(row) for row in self.rows]
+        return np.array(errors + self._pulls(figures))
 
     def step(self, without: Row | None = None) -> np.ndarray:
         weights = np.array([[(row != without) / scatter(row)] for row in self.rows])
@@ -156,14 +163,26 @@ class Linearisation:
         return next((x for x in trials if np.linalg.norm(self.residuals(x)) < misfit), self.figures)
 
     def left_out(self, row: Row) -> float | None:
-        """Its error once its pull on the figures is taken back, to first order.
+        """Its error once its pull on the figures is taken back, in one step.
 
         None if it alone tells of a machine or a kernel.
         """
         for key in self.figures:
             if [each for each in self.rows if applies(key, each)] == [row]:
                 return None
-        return error(row, self.moved(self.step(without=row) - self.step()))
+        step = (self.step(without=row) - self.step()).clip(-_LONGEST_STEP, _LONGEST_STEP)
+        if np.abs(step).max() < _LINEAR_STEP:
+            return error(row, self.moved(step))
+        trials = (self.moved(share * step) for share in (1, 0.7, 0.5, 0.35, 0.25))
+        return error(row, min(trials, key=lambda figures: self._misfit_without(row, figures)))
+
+    def _misfit_without(self, left: Row, figures: Figures) -> float:
+        errors = (
+            (_log_error(row, self.figures) + _change(row, self.figures, figures)) / scatter(row)
+            for row in self.rows
+            if row != left
+        )
+        return math.hypot(*errors, *self._pulls(figures))
 
 
 def fit(device: str, rows: list[Row]) -> Linearisation:

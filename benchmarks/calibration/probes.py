@@ -4,6 +4,7 @@ In all of them MemTiles without locks take or give words as fast as they come.
 """
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from itertools import groupby, product
 
@@ -17,7 +18,7 @@ Probe = Callable[[str, Changes], float]
 Channel = tuple[str, int, int]  # A ShimTile's: its direction, column and number.
 
 _BUFFER_WORDS, _LONG_WORDS, _SHORT_WORDS = 8192, 1 << 19, 16
-_PAGE_BYTES, _GATHERED_ROWS = 4096, 1000
+_PAGE_BYTES, _GATHERED_ROWS, _PASSES = 4096, 500, 16
 _TYPE = f"memref<{1 << 24}xi32>"
 _READER, _OTHER_READER, _WRITER = ("MM2S", 0, 0), ("MM2S", 0, 1), ("S2MM", 0, 0)
 _REPEATS = 4  # As many tasks as a channel can queue.
@@ -75,10 +76,9 @@ def _bandwidth(
 
     Each has its own part of DRAM, which it takes whole, or else `run` bytes of every `pitch`.
     """
-    words = run // WORD_BYTES * _GATHERED_ROWS or _LONG_WORDS
-    gathered = [(_GATHERED_ROWS, pitch // WORD_BYTES), (run // WORD_BYTES, 1)]
-    dims = gathered if run else [(words, 1)]
-    part = dims[0][0] * dims[0][1]
+    gathered = (_PASSES, 0), (1, 0), (_GATHERED_ROWS, pitch // WORD_BYTES), (run // WORD_BYTES, 1)
+    dims = gathered if run else [(_LONG_WORDS, 1)]
+    words, part = math.prod(size for size, _ in dims), max(size * stride for size, stride in dims)
 
     def probe(npu: str, changes: Changes) -> float:
         channels = list(product(directions, range(shims or npu_named(npu).columns), range(each)))
