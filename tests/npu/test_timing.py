@@ -12,7 +12,7 @@ from harness import ROOT, tegula_command
 
 import tegula
 from tegula.dialects.program.npu_tiling import Tiling, instruction_for
-from tegula.passes.aie.costs.balance import Problem, Sizes, estimate
+from tegula.passes.aie.costs.balance import Problem, Sizes, dispatch_sizes, estimate
 from tegula.passes.aie.costs.dram_time import Runs, mixed_seconds, service_seconds
 from tegula.support.devices.npu import npu_named
 from tegula.support.tensors.elements import I8, I32
@@ -165,6 +165,15 @@ def test_the_balance_model_follows_the_simulator(sizes, tiling, bound):
     gemm = with_tiling(Problem(*sizes, instruction_for(npu, I8), I32, "col"), npu, tiling)
     model = estimate(gemm.problem, Sizes.of(gemm.tiling), npu).seconds
     assert gemm.timing.bound == bound and model == pytest.approx(gemm.seconds, rel=0.08)
+
+
+@pytest.mark.parametrize("watchdog", [300e-6, 400e-6, 700e-6, 2e-3])
+def test_a_dispatch_is_not_cut_again(watchdog):
+    npu = npu_named("npu1", f"timing.watchdog_seconds = {watchdog}")
+    whole = Problem(500, 2048, 200, instruction_for(npu, I8), I32)
+    gemm = with_tiling(whole, npu, Tiling(4, 8, 8))
+    part = gemm.dispatched
+    assert gemm.dispatches > 1 and dispatch_sizes(part, gemm.tiling, npu) == (part.m, part.n)
 
 
 FIRST_RELEASE = {

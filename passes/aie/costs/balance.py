@@ -5,7 +5,7 @@ Both compete for L1, and the best design is where the two times meet.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -105,6 +105,11 @@ def _runs(size: Any, joined: Any, pitch: Any, count: Any) -> Runs:
     return Runs(*(np.where(is_whole, count * size, each) for each in (size, joined, pitch)))
 
 
+def _soft_maximum(a: Any, b: Any) -> Any:
+    larger = np.maximum(a, b)
+    return larger * ((a / larger) ** _SHARPNESS + (b / larger) ** _SHARPNESS) ** (1 / _SHARPNESS)
+
+
 def estimate(problem: Problem, tile: Sizes, npu: Npu) -> Estimate:
     """For one dispatch, with the padding."""
     timing, a, c = npu.timing, problem.instruction.input.size, problem.output.size
@@ -132,10 +137,9 @@ def estimate(problem: Problem, tile: Sizes, npu: Npu) -> Estimate:
     reads += service_seconds(timing, columns * run, b_runs)
     writes = service_seconds(timing, rows * columns * c, c_runs)
     dram = mixed_seconds(timing, blocks * reads, writes)
-    slowest = np.maximum(compute, dram)
-    both = slowest * ((compute / slowest) ** _SHARPNESS + (dram / slowest) ** _SHARPNESS) ** (
-        1 / _SHARPNESS
-    )
+    # C holds up the next round's reads, and the cores feel less of that with long blocks in L2.
+    delay = timing.dram_write_share * writes
+    both = _soft_maximum(compute + delay**2 / (delay + 2 * block / timing.clock_hz), dram)
     transfers, cores = tile.along_m + 2 * tile.along_n, tile.along_m * tile.along_n
     start = timing.dispatch_seconds + cores * _WRITES_PER_CORE * timing.word_write_seconds
     start += transfers * (timing.bd_write_seconds + timing.push_seconds) + timing.startup_seconds
@@ -150,11 +154,16 @@ def estimate(problem: Problem, tile: Sizes, npu: Npu) -> Estimate:
 
 
 def dispatch_sizes(problem: Problem, tiling: Tiling, npu: Npu) -> tuple[int, int]:
-    """The rows and columns of C for one dispatch, so that it ends well before the watchdog."""
-    rows, _, columns = tiling.block
+    """The rows and columns of C for one dispatch, so that it ends well before the watchdog.
+
+    A block's time is that in a matrix whose rows are whole pages, which is the worst. It does not
+    depend on M and N, so what has been cut is never cut again.
+    """
+    (rows, _, columns), timing = tiling.block, npu.timing
     down, across = math.ceil(problem.m / rows), math.ceil(problem.n / columns)
-    each = float(estimate(problem, Sizes.of(tiling), npu).seconds) / (down * across)
-    most = max(int(_WATCHDOG_SHARE * npu.timing.watchdog_seconds / each), 1)
+    strip = replace(problem, m=rows, n=columns * timing.dram_page_bytes)
+    each = float(estimate(strip, Sizes.of(tiling), npu).seconds) / timing.dram_page_bytes
+    most = max(int(_WATCHDOG_SHARE * (timing.watchdog_seconds - timing.dispatch_seconds) / each), 1)
     own_across = math.ceil(across / math.ceil(across / most))
     own_down = math.ceil(down / math.ceil(down / (most // own_across)))
     return own_down * rows, own_across * columns
