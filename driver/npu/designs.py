@@ -113,7 +113,8 @@ class Design:
                 for number in range(1, runs + 1):
                     if number > 1:
                         simulator.hazards.context = f"in run {number}, "
-                        inherited = inherited if number > 2 else simulator.leftovers()
+                    if number == 2:
+                        inherited = simulator.leftovers()
                     result = self._run_once(simulator, inputs, settings, seed, result)
                     needed_luck |= any(LUCK in unit.cycles for unit in result.units)
             except DesignFault as fault:

@@ -263,9 +263,11 @@ class BdTable:
         other = Position(tile.column + side - 1, tile.row)
         first = -self._npu.spare_columns
         if side > 2 or not first <= other.column < self._npu.columns:
-            raise DesignFault(f"uses {other}, which it cannot reach", notes=[_own(each)])
+            raise DesignFault(f"uses {other}, which it cannot reach", notes=[_own_range(each)])
         if other != tile and channel.number >= limits.neighbour_channels:
-            raise DesignFault(f"uses {other}, which {channel} cannot reach", notes=[_own(each)])
+            raise DesignFault(
+                f"uses {other}, which {channel} cannot reach", notes=[_own_range(each)]
+            )
         return other, within
 
     def _lock_use(self, op: Operation, channel: ChannelId, field: int, amount: int) -> LockUse:
@@ -327,7 +329,6 @@ class BdTable:
         return bd
 
 
-def _own(each: int) -> str:
-    return (
-        f"a MemTile's DMA has its own tile's from {each:#x} on, after those of the tile to its west"
-    )
+def _own_range(each: int) -> str:
+    """A note on where a MemTile's own bytes or locks begin, of which each tile has `each`."""
+    return f"a MemTile's DMA has its own tile's from {each:#x} on, after its west neighbour's"

@@ -47,9 +47,8 @@ class TokenRoutes:
         if channel not in self._unchecked:
             return
         self._unchecked.remove(channel)
-        if (id := self._ids.get(channel, 0)) is None or id in (
-            routed := self._routed(channel.tile)
-        ):
+        id, routed = self._ids.get(channel, 0), self._routed(channel.tile)
+        if id is None or id in routed:
             return
         offset = control_bank(channel).offset_of(channel.number)
         advice = (
