@@ -1,9 +1,11 @@
 """Compiles kernels into shared libraries, and the program that runs them, through the cache."""
 
+import codecs
 import functools
 import hashlib
 import json
 import os
+import platform
 import re
 import shlex
 import shutil
@@ -16,6 +18,7 @@ from pathlib import Path
 from ....support.devices.npu import Npu
 from ....support.errors import TegulaError
 from ....support.storage.cache import kernel_cache, key_of
+from .assembly import instrumented
 from .diagnostics import HOME, compile_error
 from .sources import CppSource
 
@@ -25,7 +28,8 @@ _COPIES = "memcpy", "memmove", "memset"
 _KERNELS = (
     *("-O1", "-gdwarf-4", "-g1", "-fno-threadsafe-statics", "-fdiagnostics-color=never"),
     *("-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", "-fsigned-char"),
-    "-fstack-protector-strong",
+    *("-fstack-protector-strong", "-fdata-sections"),
+    *(["-mno-red-zone"] if platform.machine() == "x86_64" else []),  # For assembly.py's calls.
     # The sanitizers only call functions at each access, which host/main.cpp defines.
     "-fsanitize=thread,bounds,object-size,integer-divide-by-zero,return",
     *(f"-fno-builtin-{name}" for name in _COPIES),
@@ -87,14 +91,13 @@ def _compiler() -> tuple[str, ...]:
 
 
 def _cached(
-    text: str, flags: Sequence[str], subject: Path, finish: Callable[[Path], bytes]
+    text: str, flags: Sequence[str], subject: Path, finish: Callable[[str, Path], bytes]
 ) -> bytes:
-    """What `finish` makes of the object file. The key has all that the preprocessor includes."""
+    """What `finish` makes of the assembly, in a folder. The key has all the included files."""
 
-    def compiled(*mode: str) -> str:
-        result = _run(
-            [*compiler, *_COMMON, *flags, f"-I{HOME / 'include'}", *mode, "-x", "c++", "-"], text
-        )
+    def compiled(mode: str) -> str:
+        options = *_COMMON, *flags, f"-I{HOME / 'include'}", mode, "-o", "-"
+        result = _run([*compiler, *options, "-x", "c++", "-"], text)
         if result.returncode:
             raise compile_error(result.stderr, subject, shlex.join(compiler))
         return result.stdout
@@ -105,32 +108,44 @@ def _cached(
     if cache and (data := cache.get(key)):
         return data
     with tempfile.TemporaryDirectory(prefix="tegula-") as folder:
-        compiled("-c", "-o", str(object_file := Path(folder, "kernels.o")))
-        data = finish(object_file)
+        data = finish(compiled("-S"), Path(folder))
     if cache:
         cache.put(key, data)
     return data
 
 
-def _linked(object_file: Path, *flags: str) -> bytes:
-    result = _run([*_compiler(), str(object_file), *flags, "-o", f"{object_file}.out"])
-    if result.returncode:
-        raise TegulaError("the C++ kernels do not link", notes=result.stderr.splitlines()[:5])
-    return Path(f"{object_file}.out").read_bytes()
+def _made(output: Path, *arguments: str, text: str = "") -> Path:
+    """By the assembler or the linker."""
+    result = _run([*_compiler(), *arguments, "-o", str(output)], text)
+    if result.returncode or not output.exists():
+        message = f"{shlex.join(_compiler())} cannot assemble and link the C++ kernels"
+        raise TegulaError(message, notes=result.stderr.splitlines()[:5])
+    return output
 
 
-def _library(object_file: Path) -> bytes:
+def _assembled(assembly: str, folder: Path) -> str:
+    return str(_made(folder / "code.o", "-c", "-x", "assembler", "-", text=assembly))
+
+
+def _program(assembly: str, folder: Path) -> bytes:
+    flags = "-rdynamic", "-ldl", "-lstdc++"
+    return _made(folder / "program", _assembled(assembly, folder), *flags).read_bytes()
+
+
+def _library(assembly: str, folder: Path) -> bytes:
     """A line with its symbols, and then the library."""
+    object_file = _assembled(instrumented(assembly), folder)
 
     def names(*flags: str) -> list[str]:
-        listed = _run(["nm", "-gp", *flags, str(object_file)])
+        listed = _run(["nm", "-gp", *flags, object_file])
         if listed.returncode:
             raise TegulaError("nm cannot read the C++ kernels", notes=listed.stderr.splitlines())
         return re.findall(r"^[0-9a-f ]+ [A-Za-z] (.+)$", listed.stdout, re.MULTILINE)
 
     kinds = "--defined-only", "--undefined-only"
     symbols = [dict(zip(names(kind), names(kind, "-C"), strict=True)) for kind in kinds]
-    return json.dumps(symbols).encode() + b"\n" + _linked(object_file, *_LIBRARY)
+    library = _made(folder / "library.so", object_file, *_LIBRARY)
+    return json.dumps(symbols).encode() + b"\n" + library.read_bytes()
 
 
 def compile_source(
@@ -140,6 +155,8 @@ def compile_source(
     kernels: Mapping[str, str] | None = None,
 ) -> KernelLibrary:
     """`kernels` has the C++ types of those that may be called. The source's own defines win."""
+    if source.path.read_bytes().startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise TegulaError("compilers cannot read UTF-16; save it as UTF-8", str(source.path))
     architecture = _ARCHITECTURES[npu.name.partition("_")[0]]
     macros = {"__AIE_ARCH__": architecture, "__AIEARCH__": architecture, "__AIENGINE__": 2}
     macros = {**macros, "__TEGULA__": 1, **(defines or {}), **dict(source.defines)}
@@ -152,6 +169,8 @@ def compile_source(
         "#include <string.h>",
         *(f"#define __builtin_{name} ::{name}" for name in _COPIES),
         f'#include "{HOME / "host" / "entry.hpp"}"',
+        f'#include "{HOME / "host" / "tables.hpp"}"',
+        "TEGULA_ANNOUNCE_TABLES",
         "#include <tegula/prelude.hpp>",
         *(f"#define {name} {value}" for name, value in macros.items() if name not in early),
         f'#include "{source.path}"',
@@ -178,4 +197,4 @@ def compile_source(
 def host_program() -> bytes:
     """It serves the libraries of any compiler."""
     main = HOME / "host" / "main.cpp"
-    return _cached(f'#include "{main}"', ["-O2"], main, lambda x: _linked(x, "-rdynamic", "-ldl"))
+    return _cached(f'#include "{main}"', ["-O2"], main, _program)

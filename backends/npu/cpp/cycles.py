@@ -1,7 +1,7 @@
 """Estimates a C++ kernel's cycles from counts of what it did.
 
 The issue model is that of passes/aie/costs/core_cycles.py. A whole call is taken to be pipelined,
-so the busiest slot decides. Scalar arithmetic and branches are not counted.
+so the busiest slot decides. Scalar integers and loops have slots of their own.
 """
 
 import math
@@ -14,6 +14,7 @@ from ....support.devices.npu import MatrixInstruction, Npu
 
 _LANES = "i4", "i8", "i16", "i32", "i64", "bf16", "f32", "bfp16"  # As in tegula/runtime.hpp.
 _BITS = 4, 8, 16, 32, 64, 16, 32, 8
+_WIDTHS = ISSUE_WIDTH | {"scalar": 1, "loop": 1}
 
 
 class _Counted(IntEnum):
@@ -24,6 +25,9 @@ class _Counted(IntEnum):
     PRODUCT = 5
     OPERATION = 6
     FUNCTION = 7
+    ITERATIONS = 8
+    INTEGER_PRODUCTS = 9
+    INTEGER_DIVISIONS = 10
 
 
 def _bits(lane: str) -> int:
@@ -38,30 +42,43 @@ class CycleEstimate:
     """Of one call, so far. It adds to `multiply_adds`, by matrix instruction."""
 
     def __init__(self, npu: Npu, multiply_adds: Counter[str]) -> None:
-        self._npu, self._slots = npu, dict.fromkeys(ISSUE_WIDTH, 0.0)
+        self._npu, self._slots = npu, dict.fromkeys(_WIDTHS, 0.0)
         self._instruction: MatrixInstruction | None = None
         self._multiply_adds = multiply_adds
         self._at_given_rate = self._taken = 0.0
 
     def take_cycles(self) -> float:
         """Since this was last asked. A kernel's given rate includes all else that it does."""
-        busiest = max(self._slots[slot] / width for slot, width in ISSUE_WIDTH.items())
+        busiest = max(self._slots[slot] / width for slot, width in _WIDTHS.items())
         before, self._taken = self._taken, max(self._at_given_rate or busiest, self._taken)
         return self._taken - before
 
     def add(self, counts: Iterable[tuple[int, int]]) -> None:
-        """The keys are those of host/main.cpp."""
+        """The keys are those of host/counts.hpp."""
         for key, amount in sorted(counts):  # Products come before their results.
             work, size = _Counted(key >> 56), key % (1 << 48)
             a, b = _LANES[key >> 52 & 15], _LANES[key >> 48 & 15]
-            if work in (_Counted.LOADS, _Counted.STORES):
-                self._slots["load" if work == _Counted.LOADS else "store"] += amount
-            elif work == _Counted.MATRIX_PRODUCT:
-                self._slots["arithmetic"] += self._matrix_cycles(a, b, amount * size)
-            elif work == _Counted.MATRIX_RESULT:
-                self._slots["arithmetic"] += amount * size * self._output_cycles(a)
-            else:
-                self._slots["arithmetic"] += amount * self._vector_cycles(work, a, b, size)
+            slot, cycles = self._cost(work, a, b, size, amount)
+            self._slots[slot] += cycles
+
+    def _cost(self, work: _Counted, a: str, b: str, size: int, amount: int) -> tuple[str, float]:
+        match work:
+            case _Counted.LOADS:
+                return "load", amount
+            case _Counted.STORES:
+                return "store", amount
+            case _Counted.ITERATIONS:
+                return "loop", amount * self._npu.timing.loop_cycles
+            case _Counted.INTEGER_PRODUCTS:
+                return "scalar", amount
+            case _Counted.INTEGER_DIVISIONS:
+                return "scalar", amount * self._npu.timing.function_ops
+            case _Counted.MATRIX_PRODUCT:
+                return "arithmetic", self._matrix_cycles(a, b, amount * size)
+            case _Counted.MATRIX_RESULT:
+                return "arithmetic", amount * size * self._output_cycles(a)
+            case _:
+                return "arithmetic", amount * self._vector_cycles(work, a, b, size)
 
     def _matrix_cycles(self, a: str, b: str, products: int) -> float:
         """One that the device's file lacks is as much slower as its factors are wider."""

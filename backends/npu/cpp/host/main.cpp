@@ -3,12 +3,16 @@
 // The simulator shares a file with it: first the buffers, far apart, and then a byte of marks for
 // each of their bytes.
 
+#include "counts.hpp"
 #include "entry.hpp"
+#include "tables.hpp"
 
+#include <cxxabi.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <execinfo.h>
 #include <initializer_list>
+#include <setjmp.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -18,23 +22,24 @@
 #include <sys/time.h>
 #include <tegula/runtime.hpp>
 #include <unistd.h>
+#include <vector>
+
+using namespace tegula::host;
 
 namespace {
 
-// These agree with process.py, arena.py and cycles.py.
+// These agree with process.py and arena.py.
 enum Command : uint64_t { load_library, call_kernel, resume };
 enum Report : uint64_t {
   returned, failed, signalled, timed_out, outside, read_ahead, misaligned,
   cascade_put, cascade_get, stream_put, stream_get, lock_equal, lock_take, lock_release,
 };
 enum Mark : uint8_t { inside = 1, read_first = 2, written = 4, margin = 8 };
-enum Work : uint64_t {
-  loads = 1, stores, matrix_product, matrix_result, product, operation, function,
-};
 
-constexpr size_t cascade_bytes = 64, most_payload = 4096, most_frames = 32, most_kinds = 1024;
+constexpr size_t cascade_bytes = 64, most_payload = 4096, most_frames = 32;
 constexpr uintptr_t arena_hint = uintptr_t(1) << 36; // No index of 32 bits reaches anything else.
 constexpr uintptr_t stack_reach = 1 << 28;
+constexpr ptrdiff_t margin_bytes = 512; // Around a table, in which a read only gets a warning.
 constexpr int ticks_per_second = 4;
 
 int commands, reports;
@@ -45,24 +50,7 @@ pid_t parent;
 long most_ticks;
 volatile sig_atomic_t is_running, ticks;
 bool has_read_ahead; // In this call.
-
-struct Count {
-  uint64_t key, amount;
-};
-Count counts[most_kinds];
-uint64_t load_count, store_count;
-
-void count(Work work, tegula::runtime::Lane a, tegula::runtime::Lane b, uint64_t size) {
-  uint64_t key = work << 56 | uint64_t(a) << 52 | uint64_t(b) << 48 | size;
-  for (size_t n = 0, first = key * 0x9E3779B97F4A7C15 >> 32; n < most_kinds; ++n) {
-    Count &slot = counts[(first + n) % most_kinds];
-    if (slot.key == key || !slot.key) {
-      slot.key = key, ++slot.amount;
-      return;
-    }
-  }
-  tegula::runtime::fail("it has more than %zu kinds of vector operations", most_kinds);
-}
+std::vector<Table> tables;
 
 template <class Transfer, class Byte> void move_all(Transfer transfer, int fd, Byte *at, size_t n) {
   while (n) {
@@ -78,16 +66,11 @@ template <class Transfer, class Byte> void move_all(Transfer transfer, int fd, B
 void send(Report report, uint64_t first, uint64_t second, const void *data = "", size_t bytes = 0) {
   static struct {
     uint64_t report, first, second, kinds, bytes;
-    Count rest[most_kinds + 2 + most_payload / sizeof(Count)];
+    Count rest[most_counts + most_payload / sizeof(Count)];
   } message;
   is_running = false;
   fflush(stdout);
-  Count *end = message.rest;
-  *end++ = {loads << 56, std::exchange(load_count, 0)};
-  *end++ = {stores << 56, std::exchange(store_count, 0)};
-  for (Count &slot : counts)
-    if (slot.key)
-      *end++ = std::exchange(slot, {});
+  Count *end = take_counts(message.rest);
   message.report = report, message.first = first, message.second = second;
   message.kinds = end - message.rest, message.bytes = bytes;
   memcpy(end, data, bytes);
@@ -111,19 +94,31 @@ const uint64_t *ask(Report report, uint64_t first = 0, uint64_t second = 0, cons
   return receive();
 }
 
+sigjmp_buf *unwinding;
+
+// A kernel that has written over its stack makes the unwinder crash, after the frames that matter.
+__attribute__((noinline)) void find_callers(void *(&frames)[most_frames]) {
+  sigjmp_buf escape;
+  if (!sigsetjmp(escape, true)) {
+    unwinding = &escape;
+    backtrace(frames, most_frames);
+  }
+  unwinding = nullptr;
+}
+
 // The text is `message`, and after a zero the library and offset of each caller, one on a line.
 void complain(Report report, uint64_t first, uint64_t second, const char *message = "",
               bool is_signal = false) {
   static char text[most_payload];
   size_t used = snprintf(text, sizeof text, "%.1024s", message) + 1;
-  void *frames[most_frames];
-  int depth = backtrace(frames, most_frames);
-  for (int n = 0; n < depth; ++n) {
+  void *frames[most_frames] = {};
+  find_callers(frames);
+  for (size_t n = 0; n < most_frames && frames[n]; ++n) {
     Dl_info info;
     if (!dladdr(frames[n], &info) || used + strlen(info.dli_fname) + 32 > sizeof text)
       continue;
     // A frame has the address after its call, but for the one that a signal interrupted.
-    bool is_exact = is_signal && n == 3;
+    bool is_exact = is_signal && n == 4;
     size_t offset = (char *)frames[n] - (char *)info.dli_fbase - !is_exact;
     used += sprintf(text + used, "%zx %s\n", offset, info.dli_fname);
   }
@@ -131,6 +126,8 @@ void complain(Report report, uint64_t first, uint64_t second, const char *messag
 }
 
 void on_crash(int signal, siginfo_t *info, void *) {
+  if (unwinding)
+    siglongjmp(*unwinding, 1);
   complain(signalled, signal, (uintptr_t)info->si_addr, "", true);
   _exit(1);
 }
@@ -153,10 +150,45 @@ __attribute__((noinline)) void strayed(const void *address, size_t bytes, bool i
     complain(is_near ? read_ahead : outside, (uintptr_t)address, bytes << 1 | is_write);
 }
 
-inline void mark(const void *address, size_t bytes, bool is_write) {
+__attribute__((noinline)) void misused(const Table &table, ptrdiff_t offset, ptrdiff_t bytes,
+                                       size_t alignment, bool is_write) {
+  ptrdiff_t size = table.end - table.start;
+  bool is_inside = offset >= 0 && offset + bytes <= size;
+  bool is_near = !is_inside && !is_write && offset >= -margin_bytes &&
+                 offset + bytes <= size + margin_bytes;
+  if (is_near && std::exchange(has_read_ahead, true))
+    return;
+  const char *verb = is_write ? "writes" : "reads", *name = table.symbol;
+  if (const char *plain = name[0] == '_' ? abi::__cxa_demangle(name, 0, 0, 0) : nullptr)
+    name = plain;
+  char text[1024];
+  if (is_inside)
+    snprintf(text, sizeof text,
+             "%s a vector at byte %td of its own '%s', which is no multiple of %zu", verb, offset,
+             name, alignment);
+  else
+    snprintf(text, sizeof text, "%s bytes %td to %td of its own '%s', which has %td", verb, offset,
+             offset + bytes - 1, name, size);
+  complain(is_inside ? misaligned : is_near ? read_ahead : outside, 0, 0, text);
+}
+
+void check_tables(const uint8_t *address, size_t bytes, size_t alignment, bool is_write) {
+  for (const Table &table : tables) {
+    ptrdiff_t offset = address - table.start, size = table.end - table.start;
+    if (offset < -Table::guard_bytes || offset >= size + Table::guard_bytes)
+      continue;
+    if (offset < 0 || offset + ptrdiff_t(bytes) > size || offset % alignment)
+      misused(table, offset, bytes, alignment, is_write);
+    return;
+  }
+}
+
+inline void check(const void *address, size_t bytes, size_t alignment, bool is_write) {
   uintptr_t offset = (const uint8_t *)address - arena;
   if (offset >= arena_bytes)
-    return;
+    return check_tables((const uint8_t *)address, bytes, alignment, is_write);
+  if (alignment > 1 && (uintptr_t)address % alignment)
+    complain(misaligned, (uintptr_t)address, alignment << 1 | is_write);
   if (bytes > arena_bytes - offset)
     return strayed(address, bytes, is_write);
   uint8_t all = inside;
@@ -168,10 +200,10 @@ inline void mark(const void *address, size_t bytes, bool is_write) {
     strayed(address, bytes, is_write);
 }
 
-inline void access(const void *address, size_t bytes, bool is_write) {
+inline void access(const void *address, size_t bytes, size_t alignment, bool is_write) {
   (is_write ? store_count : load_count) +=
       bytes <= 16 ? 1 : (bytes + vector_bytes - 1) / vector_bytes;
-  mark(address, bytes, is_write);
+  check(address, bytes, alignment, is_write);
 }
 
 // What the host keeps on its stack, a core has mostly in registers.
@@ -179,13 +211,7 @@ inline void plain_access(const void *address, size_t bytes, bool is_write) {
   using tegula::runtime::modes;
   if (stack_top - (uintptr_t)address > stack_reach &&
       (uintptr_t)address - (uintptr_t)&modes >= sizeof modes && bytes)
-    access(address, bytes, is_write);
-}
-
-void vector_access(const void *address, size_t bytes, size_t alignment, bool is_write) {
-  if (size_t((const uint8_t *)address - arena) < arena_bytes && (uintptr_t)address % alignment)
-    complain(misaligned, (uintptr_t)address, alignment << 1 | is_write);
-  access(address, bytes, is_write);
+    access(address, bytes, 1, is_write);
 }
 
 void *opened(const char *path, int flags) {
@@ -203,7 +229,7 @@ uint64_t call(const uint64_t *payload) {
   char entry_name[most_payload + 16];
   sprintf(entry_name, "tegula_entry_%s", name);
   void *library = opened(path, RTLD_LOCAL);
-  auto entry = (const tegula::host::Entry *)dlsym(library, entry_name);
+  auto entry = (const Entry *)dlsym(library, entry_name);
   has_read_ahead = false;
   return entry->call(dlsym(library, name), payload + 1);
 }
@@ -216,7 +242,7 @@ void handle_signals() {
   void *frame;
   backtrace(&frame, 1); // Loads the unwinder, which a handler cannot.
   struct sigaction action = {};
-  action.sa_sigaction = on_crash, action.sa_flags = SA_SIGINFO | SA_ONSTACK;
+  action.sa_sigaction = on_crash, action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER;
   for (int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT})
     sigaction(signal, &action, nullptr);
   action.sa_handler = on_tick, action.sa_flags = SA_RESTART | SA_ONSTACK;
@@ -250,6 +276,10 @@ int main(int, char **arguments) {
   }
 }
 
+void tegula::host::add_tables(const Table *first, const Table *end) {
+  tables.insert(tables.end(), first, end);
+}
+
 namespace tegula::runtime {
 
 Modes modes;
@@ -264,22 +294,24 @@ void fail(const char *format, ...) {
 }
 
 void load(void *vector, const void *memory, size_t bytes, size_t alignment) {
-  vector_access(memory, bytes, alignment, false);
+  access(memory, bytes, alignment, false);
   memmove(vector, memory, bytes);
 }
 
 void store(void *memory, const void *vector, size_t bytes, size_t alignment) {
-  vector_access(memory, bytes, alignment, true);
+  access(memory, bytes, alignment, true);
   memmove(memory, vector, bytes);
 }
 
 void count_matrix_product(Lane a, Lane b, unsigned r, unsigned s, unsigned t) {
-  count(matrix_product, a, b, uint64_t(r) * s * t);
+  count(key_of(Work::matrix_product, a, b, uint64_t(r) * s * t));
 }
-void count_matrix_result(Lane kept_in, unsigned lanes) { count(matrix_result, kept_in, {}, lanes); }
-void count_product(Lane a, Lane b, unsigned lanes) { count(product, a, b, lanes); }
-void count_operation(Lane type, unsigned lanes) { count(operation, type, type, lanes); }
-void count_function(Lane type, unsigned lanes) { count(function, type, type, lanes); }
+void count_matrix_result(Lane kept_in, unsigned lanes) {
+  count(key_of(Work::matrix_result, kept_in, {}, lanes));
+}
+void count_product(Lane a, Lane b, unsigned lanes) { count(key_of(Work::product, a, b, lanes)); }
+void count_operation(Lane of, unsigned lanes) { count(key_of(Work::operation, of, of, lanes)); }
+void count_function(Lane of, unsigned lanes) { count(key_of(Work::function, of, of, lanes)); }
 
 void put_cascade(const void *data, size_t bytes) {
   for (size_t at = 0; at < bytes; at += cascade_bytes)

@@ -248,6 +248,8 @@ def _deed(child: KernelProcess, call: _KernelCall, report: KernelReport, text: s
         return f"does not return: it has run for {processes.MAX_SECONDS} s on the host"
     if event == KernelEvent.EXITED:
         return f"exits with status {first}" if first >= 0 else f"is killed by signal {-first}"
+    if text:  # It has misused one of its own tables.
+        return text
     address = second if event == KernelEvent.SIGNALLED else first
     memory = cast(Memory | None, child.arena.nearest(address))
     offset = address - child.arena.address(memory) if memory else _REACH

@@ -1,8 +1,6 @@
 // Unrolled loops and printing.
 #pragma once
 
-#include <cstdio>
-
 #include "aie.hpp"
 
 namespace aie {

@@ -81,17 +81,19 @@ using uint4 = aie::detail::Nibble<false>;
 using int4_t = int4;
 using uint4_t = uint4;
 
-#define TEGULA_BFLOAT16_OPERATOR(OP)                                                               \
+#define TEGULA_BFLOAT16_OPERATOR(OP, COUNT)                                                        \
   template <class A, class B>                                                                      \
     requires aie::detail::GivesBfloat16<A, B>                                                      \
   constexpr bfloat16 operator OP(A a, B b) {                                                       \
+    if (!std::is_constant_evaluated())                                                             \
+      tegula::runtime::COUNT(tegula::runtime::Lane::bf16, 1);                                      \
     return float(bfloat16(a)) OP float(bfloat16(b));                                               \
   }                                                                                                \
   template <class B> constexpr bfloat16 &operator OP##=(bfloat16 & a, B b) { return a = a OP b; }
-TEGULA_BFLOAT16_OPERATOR(+)
-TEGULA_BFLOAT16_OPERATOR(-)
-TEGULA_BFLOAT16_OPERATOR(*)
-TEGULA_BFLOAT16_OPERATOR(/)
+TEGULA_BFLOAT16_OPERATOR(+, count_operation)
+TEGULA_BFLOAT16_OPERATOR(-, count_operation)
+TEGULA_BFLOAT16_OPERATOR(*, count_operation)
+TEGULA_BFLOAT16_OPERATOR(/, count_function)
 #undef TEGULA_BFLOAT16_OPERATOR
 
 namespace aie::detail {
