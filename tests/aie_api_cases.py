@@ -104,6 +104,28 @@ def slid(start, data_start, step):
     return sum(b16[(start + p) % 32] * a16[(data_start + step * (LANES[:16] + p)) % 32] for p in range(4))  # fmt: skip
 
 
+def refined_inverse(v, narrow, magic):
+    """AMD's algorithm: a guess from the bits, and two steps."""
+    guess = (np.uint32(magic) - v.view(np.uint32)).view(np.float32)
+    factor = np.float32(1.9395974) if magic & 0xFFFF else np.float32(BF16.type(1.9395974))
+    better = narrow(narrow(narrow(1.436142 - v * guess) * guess) * -factor)
+    return narrow(-better * narrow(2 + better * v))
+
+
+def refined_inverse_root(v, narrow, scale):
+    guess = narrow((0x5F1FFFF9 - (v.view(np.int32) >> 1)).view(np.float32))
+    offset = np.float32(0.703952253) * np.float32(2.38924456)
+    return narrow(guess * narrow(offset - narrow(v * np.float32(scale)) * narrow(guess * guess)))
+
+
+def floored(values):
+    return np.float32(to_bf16(values))
+
+
+def wrapped_to(lanes, values, dtype):
+    return narrowed(values.reshape(-1, lanes).sum(0), dtype).astype(np.int64)
+
+
 SQUARES = np.arange(16) ** 2
 BOTH = np.concatenate([a16, b16])
 
@@ -117,6 +139,11 @@ NPU1 = {
     "*(aie::cbegin_circular<5>(a16_at) + 7)": [a16[2]],
     "({ auto to = aie::begin_vector<16>(scratch); *to++ = *aie::begin_vector<16>(b16_at); *to = a16.extract<16>(0); aie::load_v<32>(scratch); })": [*b16[:16], *a16[:16]],
     "({ aie::store_v(scratch, a16); aie::store_unaligned_v(scratch + 1, b16.extract<8>(0)); *(v32int16 *)scratch; })": [a16[0], *b16[:8], *a16[9:]],
+    "(aie::store_floor_v(scratch + 35, a16), aie::load_floor_bytes_v<32>(scratch + 63, 64))": a16,
+    "({ auto in = aie::make_unaligned_vector_input_buffer_stream<8>(a16_at + 1); aie::make_vector_output_buffer_stream<8>(scratch) << in.pop() << in.pop(); aie::load_v<16>(scratch); })": a16[1:17],
+    "({ using D = aie::tensor_dim; auto in = aie::make_tensor_buffer_stream(a16_at, aie::make_tensor_descriptor<int16, 8>(D(2, 1), D(2, 2))); aie::vector<int16, 8> v[4]; in >> v[0] >> v[1] >> v[2] >> v[3]; aie::concat(v[0], v[1], v[2], v[3]); })": a16.reshape(2, 2, 8).swapaxes(0, 1).ravel(),
+    "({ using D = aie::tensor_dim; auto in = aie::make_tensor_buffer_stream(a16_at, aie::make_tensor_descriptor<int16, 8>(D(1, 0), D(2, 1), D(2, 0), D(2, 2))); in.pop(), in.pop(); auto row = in.pop(); row.pop(); row.pop(); })": a16[24:],
+    "({ int sum = 0; aie::pipelined_loop<2>(3, [&](int i) { aie::unroll_times_2d<2, 3>([&](int r, int c) { sum += i * r * c; }); }); sum; })": [9],
     # Parts and casts
     "aie::concat(a16, b16)": BOTH,
     "aie::vector<int16, 32>(a16).insert(1, b16.extract<8>(3))": [*a16[:8], *b16[24:], *a16[16:]],
@@ -127,6 +154,9 @@ NPU1 = {
     "aie::unpack(a8.cast_to<int4>())": nibbles(a8) - (nibbles(a8) > 7) * 16,
     "aie::load_v<64>((uint4 *)u8_at).unpack()": nibbles(u8[:32]),
     "u8.pack().cast_to<uint8>()": u8[::2] & 15 | (u8[1::2] & 15) << 4,
+    "aie::concat(aie::interleave_zip(a16, b16, 1))": zipped(a16, b16, 1),
+    "a8.unpack_sign<int16>(false)": a8 & 255,
+    saturating("aie::accum<acc32, 32>(a16).to_vector_sign<int8>(false, 6)"): narrowed(a16 >> 6, np.uint8, "saturate").view(np.int8),
     "aie::pack(a16)": narrowed(a16, np.int8),
     saturating("aie::pack(a16)"): narrowed(a16, np.int8, "saturate"),
     "aie::vector<bfloat16, 8>()": [np.nan] * 8,
@@ -136,6 +166,7 @@ NPU1 = {
     "aie::add(a32, *(volatile int32 *)b32_at)": narrowed(a32 + b32[0], np.int32),
     "aie::saturating_add(a16, b16)": narrowed(a16 + b16, np.int16),
     saturating("aie::saturating_sub(a16, b16)"): narrowed(a16 - b16, np.int16, "saturate"),
+    saturating("aie::add(u8.cast_to<uint4>(), uint4(9)).unpack()"): np.minimum(nibbles(u8) + 9, 15),
     "aie::add(x, bfloat16(100))": to_bf16(x + 100),
     "aie::sub(f, g)": f - g,
     "aie::abs(a16)": narrowed(np.abs(a16), np.int16),
@@ -160,6 +191,11 @@ NPU1 = {
     "aie::clamp(a16, int16(-900), int16(9000))": np.clip(a16, -900, 9000),
     "aie::maxdiff(u8, uint8(99))": np.maximum(u8 - 99, 0),
     "aie::reduce_add(a16)": narrowed([a16.sum()], np.int16),
+    saturating("aie::reduce_add(aie::broadcast<int16, 8>(10000))"): [32767],
+    saturating("aie::reduce_add(a8)"): narrowed([wrapped_to(16, a8, np.int8).sum()], np.int8, "saturate"),
+    "std::get<1>(aie::max_cmp(a16, b16))": a16 < b16,
+    "std::get<0>(aie::min_cmp(a16, b16))": np.minimum(a16, b16),
+    "aie::mask<64>::from_masks(aie::mask<32>(true), aie::mask<32>::from_uint32(5)).clz()": [29],
     "aie::reduce_add(x)": to_bf16([x.sum()]),
     "aie::reduce_min(a16) - aie::reduce_max(b16)": [a16.min() - b16.max()],
     # Permutations
@@ -197,8 +233,11 @@ NPU1 = {
     "aie::to_fixed<int16>(x, 1)": np.floor(x * 2),
     "aie::to_fixed<int8>(aie::to_float(quarters, 3), 1)": narrowed(rounded(QUARTERS, 4, "symmetric_zero"), np.int8, "saturate"),
     "aie::to_float<bfloat16>(a16, 4)": to_bf16(a16 / 16),
-    "aie::invsqrt(f)": (f.astype(np.float64) ** -0.5).astype(np.float32),
-    "aie::div(f, g)": f * (1 / g),
+    "aie::invsqrt(f[0])": [np.float32(float(f[0]) ** -0.5)],
+    "aie::invsqrt(f)": refined_inverse_root(f, np.float32, 0.703952253),
+    "aie::div(f, g)": f * refined_inverse(g, np.float32, 0x7EB53567),
+    "aie::inv(aie::accum<accfloat, 32>(f).to_vector<bfloat16>())": refined_inverse(floored(f), floored, 0x7EB50000),
+    "aie::invsqrt(aie::accum<accfloat, 32>(f).to_vector<bfloat16>())": refined_inverse_root(floored(f), floored, BF16.type(0.703952253)),
     "aie::parallel_lookup<int8, Squares>(squares(), 3, 8).fetch(a8.extract<32>(0))": SQUARES[np.clip((a8[:32] >> 3) + 8, 0, 15)],
     "aie::parallel_lookup<uint8, Squares, aie::lut_oor_policy::truncate>(squares()).fetch(u8.extract<32>(0))": SQUARES[u8[:32] % 16],
     "aie::linear_approx<bfloat16, Lines>(lines(), 1, 2).compute(x.extract<16>(0))": (n := np.clip(x[:16] // 2 + 2, 0, 3)) * x[:16] + 10 * n,
@@ -239,6 +278,7 @@ def mode_cases():
 # Compiled with bf16 emulated through bfp16.
 NPU2 = dict(mode_cases()) | {
     saturating("aie::mul(a32, b32).to_vector<int32>(-4)"): np.clip(16.0 * a32 * b32, -(2**31), 2**31 - 1),
+    "aie::invsqrt(f)": (f.astype(np.float64) ** -0.5).astype(np.float32),
     "aie::tanh(f)": nearest_bf16(np.tanh(f.astype(np.float64))),
     "aie::exp2(f)": nearest_bf16(np.exp2(f.astype(np.float64))),
     "({ aie::mmul<8, 8, 8, int8> m; m.mac(a8, b8); m.to_vector<int32>(); })": matmul(a8, b8, 8, 8, 8),

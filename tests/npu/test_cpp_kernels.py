@@ -1,6 +1,7 @@
 """A design's own C++ kernels. Most cases share one source, since each takes a while to compile."""
 
 import os
+import platform
 import re
 import subprocess
 from pathlib import Path
@@ -121,6 +122,13 @@ def test_a_read_just_past_a_buffer_warns_and_gets_garbage():
 
 
 @needs_compiler
+def test_a_read_just_past_a_kernels_own_table_warns():
+    (warning,) = run(probing(call("ADD") + call("TABLE_READ"))).warnings
+    assert warning.kind == "out-of-bounds"
+    assert "reads bytes 64 to 127 of its own 'primes', which has 64" in warning.message
+
+
+@needs_compiler
 @pytest.mark.parametrize(("deed", "words", "has_line"), [
     ("READ_FAR", "reads bytes 4000 to 4003 of buffer .*, which has 256", True),
     ("WRITE_PAST", "writes bytes 256 to 259 of", True),
@@ -133,6 +141,9 @@ def test_a_read_just_past_a_buffer_warns_and_gets_garbage():
     ("MISALIGNED", "reads a vector at byte 4 of .* no multiple of", True),
     ("OWN_ARRAY", "index 4 is outside one of its own arrays", True),
     ("OWN_POINTER", "a pointer is outside one of its own arrays", True),
+    ("TABLE_WRITE", "writes bytes 0 to 255 of its own 'history', which has 128", True),
+    ("TABLE_MISALIGNED", "writes a vector at byte 4 of its own 'history'", True),
+    ("SMASH_STACK", "has written past one of its own arrays", False),
     ("NULL_POINTER", "crashes: it uses a bad pointer", True),
     ("ABORT", "crashes: it aborts", True),
     ("ASSERT", "the assertion 'in == out' does not hold", True),
@@ -164,12 +175,31 @@ def test_a_symbol_that_no_source_defines_is_named():
         run(probing(call("UNDEFINED")))
 
 
+def busy_cycles(result):
+    return max(unit.cycles["busy"] for unit in result.units if unit.kind == "core")
+
+
+TIMING = npu_named("npu1").timing
+
+
+@needs_compiler
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="scalar work is counted on x86-64")
+@pytest.mark.parametrize(("deed", "each"), [
+    ("FLOATS", 2 * TIMING.float_op_cycles),
+    ("HALVES", TIMING.float_op_cycles),
+    ("LOOP", TIMING.loop_cycles),
+    ("QUOTIENTS", TIMING.function_ops),
+])  # fmt: skip
+def test_scalar_work_takes_time(deed, each):
+    assert busy_cycles(run(probing(call(deed)))) == pytest.approx(1000 * each, abs=40)
+
+
 @needs_compiler
 def test_matrix_products_take_the_cycles_of_the_devices_file(tmp_path):
     def busy(**options):
         result = run(probing(call("MULTIPLY")), **options)
         assert result.multiply_adds == {"mac.i8": 256_000}
-        return max(unit.cycles["busy"] for unit in result.units if unit.kind == "core")
+        return busy_cycles(result)
 
     rate = npu_named("npu1").instructions[0].macs_per_cycle
     assert 256_000 / rate < busy() == busy(timing_only=True) < 256_000 / rate + 30
@@ -251,6 +281,12 @@ def test_a_source_that_does_not_serve_gets_a_short_message(code, words, tmp_path
     with pytest.raises(TegulaError, match=words) as caught:
         tegula.simulate(probing(call("ADD")), kernels=write(tmp_path, "k.cc", code))
     assert len(caught.value.notes) <= 3
+
+
+def test_a_source_in_utf16_is_named_as_that(tmp_path):
+    (tmp_path / "k.cc").write_text("void f() {}", encoding="utf-16")
+    with pytest.raises(TegulaError, match=r"k\.cc.*save it as UTF-8"):
+        tegula.simulate(probing(call("ADD")), kernels=tmp_path / "k.cc")
 
 
 def test_without_a_compiler_the_message_says_what_else_to_do(monkeypatch, tmp_path):

@@ -10,16 +10,31 @@ enum Deed {
   ADD, COUNT, PRINT, ROUND_UP, HALVE, PUT, GET, SEND, RECEIVE, WRITE_EVEN, WRITE_ODD, ACCUMULATE,
   GIVE, TAKE, READ_PAST, READ_FAR, WRITE_PAST, WRITE_BEFORE, WRITE_FAR, COPY_PAST, FILL_PAST,
   PRINT_PAST, VECTOR_PAST, MISALIGNED, KEEP, USE_KEPT, OWN_ARRAY, OWN_POINTER, NULL_POINTER, ABORT, ASSERT,
-  DIVIDE, EXIT, RECURSE, SPIN, UNDEFINED, MULTIPLY,
+  DIVIDE, EXIT, RECURSE, SPIN, UNDEFINED, MULTIPLY, TABLE_READ, TABLE_WRITE, TABLE_MISALIGNED,
+  SMASH_STACK, FLOATS, HALVES, LOOP, QUOTIENTS,
 };
 
 void elsewhere(int32_t *);
 static int32_t *kept, calls;
 static volatile int zero;
+alignas(64) static const int32_t primes[16] = {2, 3, 5, 7};
+alignas(64) static int32_t history[32];
 
 static int recurse(int depth) {
   volatile int frame[256] = {depth};
   return depth < 0 ? 0 : recurse(depth + 1) + frame[zero];
+}
+
+__attribute__((noinline)) static void smash(const int32_t *in) {
+  alignas(64) int32_t few[16];
+  for (int i = 0; i < 64; i += 16)
+    aie::store_v(few + i + zero, aie::load_v<16>(in));
+}
+
+template <class T> static T repeated(T value, auto step) {
+  for (int i = 0; i < 1000 + zero; ++i)
+    value = step(value);
+  return value;
 }
 
 extern "C" void probe(int32_t *in, int32_t *out, int32_t deed) {
@@ -97,6 +112,14 @@ extern "C" void probe(int32_t *in, int32_t *out, int32_t deed) {
   case RECURSE: out[0] = recurse(0); break;
   case SPIN: while (!zero) {} break;
   case UNDEFINED: elsewhere(out); break;
+  case TABLE_READ: aie::store_v(out, aie::load_v<16>(primes + 16)); break;
+  case TABLE_WRITE: memcpy(history + zero, in, 256); break;
+  case TABLE_MISALIGNED: aie::store_v(history + 1, aie::load_v<16>(in)); break;
+  case SMASH_STACK: smash(in); break;
+  case FLOATS: out[0] = repeated<float>(in[0], [](float x) { return x * 0.9f + 1; }); break;
+  case HALVES: out[0] = repeated<bfloat16>(in[0], [](bfloat16 x) { return x + 1; }); break;
+  case LOOP: out[0] = repeated(in[0], [](int x) { return x ^ x >> 1; }); break;
+  case QUOTIENTS: out[0] = repeated(in[0], [n = in[1]](int x) { return x / n + 999; }); break;
   case MULTIPLY: {
     aie::mmul<4, 8, 8, int8_t, int8_t> sums;
     for (int i = 0; i < 1000; ++i)

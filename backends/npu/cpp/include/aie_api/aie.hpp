@@ -30,3 +30,4 @@
 #include "../tegula/api/products.hpp"
 #include "../tegula/api/reductions.hpp"
 #include "../tegula/api/sliding_mul.hpp"
+#include "../tegula/api/streams.hpp"

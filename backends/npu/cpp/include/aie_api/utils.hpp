@@ -18,6 +18,23 @@ template <class T, T Start, T End, T Step = 1> void unroll_for(auto &&body) {
 
 template <unsigned Times> void unroll_times(auto &&body) { unroll_for<unsigned, 0, Times>(body); }
 
+template <unsigned Rows, unsigned Columns> void unroll_times_2d(auto &&body) {
+  unroll_times<Rows>([&](auto y) { unroll_times<Columns>([&](auto x) { body(y, x); }); });
+}
+
+struct LoopOptions {
+  unsigned peel_front = 0, peel_back = 0;
+  int preamble_offset = 0;
+};
+
+template <unsigned Least, LoopOptions = LoopOptions{}>
+void pipelined_loop(unsigned count, auto &&body) {
+  if (count < Least)
+    detail::runtime::fail("a pipelined loop of at least %u iterations has %u", Least, count);
+  for (unsigned i = 0; i < count; ++i)
+    body(i);
+}
+
 template <class V>
   requires Vector<V> || Accum<V>
 void print(const V &values, bool ends_line = false, const char *prefix = nullptr) {

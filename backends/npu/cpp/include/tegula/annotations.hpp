@@ -45,6 +45,7 @@ enum class aie_dm_resource { none, a, b, c, d, ab, ac, ad, bc, bd, cd, stack };
 #define chess_unroll_loop_preamble
 #define chess_copy(...) (__VA_ARGS__)
 #define chess_dont_warn_dead(...)
+#define chess_report(...)
 
 namespace tegula {
 
@@ -72,4 +73,6 @@ template <bool IsInRegisters> constexpr int checked_storage() {
 // Peano adds these to `#pragma clang loop`, where the host's clang refuses what it does not know.
 #define min_iteration_count(...) vectorize(disable)
 #define max_iteration_count(...) interleave(disable)
+#else
+#define __builtin_assume(...) ((void)0)
 #endif

@@ -11,11 +11,22 @@ template <class A, class B> concept AccumOperands =
                                           Floating<element_t<B>> == A::is_floating_point() &&
                                           (Scalar<B> || B::size() == A::size())));
 
+// Nibbles are computed as bytes and then packed, which follows the saturation mode.
+template <class T> auto as_packed(auto function) {
+  if constexpr (type_bits_v<T> == 4)
+    return [=, mode = get_saturation()](auto... x) {
+      return saturate<T>(integer_t<8, Signed<T>>(function(x...)), mode);
+    };
+  else
+    return function;
+}
+
 } // namespace detail
 
 #define TEGULA_SUM(NAME, OP)                                                                       \
   template <class A, detail::Operands<A> B> auto NAME(const A &a, const B &b) {                    \
-    return detail::combine(a, b, [](auto x, auto y) { return x OP y; });                           \
+    auto sum = [](auto x, auto y) { return x OP y; };                                              \
+    return detail::combine(a, b, detail::as_packed<detail::element_t<A>>(sum));                    \
   }                                                                                                \
   template <class A, class B>                                                                      \
     requires detail::AccumOperands<A, B>                                                           \
@@ -36,7 +47,8 @@ TEGULA_SUM(sub, -)
 template <class V>
   requires Vector<V> || Accum<V>
 auto neg(const V &values) {
-  return detail::compute<detail::read_t<V>>([](auto x) { return -x; }, values);
+  auto negated = detail::as_packed<typename V::value_type>([](auto x) { return -x; });
+  return detail::compute<detail::read_t<V>>(negated, values);
 }
 
 template <detail::Element T> T neg(T value) { return T(-value); }

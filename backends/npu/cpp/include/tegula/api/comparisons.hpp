@@ -53,6 +53,17 @@ template <class A, detail::Operands<A> B> auto min(const A &a, const B &b) {
   return detail::combine(a, b, [](auto x, auto y) { return x >= y ? y : x; });
 }
 
+// With the mask of the lanes that come from `b`.
+template <Vector A, detail::Operands<A> B> auto max_cmp(const A &a, const B &b) {
+  auto takes_b = aie::lt(a, b);
+  return std::tuple(aie::select(a, b, takes_b), takes_b);
+}
+
+template <Vector A, detail::Operands<A> B> auto min_cmp(const A &a, const B &b) {
+  auto takes_b = aie::ge(a, b);
+  return std::tuple(aie::select(a, b, takes_b), takes_b);
+}
+
 template <detail::Floating T> T max(T a, T b) { return a < b ? b : a; }
 template <detail::Floating T> T min(T a, T b) { return a >= b ? b : a; }
 

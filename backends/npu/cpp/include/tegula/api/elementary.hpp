@@ -6,15 +6,36 @@
 namespace aie {
 namespace detail {
 
-// The hardware's bits are not documented. This is the true value, rounded to nearest.
-template <class T, Vector V> auto approximate(const V &values, double (*function)(double)) {
+// `function` gives the result for a lane, which is then rounded to nearest.
+template <class T, Vector V> auto approximate(const V &values, auto function) {
   runtime::count_function(lane_kind<typename V::value_type>(), V::size());
   return map<vector<T, V::size()>>([=](float x) { return T(function(x)); }, read(values));
 }
 
-template <Floating T> T approximate(T value, double (*function)(double)) {
+template <Floating T> T approximate(T value, auto function) {
   runtime::count_function(lane_kind<T>(), 1);
-  return T(function(value));
+  return T(function(float(value)));
+}
+
+// The API refines a first guess from the bits, and narrows to T after each step. It does so for
+// bfloat16, and for npu1's vectors of float. Otherwise the true value stands for the hardware's.
+template <class X> concept IsRefined =
+    OneOf<element_t<X>, bfloat16> || (Vector<X> && !is_npu2);
+
+template <Floating T> float refined_inverse(float x) {
+  uint32_t magic = OneOf<T, bfloat16> ? 0x7EB5'0000 : 0x7EB5'3567;
+  float guess = __builtin_bit_cast(float, magic - __builtin_bit_cast(uint32_t, x));
+  float error = narrow<T>(1.436142f - x * guess);
+  float negated = narrow<T>(-float(narrow<T>(error * guess)) * float(T(1.9395974f)));
+  return narrow<T>(-negated * float(narrow<T>(2 + negated * x)));
+}
+
+template <Floating T> float refined_inverse_root(float x) {
+  constexpr float scale = 0.703952253f, offset = 2.38924456f;
+  int32_t half = shift_and_round(__builtin_bit_cast(int32_t, x), 1, get_rounding());
+  float guess = narrow<T>(__builtin_bit_cast(float, 0x5F1F'FFF9 - half));
+  float scaled = narrow<T>(x * float(T(scale))), square = narrow<T>(guess * guess);
+  return narrow<T>(guess * float(narrow<T>(scale * offset - scaled * square)));
 }
 
 // value * 2^shift, saturated.
@@ -25,17 +46,30 @@ template <Integer T> T to_integer(float value, int shift, rounding_mode mode) {
 
 } // namespace detail
 
-#define TEGULA_FUNCTION(NAME, VALUE)                                                               \
-  template <detail::Floating T> T NAME(T value) {                                                  \
-    return detail::approximate(value, [](double x) { return VALUE; });                             \
-  }                                                                                                \
-  template <detail::FloatingVector V> auto NAME(const V &values) {                                 \
-    return detail::approximate<typename V::value_type>(values, [](double x) { return VALUE; });    \
-  }
-TEGULA_FUNCTION(inv, 1 / x)
-TEGULA_FUNCTION(sqrt, __builtin_sqrt(x))
-TEGULA_FUNCTION(invsqrt, 1 / __builtin_sqrt(x))
-#undef TEGULA_FUNCTION
+template <class X>
+  requires detail::Floating<X> || detail::FloatingVector<X>
+auto inv(const X &operand) {
+  using T = detail::element_t<X>;
+  return detail::approximate<T>(operand, [](double x) {
+    return detail::IsRefined<X> ? detail::refined_inverse<T>(x) : 1 / x;
+  });
+}
+
+template <class X>
+  requires detail::Floating<X> || detail::FloatingVector<X>
+auto invsqrt(const X &operand) {
+  using T = detail::element_t<X>;
+  return detail::approximate<T>(operand, [](double x) {
+    return detail::IsRefined<X> ? detail::refined_inverse_root<T>(x) : 1 / __builtin_sqrt(x);
+  });
+}
+
+template <class X>
+  requires detail::Floating<X> || detail::FloatingVector<X>
+auto sqrt(const X &operand) {
+  auto root = [](double x) { return __builtin_sqrt(x); };
+  return detail::approximate<detail::element_t<X>>(operand, root);
+}
 
 template <class T = bfloat16, unsigned N> vector<T, N> tanh(const vector<float, N> &values) {
   static_assert(detail::is_npu2 && detail::OneOf<T, bfloat16>,

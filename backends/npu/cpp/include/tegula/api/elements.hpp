@@ -52,11 +52,27 @@ using acc40 = acc64;
 using acc48 = acc64;
 using acc56 = acc64;
 
+namespace aie {
+
+struct arch {
+  enum ArchVersion : unsigned { AIE = 10, AIE_ML = 20, XDNA_2 = 21 };
+  enum ArchGeneration : unsigned { Gen1 = 1, Gen2 = 2 };
+  static constexpr ArchVersion version = ArchVersion(__AIE_ARCH__);
+  static constexpr ArchGeneration generation = Gen2;
+
+  // Whether any of these is the version or the generation.
+  static constexpr bool is(auto... any) {
+    return ((unsigned(any) == version || unsigned(any) == generation) || ...);
+  }
+};
+
+} // namespace aie
+
 namespace aie::detail {
 
 namespace runtime = tegula::runtime;
 
-inline constexpr bool is_npu2 = __AIE_ARCH__ == 21;
+inline constexpr bool is_npu2 = arch::is(arch::XDNA_2);
 
 template <class T, class... Options> concept OneOf = (std::is_same_v<T, Options> || ...);
 

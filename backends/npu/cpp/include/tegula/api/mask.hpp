@@ -32,12 +32,35 @@ template <unsigned N> struct mask {
     return total;
   }
 
+  // How many lanes are clear, from the last one down.
+  unsigned clz() const {
+    unsigned clear = 0;
+    while (clear < N && !lanes[N - 1 - clear])
+      ++clear;
+    return clear;
+  }
+
   bool empty() const { return count() == 0; }
   bool full() const { return count() == N; }
 
   template <unsigned Size> mask<Size> extract(unsigned part) const {
     detail::check_index("part", part, N / Size);
     return detail::generate<mask<Size>>([&](unsigned i) { return lanes[part * Size + i]; });
+  }
+
+  template <unsigned Size> mask &insert(unsigned part, const mask<Size> &bits) {
+    detail::check_index("part", part, N / Size);
+    for (unsigned i = 0; i < Size; ++i)
+      lanes[part * Size + i] = bits.lanes[i];
+    return *this;
+  }
+
+  template <unsigned... Sizes> static mask from_masks(const mask<Sizes> &...parts) {
+    static_assert(((Sizes * sizeof...(Sizes) == N) && ...), "the parts must be equal");
+    mask whole;
+    unsigned part = 0;
+    (whole.insert(part++, parts), ...);
+    return whole;
   }
 
   bool operator==(const mask &) const = default;

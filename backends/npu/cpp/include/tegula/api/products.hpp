@@ -99,6 +99,7 @@ template <Accum Sums> Sums op_zero(const Sums &sums, bool is_zeroed) {
   return is_zeroed ? Sums::from_bytes({}) : sums;
 }
 
+template <class X> X op_none(const X &operand) { return operand; }
 template <Vector V> auto op_abs(const V &values) { return aie::abs(values); }
 
 } // namespace aie

@@ -6,6 +6,15 @@
 #include "rounding.hpp"
 
 namespace aie {
+namespace detail {
+
+// `use` gets an integer as wide as T, whose sign the kernel chooses as it runs.
+template <class T> auto with_sign(bool is_signed, auto use) {
+  constexpr unsigned bits = type_bits_v<T>;
+  return is_signed ? use(integer_t<bits, true>()) : use(integer_t<bits, false>());
+}
+
+} // namespace detail
 
 template <class T, unsigned N> struct vector : detail::Lanes<T, N> {
   static_assert(detail::Element<T>, "a vector's elements are integers, bfloat16 or float");
@@ -22,6 +31,7 @@ template <class T, unsigned N> struct vector : detail::Lanes<T, N> {
 
   T &operator[](unsigned i) { return this->lanes[checked(i)]; }
   T operator[](unsigned i) const { return this->lanes[checked(i)]; }
+  T &elem_ref(unsigned i) { return (*this)[i]; }
   T get(unsigned i) const { return (*this)[i]; }
   void set(T value, unsigned i) { (*this)[i] = value; }
 
@@ -35,6 +45,18 @@ template <class T, unsigned N> struct vector : detail::Lanes<T, N> {
     return converted<U, 2 * detail::type_bits_v<T>>();
   }
   template <class U = void> auto pack() const { return converted<U, detail::type_bits_v<T> / 2>(); }
+
+  template <class U> vector<U, N> unpack_sign(bool is_signed) const {
+    return detail::with_sign<T>(is_signed, [&]<class S>(S) {
+      return this->template cast_to<S>().unpack().template cast_to<U>();
+    });
+  }
+
+  template <class U> vector<U, N> pack_sign(bool is_signed) const {
+    return detail::with_sign<T>(is_signed, [&]<class S>(S) {
+      return this->template cast_to<S>().pack().template cast_to<U>();
+    });
+  }
 
   template <aie_dm_resource = aie_dm_resource::none> void load(const T *memory) {
     load_unaligned(memory, N);
@@ -151,6 +173,17 @@ template <class Tag, unsigned N> struct accum : detail::Lanes<Tag, N> {
     }
   }
 
+  template <Vector V> void from_vector_sign(const V &operand, bool is_signed, int shift = 0) {
+    detail::with_sign<typename V::value_type>(is_signed, [&]<class S>(S) {
+      from_vector(detail::read(operand).template cast_to<S>(), shift);
+    });
+  }
+
+  template <class T> vector<T, N> to_vector_sign(bool is_signed, int shift = 0) const {
+    return detail::with_sign<T>(
+        is_signed, [&]<class S>(S) { return to_vector<S>(shift).template cast_to<T>(); });
+  }
+
 private:
   // The hardware converts only between lanes of different widths. Between others it moves the bits.
   template <class T> static constexpr bool is_copied() {
@@ -191,6 +224,12 @@ template <class V, class... Rest>
 auto concat(const V &first, const Rest &...rest) {
   detail::register_t<typename V::value_type, V::size() * (1 + sizeof...(Rest))> whole;
   return whole.upd_all(first, rest...);
+}
+
+template <class Parts>
+  requires(std::tuple_size<Parts>::value > 1)
+auto concat(const Parts &parts) {
+  return std::apply([](const auto &...each) { return aie::concat(each...); }, parts);
 }
 
 template <class T, class V>

@@ -10,23 +10,17 @@ namespace aie::detail {
 // `is_signed` overrides the sign of the vector's type.
 template <class Tag, class V>
 auto upshifted(const V &operand, int shift, bool is_signed = Signed<element_t<V>>) {
-  constexpr unsigned bits = type_bits_v<element_t<V>>;
-  auto values = read(operand);
+  accum<Tag, V::size()> sums;
   if constexpr (Floating<element_t<V>>)
-    return from_vector<Tag>(values).to_native();
-  else if (is_signed)
-    return from_vector<Tag>(vector_cast<integer_t<bits, true>>(values), shift).to_native();
+    sums.from_vector(read(operand));
   else
-    return from_vector<Tag>(vector_cast<integer_t<bits, false>>(values), shift).to_native();
+    sums.from_vector_sign(read(operand), is_signed, shift);
+  return sums.to_native();
 }
 
 template <Integer T, class V>
 auto narrowed(const V &operand, int shift, bool is_signed = Signed<T>) {
-  constexpr unsigned bits = type_bits_v<T>;
-  auto sums = read(operand);
-  if (is_signed)
-    return vector_cast<T>(to_vector<integer_t<bits, true>>(sums, shift)).to_native();
-  return vector_cast<T>(to_vector<integer_t<bits, false>>(sums, shift)).to_native();
+  return read(operand).template to_vector_sign<T>(is_signed, shift).to_native();
 }
 
 } // namespace aie::detail
