@@ -143,7 +143,7 @@ def test_a_read_just_past_a_kernels_own_table_warns():
     ("OWN_POINTER", "a pointer is outside one of its own arrays", True),
     ("TABLE_WRITE", "writes bytes 0 to 255 of its own 'history', which has 128", True),
     ("TABLE_MISALIGNED", "writes a vector at byte 4 of its own 'history'", True),
-    ("SMASH_STACK", "has written past one of its own arrays", False),
+    ("SMASH_STACK", "one of its own arrays", False),
     ("NULL_POINTER", "crashes: it uses a bad pointer", True),
     ("ABORT", "crashes: it aborts", True),
     ("ASSERT", "the assertion 'in == out' does not hold", True),

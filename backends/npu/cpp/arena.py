@@ -56,9 +56,8 @@ class Arena:
         return min(self._spans, key=distance, default=None)
 
     def _margins(self, span: slice) -> tuple[slice, slice]:
-        return slice(span.start - _MARGIN_BYTES, span.start), slice(
-            span.stop, span.stop + _MARGIN_BYTES
-        )
+        before = slice(span.start - _MARGIN_BYTES, span.start)
+        return before, slice(span.stop, span.stop + _MARGIN_BYTES)
 
     def lend(self, key: Hashable, data: Array) -> None:
         if key not in self._spans:

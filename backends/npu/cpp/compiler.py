@@ -41,6 +41,9 @@ _FOR_GCC = (
 _FOR_CLANG = (
     *("-mllvm", "-tsan-instrument-func-entry-exit=0"),
     *("-mllvm", "-tsan-instrument-read-before-write=1"),
+    # Like code from several lines, once merged, has no line for a message.
+    *("-mllvm", "-simplifycfg-sink-common=false", "-mllvm", "-simplifycfg-hoist-common=false"),
+    *("-mllvm", "-enable-tail-merge=false"),
 )
 _LIBRARY = "-shared", "-Wl,-Bsymbolic,-z,lazy", *(f"-Wl,--wrap={name}" for name in _COPIES)
 _WITHOUT_COMPILER = (
@@ -183,13 +186,12 @@ def compile_source(
         *(f"-I{path}" for path in source.include_dirs),
     ]
     try:
-        symbols, _, binary = _cached("\n".join(lines), flags, source.path, _library).partition(
-            b"\n"
-        )
+        compiled = _cached("\n".join(lines), flags, source.path, _library)
     except TegulaError as error:
         if kernels and error.place == str(source.path):  # An open brace shows in what follows it.
             compile_source(source, npu, defines)
         raise
+    symbols, _, binary = compiled.partition(b"\n")
     return KernelLibrary(source, binary, *json.loads(symbols))
 
 

@@ -101,16 +101,13 @@ class KernelProcess:
     """Each command runs it until it next has something to report. It prints through Python."""
 
     def __init__(self, program: str, npu: Npu) -> None:
-        with ExitStack() as own, ExitStack() as childs:
-            file = childs.enter_context(tempfile.TemporaryFile())
+        with ExitStack() as own, ExitStack() as handed_over:
+            file = handed_over.enter_context(tempfile.TemporaryFile())
             file.truncate(2 * ARENA_BYTES)
             (commands, self._commands), (self._reports, reports) = os.pipe(), os.pipe()
-            for stack, ends in (
-                (own, (self._commands, self._reports)),
-                (childs, (commands, reports)),
-            ):
-                for end in ends:
-                    stack.callback(os.close, end)
+            for own_end, other_end in (self._commands, commands), (self._reports, reports):
+                own.callback(os.close, own_end)
+                handed_over.callback(os.close, other_end)
             shared = commands, reports, file.fileno()
             numbers = *shared, ARENA_BYTES, npu.timing.vector_bits // 8, MAX_SECONDS
             self._child = own.enter_context(

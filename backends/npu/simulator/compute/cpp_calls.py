@@ -35,6 +35,7 @@ _REACH = 1 << 35  # Of an index of 32 bits.
 _SIGNALS: dict[int, str] = {
     signal.SIGSEGV: "it uses a bad pointer, or overflows the stack",
     signal.SIGABRT: "it aborts",
+    signal.SIGILL: "a pointer is outside one of its own arrays, or it reaches a trap",
     signal.SIGFPE: "an integer division fails",
 }
 

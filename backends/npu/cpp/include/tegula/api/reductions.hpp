@@ -7,7 +7,7 @@ namespace aie {
 namespace detail {
 
 // Folds the upper half onto the lower until one lane is left, as the hardware does. `function` gets
-// two lanes, widened, and how many there are still. Floats are rounded to bfloat16 once, at the end.
+// two lanes, widened, and how many there are still. So floats are not rounded on the way.
 template <Vector V> auto folded(const V &operand, auto function) {
   using T = typename V::value_type;
   auto values = read(operand);

@@ -22,7 +22,8 @@ template <unsigned Rank, class T, unsigned N> struct tensor_descriptor {
   std::array<tensor_dim, Rank> dims;
 };
 
-template <class T, unsigned N, class... Dims> constexpr auto make_tensor_descriptor_bytes(Dims... dims) {
+template <class T, unsigned N, class... Dims>
+constexpr auto make_tensor_descriptor_bytes(Dims... dims) {
   return tensor_descriptor<sizeof...(Dims), T, N>{{dims...}};
 }
 
