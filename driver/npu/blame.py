@@ -40,6 +40,8 @@ class Blame:
     subjects: dict[str, dict[str, float]]
     """For each part, the shares of its cores, FIFOs or channels."""
     serialisations: list[Serialisation]
+    single_buffered: list[str]
+    """The FIFOs of depth 1. One that is off the path may be on it once another is deeper."""
     stretches: list[Stretch] = field(repr=False)
 
     @staticmethod
@@ -53,7 +55,7 @@ class Blame:
         slack = 1 - busiest - parts.get(DISPATCH, 0)
         found = [x for x in _serialisations(path, slack) if x.saving >= _LEAST_SAVING]
         found.sort(key=lambda x: (-round(x.saving, 2), x.depth or 0))
-        return Blame(parts, subjects, found, path.stretches)
+        return Blame(parts, subjects, found, path.single_buffered, path.stretches)
 
     @property
     def bound(self) -> str:
@@ -62,6 +64,12 @@ class Blame:
         for part, share in self.parts.items():
             shares[_BOUND_OF.get(part, part)] += share
         return max(shares, key=shares.__getitem__, default=DISPATCH)
+
+    @property
+    def bounding_parts(self) -> list[str]:
+        """The largest part if it counts towards `bound`, or else all those that do."""
+        own = [part for part in self.parts if _BOUND_OF.get(part, part) == self.bound]
+        return own[:1] if own[:1] == list(self.parts)[:1] else own
 
 
 def _largest_first(shares: Mapping[str, float]) -> dict[str, float]:

@@ -21,9 +21,9 @@ def test_the_expected_error_is_of_the_backed_time_alone():
     assert backing.backed == pytest.approx({"compute": 0.3, "dram": 0.3})
     assert backing.unbacked == {"compute": 0.2, "startup": 0.2}
     assert [line for _, line in backing_rows(backing, "")] == [
-        "about 7% on the 60% of the time that measurements back (errors: compute 4%, DRAM 10%)",
-        "unknown on the 40% that none backs (compute, channel start-up)",
-        "no measurement backs the cycles of a guess (error unknown)",
+        "about 7% for 60% of the time (by part: compute 4%, DRAM 10%)",
+        "unknown for 40% of the time (compute, channel start-up)",
+        "no measurement backs the cycles of a guess",
     ]
 
 

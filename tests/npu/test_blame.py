@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 import pytest
-from bottlenecks import OBJECTS, Broadcast
+from bottlenecks import OBJECTS, WORDS, Broadcast
 from harness import tegula_command
 
 import tegula
@@ -85,7 +85,7 @@ def test_a_slow_neighbour_in_a_broadcast_is_the_root_of_the_others_waits(tmp_pat
 
 def test_a_core_that_waits_for_a_fifo_is_told_that_dram_is_behind_it(tmp_path):
     out = tegula_command("sim", *BOTTLENECKS["dram"].options(tmp_path), "--details").out
-    assert "bound   by dram; the critical path is" in out
+    assert "bound   by DRAM; the critical path is" in out
     assert any("waiting for data in @a" in x and "% DRAM" in x for x in out.splitlines())
     assert ".cons" not in out and ".prod" not in out
 
@@ -112,6 +112,50 @@ def test_a_depth_of_one_is_named_with_what_more_would_save(tmp_path):
     assert saving(result, replace(TURNS, depths={"a": 1, "c0": 4}).run(tmp_path)) < 0.01
     told = tegula_command("sim", *TURNS.options(tmp_path)).out
     assert f"more depth may save {found.saving:.0%}: the path waits 23 times for room in @a" in told
+
+
+def test_a_second_single_buffer_that_would_take_the_gain_is_named_too(tmp_path):
+    both = replace(TURNS, depths={"a": 1, "c0": 1})
+    result = both.run(tmp_path)
+    (found,) = result.blame.serialisations
+    other = "c0" if found.cause == "room in @a" else "a"
+    assert saving(result, replace(both, depths={other: 1}).run(tmp_path)) < found.saving / 4
+    assert saving(result, replace(both, depths={}).run(tmp_path)) == pytest.approx(found.saving, abs=0.03)  # fmt: skip
+    told = tegula_command("sim", *both.options(tmp_path)).out
+    assert f"you may also have to deepen @{other} (depth 1)" in told
+    assert "also have to" not in tegula_command("sim", *TURNS.options(tmp_path)).out
+
+
+@pytest.mark.parametrize("fifo", ["a", "c0"])
+def test_short_runs_are_put_down_to_dram_and_named(fifo, tmp_path):
+    """The same words move as in the plain design, but column by column of a matrix."""
+    plain = f"(%{fifo}[0, 0, 0, 0][1, 1, 1, {WORDS * OBJECTS}][0, 0, 0, 1])"
+    by_columns = f"(%{fifo}[0, 0, 0, 0][1, 48, 512, 2][0, 2, 96, 1])"
+    design, *options = Broadcast().options(tmp_path)
+    before = json.loads(tegula_command("sim", design, *options, "--json").out)
+    design.write_text(design.read_text().replace(plain, by_columns))
+    after = json.loads(tegula_command("sim", design, *options, "--json").out)
+    assert (before["bound"], after["bound"]) == ("stream", "dram")
+    assert after["blame"]["subjects"]["dram"][f"@{fifo}"] >= 1 - before["cycles"] / after["cycles"]
+    strides = [(unit["fifo"], unit["stride"]) for unit in after["units"] if unit["stride"]]
+    assert strides == [(f"@{fifo}", {"run": 8, "pitch": 384})]
+    told = tegula_command("sim", design, *options).out
+    assert f"@{fifo} has runs of 8 bytes, which start 384 apart" in told
+
+
+def test_a_sequence_with_slow_commands_is_not_said_to_be_bound_by_the_host(tmp_path):
+    assert "by commands; " in tegula_command("sim", *BOTTLENECKS["commands"].options(tmp_path)).out
+
+
+def test_a_core_does_not_wait_for_its_fifo_during_the_dispatch_or_after_its_work(tmp_path):
+    result = Broadcast((SLOW,)).run(tmp_path, runs=2)
+    (core,) = (unit.cycles for unit in result.units if unit.kind == "core")
+    one_object = WORDS * 4 / SHIPPED["stream_bytes_per_cycle"]
+    assert core["dispatch"] == pytest.approx(10e-6 * SHIPPED["clock_hz"], rel=0.01)
+    assert one_object <= core["finished"] < 3 * one_object
+    assert core["data in @a"] < SLOW / 2 and sum(core.values()) == pytest.approx(
+        result.cycles, abs=1
+    )
 
 
 def test_a_sequence_that_issues_too_late_is_named_with_what_that_costs(tmp_path):

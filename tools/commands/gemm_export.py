@@ -86,7 +86,10 @@ def export(options: argparse.Namespace, best: GemmDesign) -> int:
         write_bytes(path, text.encode())
     facts = {"files": list(map(str, files)), "defines": defines, "tried_on_hardware": False}
     facts |= {"spelling": spelling, "schedule": dataclasses.asdict(gemm.tiling)}
+    tiling = gemm.tiling
+    tile = f"{tiling.m}x{tiling.k}x{tiling.n} in each of {tiling.along_m}x{tiling.along_n} cores"
     rows = [
+        ("schedule", f"{tile}, k_mt {tiling.k_mt}"),
         ("wrote", f"{' and '.join(map(str, files))}, never built and not tried on hardware"),
         ("for", f"mlir-aie of {spelling.title()} 2026"),
         ("defines", define_flags(defines)),

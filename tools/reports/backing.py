@@ -34,17 +34,16 @@ def backing_rows(backing: Backing, dispatch_option: str, mark: str = "") -> list
     """`dispatch_option` is how this command is told a machine's dispatch time."""
     lines: list[str] = []
     if (error := backing.expected_error) is not None:
-        time = f"the {percent(backing.share)} of the time that measurements back"
-        scope = f" on {time}" if backing.unbacked else "; measurements back all of the time"
+        scope = f" for {percent(backing.share)} of the time" if backing.unbacked else ""
         main = {part: x for part, x in backing.backed.items() if x >= 0.01 * backing.share}
-        lines.append(f"about {percent(error)}{scope} (errors: {_errors(main, backing.errors)})")
+        lines.append(f"about {percent(error)}{scope} (by part: {_errors(main, backing.errors)})")
     if backing.unbacked:
-        share = percent(sum(backing.unbacked.values()))
-        lines.append(f"unknown on the {share} that none backs ({_names(backing.unbacked)})")
-    if backing.assumed:
-        lines.append(
-            f"{mark}no measurement backs the cycles of {'; '.join(backing.assumed)} (error unknown)"
+        unknown = (
+            f"unknown for {percent(1 - backing.share)} of the time ({_names(backing.unbacked)})"
         )
+        lines.insert(0 if backing.share < 0.5 else 1, unknown)
+    if backing.assumed:
+        lines.append(f"{mark}no measurement backs the cycles of {'; '.join(backing.assumed)}")
     if "reconfiguration" in backing.unbacked:
         lines.append(LOAD_CAVEAT)
     if backing.changed:

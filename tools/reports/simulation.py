@@ -28,7 +28,13 @@ from .time_parts import name_of
 
 
 def _unit_facts(unit: Unit) -> dict[str, Any]:
-    facts = {"name": unit.name, "kind": unit.kind, "fifo": unit.fifo, "cycles": unit.cycles}
+    facts: dict[str, Any] = {
+        "name": unit.name,
+        "kind": unit.kind,
+        "fifo": unit.fifo,
+        "cycles": unit.cycles,
+    }
+    facts["stride"] = unit.stride and unit.stride._asdict()
     roots = [
         {"cause": cause, **culprit._asdict(), "cycles": cycles}
         for cause, culprits in unit.roots.items()
@@ -57,7 +63,8 @@ def _time_text(result: Simulation) -> str:
 
 
 def _usage_rows(result: Simulation) -> list[tuple[str, str]]:
-    shares = ", ".join(f"{name_of(part)} {share:.0%}" for part, share in result.shares.items())
+    names = {part: name_of(part) for part in result.shares} | {"dispatch": "dispatch and commands"}
+    shares = ", ".join(f"{names[part]} {share:.0%}" for part, share in result.shares.items())
     on_chip = f"{size(result.l1_bytes)} of L1 in a core, {size(result.l2_bytes)} of L2 in all"
     cores = [unit for unit in result.units if unit.kind == "core"]
     return [

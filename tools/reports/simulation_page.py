@@ -40,7 +40,8 @@ def _idle_wait(unit: Unit, sequence: Unit) -> OpenWait:
     """For one that another waits for, and that does not wait itself."""
     if unit.kind == "channel" and unit.tile and unit.tile.kind == "shim":
         return OpenWait("a task, since it has none", None, [sequence.name])
-    return OpenWait("nothing: it has ended, or was at work", None, [])
+    has_ended = not unit.spans or unit.spans[-1].cause == "idle"
+    return OpenWait(f"nothing: it {'has ended' if has_ended else 'was at work'}", None, [])
 
 
 def _chain(units: Sequence[Unit]) -> tuple[dict[str, OpenWait], list[str]]:

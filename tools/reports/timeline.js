@@ -292,6 +292,11 @@ function listen() {
 await unpack();
 const used = HUES.filter((hue) => labels.some((label) => label.hue === hue));
 byId("legend").append(...used.map((hue) => make("span", keyOf(hue, hue === "other"), PARTS[hue])));
+if (run.isAborted) {
+  const hatched = keyOf("");
+  hatched.classList.add("stuck");
+  byId("legend").append(make("span", hatched, "still waiting at the fault"));
+}
 byId("inner").checked = run.lanes.length <= FEW_LANES;
 byId("work").hidden = !run.dispatchEnd;
 listen();

@@ -1,7 +1,7 @@
 """What each core and channel, and the sequence, did with the time of a dispatch."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,9 +13,12 @@ from ....support.devices.npu import Position
 from ....support.ir.locations import source_location
 from ....support.ir.records import get_text
 from .critical_path import Culprit, PathReader, Stretch, cycles_by_culprit
-from .engine.events import BUSY, Process, Span
+from .engine.events import BUSY, DISPATCH, Process, Span
 from .engine.locks import Lock
+from .movement.dma import Channel
+from .movement.strides import Stride
 
+FINISHED = "finished"
 _LONG_STRETCH = 0.25  # Of a wait.
 
 
@@ -43,6 +46,7 @@ class OpenWait(NamedTuple):
 class Unit:
     """A `core`, a `channel` or the `sequence`, and its cycles by cause: `busy`, or what it awaited.
 
+    A core's waits while the host dispatches count as `dispatch`, and its last one as `finished`.
     It has its `spans` and `roots` only if the run was recorded.
     """
 
@@ -52,6 +56,8 @@ class Unit:
     cycles: dict[str, float]
     fifo: str | None
     """What a channel carries, as `@name`."""
+    stride: Stride | None
+    """How most of what a channel moves lies in DRAM, if that is slower than contiguous data."""
     waits: OpenWait | None
     """When a fault ended the run."""
     spans: list[Period] = field(repr=False)
@@ -122,9 +128,24 @@ def _open_wait(process: Process) -> OpenWait | None:
     return OpenWait(what, source_location(op), list(dict.fromkeys(x.title for x in wakers)))
 
 
+def _rename_wait(process: Process, cause: str) -> None:
+    """If it is a core that waits, the time for which it has done so is put down to `cause`."""
+    if process.kind == "core" and process.waiting:
+        awaited, process.cause = process.cause, cause
+        process.enter(awaited)
+
+
+def end_dispatch(processes: Iterable[Process]) -> None:
+    """The host has dispatched the sequence, before which nothing could reach the cores."""
+    for process in processes:
+        _rename_wait(process, DISPATCH)
+
+
 def account(process: Process, reader: PathReader, *, is_aborted: bool) -> Unit:
     """Of its time since the last account."""
     ended = len(process.spans or ())
+    if not is_aborted:
+        _rename_wait(process, FINISHED)
     process.enter(process.cause)
     unit = Unit(
         process.title,
@@ -132,6 +153,7 @@ def account(process: Process, reader: PathReader, *, is_aborted: bool) -> Unit:
         process.tile,
         dict(process.cycles),
         reader.fifos.get(process.title),
+        process.strides.take() if isinstance(process, Channel) else None,
         _open_wait(process) if is_aborted else None,
         *_periods(process.spans or (), reader, ended),
     )

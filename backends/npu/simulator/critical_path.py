@@ -59,6 +59,8 @@ class CriticalPath:
     stretches: list[Stretch]
     feedback: dict[Feedback, list[float]]
     """The times at which it passes through each."""
+    single_buffered: list[str]
+    """The FIFOs, on the path or not, that carry several objects through one buffer."""
 
 
 def _feedback(process: Process, condition: Condition) -> Feedback | None:
@@ -69,6 +71,11 @@ def _feedback(process: Process, condition: Condition) -> Feedback | None:
     if role := condition.role:
         return Feedback(condition.cause, role.depth) if role.counts == "free" else None
     return Feedback(condition.cause, condition.op.initial) if condition.op.initial else None
+
+
+def _single_buffered(locks: Iterable[Lock]) -> list[str]:
+    roles = [lock.role for lock in locks if lock.role and lock.released > 1]
+    return list(dict.fromkeys(f"@{role.fifo}" for role in roles if role.depth == 1))
 
 
 def _culprit(fifos: Mapping[str, str], work: Work | None) -> Culprit:
@@ -133,7 +140,7 @@ class PathReader:
             for cycles, culprit in reversed(excess)
         ]
 
-    def path_to(self, last: PathStep) -> CriticalPath:
+    def path_to(self, last: PathStep, locks: Iterable[Lock]) -> CriticalPath:
         feedback = defaultdict[Feedback, list[float]](list)
         time, work, before = last
         while before and time > self.start:
@@ -141,4 +148,4 @@ class PathReader:
                 feedback[wait].append(time - self.start)
             time, work, before = before
         times = {wait: own[::-1] for wait, own in feedback.items()}
-        return CriticalPath(self.stretches(last, self.start), times)
+        return CriticalPath(self.stretches(last, self.start), times, _single_buffered(locks))

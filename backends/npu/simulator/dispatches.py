@@ -52,7 +52,11 @@ def joined(parts: Sequence[Dispatch]) -> Dispatch:
         multiply_adds=dict(sum((Counter(part.multiply_adds) for part in parts), Counter[str]())),
         assumed=tuple(dict.fromkeys(kind for part in parts for kind in part.assumed)),
         backed_cycles=functools.reduce(_added, (part.backed_cycles for part in parts)),
-        path=CriticalPath([x for part in parts for x in part.path.stretches], dict(feedback)),
+        path=CriticalPath(
+            [stretch for part in parts for stretch in part.path.stretches],
+            dict(feedback),
+            list(dict.fromkeys(fifo for part in parts for fifo in part.path.single_buffered)),
+        ),
     )
 
 
@@ -70,6 +74,7 @@ def _followed_by(earlier: Unit, later: Unit) -> Unit:
         later,
         cycles=_added(earlier.cycles, later.cycles),
         fifo=", ".join(dict.fromkeys(names)) or None,
+        stride=later.stride or earlier.stride,
         spans=earlier.spans + later.spans,
         roots=roots,
     )

@@ -14,7 +14,7 @@ from ....dialects.aie.windows import window_spec
 from ....support.errors import DesignFault
 from ....support.ir.ir_types import is_buffer
 from ....support.tensors.elements import Array
-from .accounts import account, fifos_by_channel
+from .accounts import account, end_dispatch, fifos_by_channel
 from .compute.functions import Functions
 from .critical_path import PathReader
 from .deadlock import deadlock, is_stuck, leftovers, waits_from
@@ -123,7 +123,9 @@ class Simulator:
         engine, machine, process = self._engine, self._machine, self._commands.process
         engine.progress()
         machine.dram.bytes_moved = machine.dram.busy_cycles = 0
-        self._commands.start(sequence, commands, is_dispatch=not self._parts)
+        if is_dispatch := not self._parts:
+            commands = self._once_dispatched(commands)
+        self._commands.start(sequence, commands, is_dispatch=is_dispatch)
         with np.errstate(all="ignore"):
             within_limits = engine.run(process, deadline, lambda: is_stuck(engine.processes))
         for core in machine.cores:
@@ -137,6 +139,10 @@ class Simulator:
             raise fault(sequence, message, waits_from(process)[0])
         if not process.finished:
             raise deadlock(process, machine.locks)
+
+    def _once_dispatched(self, commands: Iterator[Operation]) -> Iterator[Operation]:
+        end_dispatch(self._engine.processes)
+        yield from commands
 
     def _reconfigure(self, load: DesignLoad) -> float:
         """Whatever is under way stops where it is. Gives the cycles that this takes."""
@@ -172,5 +178,5 @@ class Simulator:
             [account(process, reader, is_aborted=is_aborted) for process in engine.processes],
             *self._functions[design].take_work(),
             self._buffers,
-            reader.path_to(engine.step),
+            reader.path_to(engine.step, self._machine.locks),
         )

@@ -20,6 +20,7 @@ from ..engine.events import BUSY, DRAM_TIME, STARTUP, Activity, Engine, Process,
 from ..engine.ordering import BackPressure, Clock
 from .descriptors import Descriptor
 from .dram import Dram
+from .strides import StrideLog
 
 DRAM = "DRAM"
 
@@ -101,6 +102,8 @@ class Words(NamedTuple):
 class Connection(Protocol):
     """What a channel needs to know of its stream."""
 
+    is_moving: bool
+
     @property
     def ends(self) -> Sequence[Channel]: ...
 
@@ -136,6 +139,7 @@ class Channel(Process):
         """Those that it may exchange packets with."""
         self.send_packet: Callable[[Channel], None] | None = None
         self.kind, self.stamp = "channel", 0
+        self.strides = StrideLog(npu.timing, is_write=not self._is_sender)
 
     @property
     def held(self) -> int:
@@ -181,6 +185,8 @@ class Channel(Process):
         task.loads_left -= 1
         self.bd = next(task.loads)
         self.bd.load()
+        if self._reaches_dram:
+            self.strides.add(self.bd.access)
         self.wake()
 
     def _end_task(self) -> None:
@@ -223,8 +229,8 @@ class Channel(Process):
             self._take_held()
             return
         self.offered = self.left
-        if self.stream:
-            self.stream.advance()
+        if (stream := self.stream) and not stream.is_moving:
+            stream.advance()
 
     def reset(self) -> bool:
         """Drop all its tasks. False if words of one are moving, or it is about to begin one."""

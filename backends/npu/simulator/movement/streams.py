@@ -21,40 +21,55 @@ class Stream:
         self._cycles_per_word = WORD_BYTES / npu.timing.stream_bytes_per_cycle
         self.source, *self.destinations = ends
         self._shims = [end for end in ends if end.id.reaches_dram]
-        self._work, self._is_moving = (self.source, STREAM), False
+        self._work, self.is_moving = (self.source, STREAM), False
         # Of the step that is under way:
         self._words = self._unfinished = 0
         self._active: Sequence[Channel] = ()
 
     def advance(self) -> None:
         """Take a step, if one can be taken."""
-        if self._is_moving or not self.source.offered:
+        if self.is_moving or not (words := self.source.offered):
             return
-        active = [end for end in self.ends if end.offered]
-        words = min([end.offered for end in active])
-        if len(active) < len(self.ends):
-            for end in self.destinations:
-                if not end.offered and words > end.room:
-                    return
-        self._is_moving, self._words, self._active = True, words, active
+        room = None  # The least of the destinations without a BD. `min` would slow whole runs.
+        for end in self.destinations:
+            if not end.offered:
+                if room is None or end.room < room:
+                    room = end.room
+            elif end.offered < words:
+                words = end.offered
+        if room is not None and words > room:
+            return
+        active = self.ends if room is None else [end for end in self.ends if end.offered]
+        self.is_moving, self._words, self._active = True, words, active
         for end in active:
             end.enter(BUSY)
         cycles = words * self._cycles_per_word
-        if shims := [end for end in self._shims if end.offered]:
+        if shims := self._shims and [end for end in self._shims if end.offered]:
             self._start_with_dram(shims, cycles)
         else:
             self._engine.after(cycles, self._arrive, CLOCKED, self._work)
 
     def _start_with_dram(self, shims: Sequence[Channel], cycles: float) -> None:
         """The words need both DRAM's time and the stream's own."""
-        engine, self._unfinished = self._engine, len(shims) + 1
-        cycles = max(cycles, *[shim.shim_cycles(self._words) for shim in shims])
-        latency = max([shim.access_dram(self._words, self._part_done) for shim in shims])
-        stream = partial(engine.after, cycles, self._streamed, CLOCKED, self._work)
+        words, latency, writers = self._words, 0.0, list[tuple[Channel, float]]()
+        for shim in shims:
+            if shim.strides.writes_short_runs:
+                writers.append((shim, shim.shim_cycles(words)))
+            else:
+                cycles = max(cycles, shim.shim_cycles(words))
+            latency = max(latency, shim.access_dram(words, self._part_done))
+        self._unfinished = len(shims) + len(writers) + 1
         if latency:
-            engine.after(latency, stream, work=(shims[0], DRAM_TIME))
+            flow = partial(self._flow, cycles, writers)
+            self._engine.after(latency, flow, work=(shims[0], DRAM_TIME))
         else:
-            stream()
+            self._flow(cycles, writers)
+
+    def _flow(self, cycles: float, writers: Sequence[tuple[Channel, float]]) -> None:
+        """The `writers` of short runs take their own cycles, which are a wait for DRAM."""
+        self._engine.after(cycles, self._streamed, CLOCKED, self._work)
+        for shim, own in writers:
+            self._engine.after(own, self._part_done, CLOCKED, (shim, DRAM_TIME))
 
     def _streamed(self) -> None:
         if self._unfinished > 1:
@@ -76,8 +91,9 @@ class Stream:
             else:
                 end.hold(sent)
         self.pass_on(words, active)
-        self._is_moving = False
-        self.advance()
+        self.is_moving = False
+        if self.source.offered:
+            self.advance()
 
     def pass_on(self, words: int, active: Sequence[Channel]) -> None:
         for end in active:
