@@ -76,7 +76,13 @@ class Tokens:
             return str(channel.id), [channel]
         if any(task.issues_token for task in channel.tasks):
             return f"a token from {channel.id}", [channel]
-        return f"a token from {channel.id}, where no task will issue one", []
+        if channel.last_task is None:
+            why = "no task was started there"
+        elif channel.last_task.issues_token:
+            why = "earlier waits have taken its tokens"
+        else:
+            why = "its last task lacks issue_token"
+        return f"a token from {channel.id}, where no task will issue one: {why}", []
 
 
 class Words(NamedTuple):
@@ -122,6 +128,8 @@ class Channel(Process):
         self._awaited = "receiver" if self._is_sender else "sender"
         self.stream: Connection | None = None
         self.tokens, self.tasks = Tokens(self), deque[DmaTask]()  # The first task is running.
+        self.last_task: DmaTask | None = None
+        """The last that was pushed."""
         self.left = 0
         """Words of the loaded BD that have not moved yet."""
         self.offered = 0
@@ -152,6 +160,11 @@ class Channel(Process):
         return super().is_blocked and self.cause not in (BUSY, DRAM) and not is_taking_held
 
     @property
+    def is_connected(self) -> bool:
+        """Whether any flow begins or ends at it."""
+        return bool(self.stream or self.peers)
+
+    @property
     def runs_freely(self) -> bool:
         """Whether it loops for ever, and uses no lock."""
         if not self.tasks or self.tasks[0].loops_to is None:
@@ -160,6 +173,7 @@ class Channel(Process):
 
     def push(self, task: DmaTask) -> None:
         self.tasks.append(task)
+        self.last_task = task
         self.tokens.promised += task.issues_token
         if len(self.tasks) == 1:
             self._start_task(was_idle=True)
@@ -351,7 +365,10 @@ class Channel(Process):
     def explain(self) -> tuple[str, Sequence[Process]]:
         verb = "send" if self._is_sender else "receive"
         what = f"its stream, to {verb} {self.left * WORD_BYTES} bytes"
-        if not self.stream and not self.peers:
+        if not self.is_connected:
             return f"{what}, but no flow is connected to it", []
         ends = self.stream.ends if self.stream else ()
-        return what, [end for end in ends if not end.left] or self.peers
+        unready = [end for end in ends if not end.left]
+        if unready and not self._is_sender and ends[0].left:
+            what += f", but another destination holds up the broadcast of {ends[0].id}"
+        return what, unready or self.peers
