@@ -182,8 +182,8 @@ def gemm(*options):
 @pytest.mark.full
 def test_a_gemm_whose_channels_share_dram_gains_the_share_of_dram(tmp_path):
     def with_dram(factor):
-        """All that DRAM takes is in the keys of its name."""
-        figures = {key: x for key, x in SHIPPED.items() if key.startswith("dram") and "second" in key}  # fmt: skip
+        """All that DRAM takes is in the keys of its name, and in the time to write a run."""
+        figures = {key: x for key, x in SHIPPED.items() if key.startswith(("dram", "shim_write_run")) and "second" in key}  # fmt: skip
         scaled = (f"timing.{key} = {x / factor if key.endswith('seconds') else x * factor}\n" for key, x in figures.items())  # fmt: skip
         (file := tmp_path / "dram.toml").write_text("".join(scaled))
         return gemm("--device", file)
