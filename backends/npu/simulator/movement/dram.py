@@ -29,12 +29,16 @@ class _Neighbours:
         """Where the BDs that are running or queued start, and whose they are."""
         self._origins = dict[ChannelId, int]()
         """Where each channel's BD started before its iteration moved it."""
+        self._latest = dict[ChannelId, tuple[Access, tuple[int, int, int]]]()
+        """Each channel's last answer, which holds until a task is queued or ends."""
 
     def add(self, channel: ChannelId, accesses: Sequence[Access]) -> None:
+        self._latest.clear()
         for access in accesses:
             self._starts.setdefault((access.memory, access.start), []).append(channel)
 
     def remove(self, channel: ChannelId, accesses: Sequence[Access]) -> None:
+        self._latest.clear()
         for access in accesses:
             (owners := self._starts[access.memory, access.start]).remove(channel)
             if not owners:
@@ -42,6 +46,11 @@ class _Neighbours:
 
     def runs_of(self, channel: ChannelId, access: Access) -> tuple[int, int, int]:
         """The fields of `Runs`, in words."""
+        if not (latest := self._latest.get(channel)) or latest[0] is not access:
+            latest = self._latest[channel] = access, self._joined(channel, access)
+        return latest[1]
+
+    def _joined(self, channel: ChannelId, access: Access) -> tuple[int, int, int]:
         memory, run = access.memory, access.run
         steps = access.pattern[:-1] if access.pattern[-1].stride == 1 else access.pattern
         if not steps:
