@@ -186,3 +186,22 @@ def test_an_error_in_a_lowered_fifo_names_the_fifo():
 def test_an_attribute_in_the_wrong_case_is_recognised():
     with pytest.raises(tegula.TegulaError, match="did you mean 'via_DMA'"):
         run(PASS.replace("2 : i32)", "2 : i32) {via_dma = true}"), FILL + DRAIN)
+
+
+HANGS = {
+    "no input": (PASS, DRAIN, "MM2S 0 of tile (0, 0), which was never started"),
+    "too little input": (PASS, copy("x", "in", 0, length=32) + DRAIN, "which has finished its last task, started here"),
+    "a wait without a task": (PASS, wait("out"), "will issue one: no task was started there"),
+    "a wait too many": (PASS, FILL + DRAIN + wait("out"), "earlier waits have taken its tokens"),
+    "no token": (PASS, FILL + DRAIN + wait("in"), "its last task lacks issue_token"),
+    "the wrong channel": (RELAY.replace("MM2S, 0)\n", "MM2S, 1)\n"), OPEN + FILL + DRAIN, "MM2S 1 of tile (0, 0), at BD 0, waits for its stream, to send 256 bytes, but no flow"),
+    "a broadcast": (RELAY + "aie.flow(%shim, DMA : 0, %core, DMA : 0)\n", OPEN + FILL + DRAIN, "another destination holds up the broadcast of MM2S 0 of tile (0, 0)"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("case", HANGS)
+def test_a_deadlock_names_its_cause(case):
+    body, commands, cause = HANGS[case]
+    with pytest.raises(tegula.DesignFault, match="deadlock") as caught:
+        run(body, commands)
+    assert any(cause in note for note in caught.value.notes)

@@ -35,6 +35,32 @@ def is_stuck(processes: Sequence[Process]) -> bool:
     return all(process.is_blocked or spins(process) for process in processes)
 
 
+def _wait_of(process: Process) -> tuple[str, Sequence[Process]]:
+    """A note on what it waits for, and those who could end the wait."""
+    assert process.waiting is not None
+    condition, op = process.waiting
+    what, wakers = condition.explain()
+    at = f", at BD {process.bd.id}," if isinstance(process, Channel) else ""
+    return located(op, f"{process.title}{at} waits for {what}"), wakers
+
+
+def _dead_end(process: Process) -> str:
+    """A note on one that is waited for, and that does not wait itself."""
+    subject = f"and that is up to {process.title}, which"
+    if process.cause != "idle":
+        return f"{subject} is busy"
+    if not isinstance(process, Channel):
+        return f"{subject} has nothing more to do"
+    if process.last_task is None:
+        return f"{subject} was never started"
+    return located(process.last_task.op, f"{subject} has finished its last task, started here")
+
+
+def _unconnected(processes: Sequence[Process]) -> list[Process]:
+    """Channels that wait for a stream which they lack. No chain of waits may lead to them."""
+    return [x for x in processes if isinstance(x, Channel) and x.left and not x.is_connected]
+
+
 def waits_from(first: Process) -> tuple[list[str], list[Process]]:
     """Follow the waits until they close a circle or lead nowhere: the notes, and who waits."""
     chain: list[Process] = []
@@ -42,16 +68,13 @@ def waits_from(first: Process) -> tuple[list[str], list[Process]]:
     process: Process | None = first
     while process is not None and process.waiting is not None and process not in chain:
         chain.append(process)
-        condition, op = process.waiting
-        what, wakers = condition.explain()
-        at = f", at BD {process.bd.id}," if isinstance(process, Channel) else ""
-        notes.append(located(op, f"{process.title}{at} waits for {what}"))
+        note, wakers = _wait_of(process)
+        notes.append(note)
         process = next((waker for waker in wakers if waker not in chain), next(iter(wakers), None))
     if process in chain:
         notes.append(f"and that is up to {process.title}, which closes the circle")
     elif process is not None:
-        state = "has nothing more to do" if process.cause == "idle" else "is busy"
-        notes.append(f"and that is up to {process.title}, which {state}")
+        notes.append(_dead_end(process))
     return notes, chain
 
 
@@ -83,6 +106,8 @@ def deadlock(sequence: Process, locks: Sequence[Lock]) -> Deadlock:
     if isinstance(condition, AssumedWait):
         message = condition.loss.message
         notes = [*condition.loss.notes, "it is so with any timing, because:", *notes[1:]]
+    strays = [x for x in _unconnected(sequence.engine.processes) if x not in chain]
+    notes += _listed([_wait_of(stray)[0] for stray in strays])
     met = [role.fifo for role in map(_role_awaited, chain) if role]
     counts = sorted(_counts(locks).items(), key=lambda item: item[0][0] not in met)
     notes += _listed(
