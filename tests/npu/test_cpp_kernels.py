@@ -189,8 +189,9 @@ TIMING = npu_named("npu1").timing
     ("HALVES", TIMING.float_op_cycles),
     ("LOOP", TIMING.loop_cycles),
     ("QUOTIENTS", TIMING.function_ops),
+    ("SHUFFLES", 2),
 ])  # fmt: skip
-def test_scalar_work_takes_time(deed, each):
+def test_work_besides_vector_arithmetic_takes_time(deed, each):
     assert busy_cycles(run(probing(call(deed)))) == pytest.approx(1000 * each, abs=40)
 
 
@@ -281,6 +282,17 @@ def test_a_source_that_does_not_serve_gets_a_short_message(code, words, tmp_path
     with pytest.raises(TegulaError, match=words) as caught:
         tegula.simulate(probing(call("ADD")), kernels=write(tmp_path, "k.cc", code))
     assert len(caught.value.notes) <= 3
+
+
+@needs_compiler
+def test_an_include_directory_replaces_the_hints_but_not_the_api(tmp_path):
+    (tmp_path / "inc" / "aie_api").mkdir(parents=True)
+    write(tmp_path, "inc/aie_api/aie.hpp", "#error only for the device")
+    write(tmp_path, "inc/aie_kernel_utils.h", "#define OWN_HINT 7")
+    code = """#include <aie_api/aie.hpp>\n#include <aie_kernels/aie_kernel_utils.h>
+      extern "C" void probe(int *, int *out, int) { std::fill_n(out, 64, OWN_HINT); }"""
+    kernels = f"{write(tmp_path, 'k.cc', code)} -I{tmp_path / 'inc'}"
+    assert (tegula.simulate(probing(call("ADD")), kernels=kernels).outputs["arg1"] == 7).all()
 
 
 def test_a_source_in_utf16_is_named_as_that(tmp_path):

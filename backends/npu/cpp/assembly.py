@@ -20,6 +20,7 @@ _COUNTERS = {
 }
 _JUMP = re.compile(r"j\w+\s+(\.L\w+)")
 _LABEL = re.compile(r"([\w.$]+):")
+_VARIABLE = re.compile(r"(?!\.L|tegula_|DW\.ref)([\w.$]+):")  # One that the source declares.
 _FILE = re.compile(r'\.file\s+(\d+)((?:\s+".*?")+)')
 
 
@@ -58,14 +59,12 @@ def _counter_of(instruction: str, earlier_labels: set[str]) -> str | None:
 
 def _with_guards(lines: Iterable[str]) -> Iterator[str]:
     """A table is a variable with a section of its own. It is listed, with its end and its name."""
-    section, tables = "", set[str]()
-    for line in lines:
+    section = ""
+    for number, line in enumerate(lines):
         if found := re.match(r"\.section\s+(\.(?:bss|data|rodata)[\w.$]+)", line):
             section = found[1]
-        elif (label := _LABEL.match(line)) and section.endswith(f".{label[1]}"):
-            if not label[1].startswith((".L", "tegula_", "DW.ref")):
-                tables.add(label[1])
-                yield from _guarded(label[1], f".Ltegula_table{len(tables)}")
+        elif (label := _VARIABLE.match(line)) and section.endswith(f".{label[1]}"):
+            yield from _guarded(label[1], f".Ltegula_table{number}")
         yield line
 
 

@@ -99,7 +99,7 @@ def _cached(
     """What `finish` makes of the assembly, in a folder. The key has all the included files."""
 
     def compiled(mode: str) -> str:
-        options = *_COMMON, *flags, f"-I{HOME / 'include'}", mode, "-o", "-"
+        options = *_COMMON, f"-I{HOME / 'include'}", *flags, mode, "-o", "-"
         result = _run([*compiler, *options, "-x", "c++", "-"], text)
         if result.returncode:
             raise compile_error(result.stderr, subject, shlex.join(compiler))

@@ -1,7 +1,7 @@
 """Estimates a C++ kernel's cycles from counts of what it did.
 
 The issue model is that of passes/aie/costs/core_cycles.py. A whole call is taken to be pipelined,
-so the busiest slot decides. Scalar integers and loops have slots of their own.
+so the busiest slot decides. Shuffles, scalar integers and loops have slots of their own.
 """
 
 import math
@@ -14,7 +14,7 @@ from ....support.devices.npu import MatrixInstruction, Npu
 
 _LANES = "i4", "i8", "i16", "i32", "i64", "bf16", "f32", "bfp16"  # As in tegula/runtime.hpp.
 _BITS = 4, 8, 16, 32, 64, 16, 32, 8
-_WIDTHS = ISSUE_WIDTH | {"scalar": 1, "loop": 1}
+_WIDTHS = ISSUE_WIDTH | {"move": 1, "scalar": 1, "loop": 1}
 
 
 class _Counted(IntEnum):
@@ -28,6 +28,7 @@ class _Counted(IntEnum):
     ITERATIONS = 8
     INTEGER_PRODUCTS = 9
     INTEGER_DIVISIONS = 10
+    MOVE = 11
 
 
 def _bits(lane: str) -> int:
@@ -73,6 +74,8 @@ class CycleEstimate:
                 return "scalar", amount
             case _Counted.INTEGER_DIVISIONS:
                 return "scalar", amount * self._npu.timing.function_ops
+            case _Counted.MOVE:
+                return "move", amount * math.ceil(size / self._npu.timing.vector_bits)
             case _Counted.MATRIX_PRODUCT:
                 return "arithmetic", self._matrix_cycles(a, b, amount * size)
             case _Counted.MATRIX_RESULT:

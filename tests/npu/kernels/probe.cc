@@ -11,7 +11,7 @@ enum Deed {
   GIVE, TAKE, READ_PAST, READ_FAR, WRITE_PAST, WRITE_BEFORE, WRITE_FAR, COPY_PAST, FILL_PAST,
   PRINT_PAST, VECTOR_PAST, MISALIGNED, KEEP, USE_KEPT, OWN_ARRAY, OWN_POINTER, NULL_POINTER, ABORT, ASSERT,
   DIVIDE, EXIT, RECURSE, SPIN, UNDEFINED, MULTIPLY, TABLE_READ, TABLE_WRITE, TABLE_MISALIGNED,
-  SMASH_STACK, FLOATS, HALVES, LOOP, QUOTIENTS,
+  SMASH_STACK, FLOATS, HALVES, LOOP, QUOTIENTS, SHUFFLES,
 };
 
 void elsewhere(int32_t *);
@@ -120,6 +120,7 @@ extern "C" void probe(int32_t *in, int32_t *out, int32_t deed) {
   case HALVES: out[0] = repeated<bfloat16>(in[0], [](bfloat16 x) { return x + 1; }); break;
   case LOOP: out[0] = repeated(in[0], [](int x) { return x ^ x >> 1; }); break;
   case QUOTIENTS: out[0] = repeated(in[0], [n = in[1]](int x) { return x / n + 999; }); break;
+  case SHUFFLES: repeated(aie::zeros<float, 32>(), [](auto v) { return aie::reverse(v); }); break;
   case MULTIPLY: {
     aie::mmul<4, 8, 8, int8_t, int8_t> sums;
     for (int i = 0; i < 1000; ++i)

@@ -32,7 +32,7 @@ using runtime::Lane;
 // As in cycles.py.
 enum class Work : uint64_t {
   loads = 1, stores, matrix_product, matrix_result, product, operation, function,
-  iterations, integer_products, integer_divisions,
+  iterations, integer_products, integer_divisions, move,
 };
 
 struct Count {

@@ -312,6 +312,7 @@ void count_matrix_result(Lane kept_in, unsigned lanes) {
 void count_product(Lane a, Lane b, unsigned lanes) { count(key_of(Work::product, a, b, lanes)); }
 void count_operation(Lane of, unsigned lanes) { count(key_of(Work::operation, of, of, lanes)); }
 void count_function(Lane of, unsigned lanes) { count(key_of(Work::function, of, of, lanes)); }
+void count_move(unsigned bits) { count(key_of(Work::move, {}, {}, bits)); }
 
 void put_cascade(const void *data, size_t bytes) {
   for (size_t at = 0; at < bytes; at += cascade_bytes)

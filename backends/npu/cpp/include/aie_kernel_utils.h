@@ -1,6 +1,9 @@
 // mlir-aie's hints on how to schedule a loop, for kernels built without a checkout of it.
 #pragma once
 
+#if __has_include_next(<aie_kernel_utils.h>)
+#include_next <aie_kernel_utils.h>
+#else
 #define AIE_ALLOCATE(...)
 #define AIE_KEEP_FREE_FOR_PIPELINING(...)
 #define AIE_KEEP_SW_LOOP
@@ -18,3 +21,4 @@
 #define AIE_PREPARE_FOR_PIPELINING
 #define AIE_PREPARE_FOR_POSTPIPELINING
 #define AIE_TRY_INITIATION_INTERVAL(...)
+#endif

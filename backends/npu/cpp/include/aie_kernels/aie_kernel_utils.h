@@ -1,3 +1,7 @@
 #pragma once
 
-#include "../aie_kernel_utils.h"
+#if __has_include_next(<aie_kernels/aie_kernel_utils.h>)
+#include_next <aie_kernels/aie_kernel_utils.h>
+#else
+#include <aie_kernel_utils.h>
+#endif

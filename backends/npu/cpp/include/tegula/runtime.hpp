@@ -37,10 +37,12 @@ void count_matrix_product(Lane a, Lane b, unsigned r, unsigned s, unsigned t);
 void count_matrix_result(Lane kept_in, unsigned lanes);
 // Lane by lane, with or without accumulation. `lanes` counts the multiplications.
 void count_product(Lane a, Lane b, unsigned lanes);
-// Any other operation that is one instruction: a sum, a comparison, a shift, a shuffle.
+// Any other operation that is one instruction: a sum, a comparison, a shift.
 void count_operation(Lane type, unsigned lanes);
 // One that is not: a division, a root, an exponential.
 void count_function(Lane type, unsigned lanes);
+// One that only moves bits between lanes: a shuffle, a broadcast, the access to one lane.
+void count_move(unsigned bits);
 
 // These wait until the other end is ready. A cascade carries words of 64 bytes, and `bytes` is a
 // multiple of that.

@@ -9,7 +9,7 @@ namespace detail {
 // The vector of N lanes whose lane i is lane `source(i)` of `values`.
 template <unsigned N, class V> auto gather(const V &values, auto source) {
   using Result = vector<typename V::value_type, N>;
-  count_operation<Result>();
+  runtime::count_move(Result::bits());
   return generate<Result>([&](unsigned i) { return values.lanes[source(i)]; });
 }
 

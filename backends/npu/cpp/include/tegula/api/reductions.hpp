@@ -18,7 +18,7 @@ template <Vector V> auto folded(const V &operand, auto function) {
     unsigned kept = (count + 1) / 2;
     for (unsigned i = kept; i < count; ++i)
       partial[i - kept] = function(partial[i - kept], partial[i], count);
-    runtime::count_operation(lane_kind<T>(), kept); // The shift.
+    runtime::count_move(kept * type_bits_v<T>);
     runtime::count_operation(lane_kind<T>(), kept);
     count = kept;
   }

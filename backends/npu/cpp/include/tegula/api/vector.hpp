@@ -36,7 +36,7 @@ template <class T, unsigned N> struct vector : detail::Lanes<T, N> {
   void set(T value, unsigned i) { (*this)[i] = value; }
 
   vector &push(T value) {
-    detail::count_operation<vector>();
+    detail::runtime::count_move(vector::bits());
     auto lane = [&](unsigned i) { return i == 0 ? value : this->lanes[i - 1]; };
     return *this = detail::generate<vector>(lane);
   }
@@ -82,7 +82,7 @@ template <class T, unsigned N> struct vector : detail::Lanes<T, N> {
 private:
   static unsigned checked(unsigned i) {
     detail::check_index("lane", i, N);
-    detail::runtime::count_operation(detail::lane_kind<T>(), 1);
+    detail::runtime::count_move(vector::type_bits());
     return i;
   }
 
@@ -214,7 +214,7 @@ template <detail::Element T> T zero() { return T(0); }
 
 template <detail::Element T, unsigned N = native_vector_length_v<T>>
 vector<T, N> broadcast(T value) {
-  detail::count_operation<vector<T, N>>();
+  detail::runtime::count_move(vector<T, N>::bits());
   return detail::generate<vector<T, N>>([=](unsigned) { return value; });
 }
 

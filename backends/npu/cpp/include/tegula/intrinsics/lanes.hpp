@@ -12,7 +12,7 @@
     return aie::zeros<typename R::value_type, N>();                                                \
   }                                                                                                \
   template <class R = v##N##T> R broadcast_to_v##N##T(aie::detail::lane_t<T> value) {              \
-    aie::detail::count_operation<R>();                                                             \
+    tegula::runtime::count_move(R::api_type::bits());                                              \
     return aie::detail::map<typename R::api_type>([=] { return value; });                          \
   }                                                                                                \
   template <class R = v##N##T> R broadcast_one_to_v##N##T() { return broadcast_to_v##N##T<R>(1); } \
