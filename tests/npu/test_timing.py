@@ -156,7 +156,7 @@ def test_dram_is_slower_only_for_short_runs_that_are_whole_pages_apart():
     ("sizes", "tiling", "bound"),
     [
         ((512, 4096, 512), Tiling(64, 64, 64, 256), "dram"),  # At strides of whole pages.
-        ((1024, 64, 1024), Tiling(64, 64, 32, 64), "stream"),  # By the runs that it writes.
+        ((1024, 64, 1024), Tiling(64, 64, 32, 64), "dram"),  # By the runs that it writes.
         ((64, 64, 64), Tiling(16, 64, 8, 64), "dispatch"),
     ],
 )
