@@ -128,7 +128,7 @@ class ControlProcess(Process):
 
     def wake(self) -> None:
         self.waiting = None
-        self.engine.after(0, self.resume)
+        self.engine.soon(self.resume)
 
     def resume(self) -> None:
         request = next(self.activity, None)
@@ -179,8 +179,12 @@ class Engine:
         elif self._random:
             cycles *= jitter.least * (jitter.most / jitter.least) ** self._random.random()
         time, before = self.now + cycles, self.step
-        step = time, work, before[2] if work and before[1] == work else before  # One step, not two.
+        step = time, work, before[2] if before[1] is work and work else before  # One step, not two.
         heappush(self._queue, (time, next(self._order), action, step))
+
+    def soon(self, action: Callable[[], None]) -> None:
+        """In this cycle, after the events that are due in it."""
+        heappush(self._queue, (self.now, next(self._order), action, self.step))
 
     def once_done(self, work: Work, action: Callable[[], None]) -> Callable[[], None]:
         """`action`, for a shared resource to call when `work`, which begins now, is done."""
@@ -240,8 +244,9 @@ def wake_all(waiters: list[Process]) -> None:
     woken = waiters.copy()
     waiters.clear()
     for process in woken:
-        engine, before = process.engine, process.engine.step
-        if process.waiting:
-            engine.step = engine.now, (process, process.waiting[0]), before
+        engine = process.engine
+        before = engine.step
+        if waiting := process.waiting:
+            engine.step = engine.now, (process, waiting[0]), before
         process.wake()
         engine.step = before

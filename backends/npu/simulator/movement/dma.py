@@ -6,7 +6,7 @@ import itertools
 import math
 from collections import deque
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple, Protocol
 
 from xdsl.ir import Operation
@@ -105,9 +105,15 @@ class Words(NamedTuple):
         return Words(end - begin, data, self.is_known, self.clock, origin, ends_packet)
 
 
+@cache
+def _without_data(size: int, ends_packet: bool) -> Words:
+    return Words(size, None, False, None, None, ends_packet)
+
+
 class Connection(Protocol):
     """What a channel needs to know of its stream."""
 
+    source: Channel
     is_moving: bool
 
     @property
@@ -218,7 +224,7 @@ class Channel(Process):
 
     def wake(self) -> None:
         """Take the BD's lock if that can be done, and then offer the BD to the stream."""
-        bd = self.bd
+        bd, monitor = self.bd, self.engine.monitor
         if use := bd.acquire:
             lock = use.lock
             if lock.value != use.amount if use.is_exact else lock.value < use.amount:
@@ -228,10 +234,12 @@ class Channel(Process):
                 return
             if use.is_exact:
                 lock.observe(self)
-            else:
+            elif monitor:
                 lock.take(use.amount, self)
+            else:
+                lock.value -= use.amount
         self.left, self.waiting = bd.length, (self, bd.op)
-        if not self._is_sender and (monitor := self.engine.monitor):
+        if monitor and not self._is_sender:
             self.back_pressure.make_room(bd.length, monitor.signal(self))
         self._offer()
         if self.send_packet:
@@ -243,7 +251,7 @@ class Channel(Process):
             self._take_held()
             return
         self.offered = self.left
-        if (stream := self.stream) and not stream.is_moving:
+        if (stream := self.stream) and not stream.is_moving and stream.source.offered:
             stream.advance()
 
     def reset(self) -> bool:
@@ -300,9 +308,10 @@ class Channel(Process):
 
     def send(self, words: int, destinations: Sequence[Channel]) -> Words:
         """The BD's next `words`."""
-        bd, done, is_last = self.bd, self.bd.length - self.left, words == self.left
+        is_last = words == self.left
         if self.engine.settings.timing_only:
-            return Words(words, None, False, None, None, is_last)
+            return _without_data(words, is_last)
+        bd, done = self.bd, self.bd.length - self.left
         data, is_known = bd.read(done, done + words), bd.access.memory.is_known
         if not (monitor := self.engine.monitor):
             return Words(words, data, is_known, None, None, is_last)

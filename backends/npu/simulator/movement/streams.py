@@ -86,7 +86,7 @@ class Stream:
         words, active = self._words, self._active
         sent = self.source.send(words, self.destinations)
         for end in self.destinations:
-            if end in active:
+            if active is self.ends or end in active:
                 end.receive(sent)
             else:
                 end.hold(sent)
