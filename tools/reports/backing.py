@@ -22,6 +22,10 @@ def backing_facts(backing: Backing) -> dict[str, Any]:
     return totals | dataclasses.asdict(backing)
 
 
+def assumed_text(assumed: Iterable[str]) -> str:
+    return f"no measurement backs the cycles of {'; '.join(assumed)}"
+
+
 def _names(parts: Iterable[str]) -> str:
     return ", ".join(map(name_of, parts))
 
@@ -43,7 +47,7 @@ def backing_rows(backing: Backing, dispatch_option: str, mark: str = "") -> list
         )
         lines.insert(0 if backing.share < 0.5 else 1, unknown)
     if backing.assumed:
-        lines.append(f"{mark}no measurement backs the cycles of {'; '.join(backing.assumed)}")
+        lines.append(mark + assumed_text(backing.assumed))
     if "reconfiguration" in backing.unbacked:
         lines.append(LOAD_CAVEAT)
     if backing.changed:

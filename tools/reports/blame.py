@@ -101,7 +101,7 @@ def _stride_lines(shares: Mapping[str, float], units: Sequence[Unit]) -> Iterato
     for name, share in list(_merged(list(shares.items())).items())[:_MOST_NAMED]:
         if share >= _LEAST_PART and (stride := strides.get(name)):
             runs = f"runs of {stride.run} bytes, which start {stride.pitch} apart"
-            yield f"  {name} has {runs}; longer runs are faster"
+            yield f"{name} has {runs}; longer runs are faster"
 
 
 def _overlap_lines(blame: Blame) -> Iterator[str]:

@@ -1,7 +1,6 @@
 """An NPU's share of a run and its time by layer, as `tegula run` shows them."""
 
 import dataclasses
-from collections.abc import Sequence
 from typing import Any
 
 from rich import box
@@ -13,7 +12,7 @@ from ...backends.runtime.profile import Layer, Profile
 from ...driver.npu.backing import Backing
 from ...support.devices.npu import NPUS, npu_named
 from ...support.units import duration
-from .backing import LOAD_CAVEAT, backing_facts, backing_rows
+from .backing import LOAD_CAVEAT, assumed_text, backing_facts, backing_rows
 
 _PARTS = "compute", "DRAM", "dispatch", "reconfiguration"
 _MARK = "*"
@@ -23,10 +22,6 @@ def _simulated(layer: Layer) -> list[str]:
     seconds = layer.dram_seconds, layer.dispatch_seconds, layer.configure_seconds
     compute = duration(layer.compute_seconds) + (_MARK if layer.assumed else "")
     return [compute if layer.dispatches else "", *(duration(x) if x else "" for x in seconds)]
-
-
-def _footnote(assumed: Sequence[str]) -> str:
-    return f"{_MARK} no measurement backs the cycles of {'; '.join(assumed)}"
 
 
 def array_rows(target: str, profile: Profile) -> list[tuple[str, str]]:
@@ -79,7 +74,7 @@ def layer_table(profile: Profile) -> RenderableType:
         Column("layer", overflow="fold"),
         *(Column(name, justify="right", no_wrap=True) for name in headings),
         title="the host's time is measured, and the rest simulated",
-        caption=_footnote(whole.assumed) if whole.assumed else None,
+        caption=f"{_MARK} {assumed_text(whole.assumed)}" if whole.assumed else None,
         box=box.SIMPLE_HEAD,
         collapse_padding=True,
         pad_edge=False,

@@ -207,6 +207,12 @@ class Functions:
         native, number, checks = self._native, self._kernels.index(function), self._settings.checks
         work, cycles = self._work[function], self._cycles[function]
 
+        def skip(process: Process, *arguments: Any) -> tuple[Sequence[Any], float]:
+            self.log.add(work, process, cycles)
+            for position in writes:
+                arguments[position].memory.is_known = False
+            return (), cycles
+
         def run(process: Process, *arguments: Any) -> tuple[Sequence[Any], float]:
             self.log.add(work, process, cycles)
             is_known = native is not None and _are_known(arguments)
@@ -225,7 +231,7 @@ class Functions:
                     raise DesignFault(error.message, error.place) from None
             return (), cycles
 
-        return run
+        return run if native or checks else skip
 
     def copy(self, op: memref.CopyOp) -> TimedFunction:
         def run(

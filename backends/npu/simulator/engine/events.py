@@ -179,8 +179,9 @@ class Engine:
         elif self._random:
             cycles *= jitter.least * (jitter.most / jitter.least) ** self._random.random()
         time, before = self.now + cycles, self.step
-        step = time, work, before[2] if before[1] is work and work else before  # One step, not two.
-        heappush(self._queue, (time, next(self._order), action, step))
+        if work and before[1] is work:  # More of the same work is one step, not two.
+            before = before[2]
+        heappush(self._queue, (time, next(self._order), action, (time, work, before)))
 
     def soon(self, action: Callable[[], None]) -> None:
         """In this cycle, after the events that are due in it."""

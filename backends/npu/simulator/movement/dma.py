@@ -376,8 +376,9 @@ class Channel(Process):
         what = f"its stream, to {verb} {self.left * WORD_BYTES} bytes"
         if not self.is_connected:
             return f"{what}, but no flow is connected to it", []
-        ends = self.stream.ends if self.stream else ()
-        unready = [end for end in ends if not end.left]
-        if unready and not self._is_sender and ends[0].left:
-            what += f", but another destination holds up the broadcast of {ends[0].id}"
+        if not self.stream:
+            return what, self.peers
+        source, unready = self.stream.source, [end for end in self.stream.ends if not end.left]
+        if unready and not self._is_sender and source.left:
+            what += f", but another destination holds up the broadcast of {source.id}"
         return what, unready or self.peers
