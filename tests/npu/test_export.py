@@ -136,6 +136,11 @@ def test_an_export_multiplies_and_names_its_trees_tools(spelling, flag, tmp_path
 
 
 @pytest.mark.full
+def test_an_export_says_which_schedule_it_has(tmp_path):
+    out = tegula_command("gemm", 64, 64, 64, "--tile", "16,32,16", "--k-mt", 32, "--export", tmp_path).out  # fmt: skip
+    assert "schedule  16x32x16 in each of 4x8 cores, k_mt 32" in out
+
+
 def test_a_tile_with_no_room_for_the_stack_is_refused_with_the_numbers(tmp_path):
     gemm = "gemm", 576, 72, 576, "--target", "npu1", "--types", "i8,i8", "--tile", "144,72,144"
     assert tegula_command(*gemm, "--timing-only").status == 0
