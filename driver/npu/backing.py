@@ -25,10 +25,10 @@ class Backing:
 
     @staticmethod
     def of(
-        npu: Npu, parts: Mapping[str, float], assumed_share: float, assumed: Sequence[str]
+        npu: Npu, parts: Mapping[str, float], guessed: Mapping[str, float], assumed: Sequence[str]
     ) -> "Backing":
-        """`assumed_share` of the time is compute whose cycles are assumed."""
-        unbacked = {"compute": assumed_share} | {x: parts[x] for x in parts if x not in npu.errors}
+        """`guessed` has the shares of the time, by part, that the part's error does not cover."""
+        unbacked = dict(guessed) | {x: parts[x] for x in parts if x not in npu.errors}
         backed = {part: share - unbacked.get(part, 0) for part, share in parts.items()}
         backed, unbacked = _ranked(backed), _ranked(unbacked)
         errors = {part: npu.errors[part] for part in backed}

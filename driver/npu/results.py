@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from ...backends.npu.simulator import Dispatch, Unit
 from ...backends.npu.simulator.engine.events import BUSY, COMPUTE, DRAM_TIME, STREAM
@@ -75,6 +76,10 @@ class AbortedRun(DesignFault):
         super().__init__(message, place, notes)
         self.simulation = simulation
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Only the fault goes to another process."""
+        return DesignFault, (self.message, self.place, self.notes)
+
 
 def _buffers_by_tile(device: DeviceOp) -> dict[Position, dict[str, int]]:
     memories: dict[Position, dict[str, int]] = {}
@@ -99,6 +104,7 @@ def summary(
     shares = _shares(result)
     blame = Blame.of(result.path, max(shares[part] for part in (COMPUTE, DRAM_TIME, STREAM)))
     npu = replace(device.npu, errors={}) if is_jittered else device.npu  # Nothing backs that time.
+    guessed = {COMPUTE: _assumed_share(result, blame), DRAM_TIME: _short_write_share(result, blame)}
     return Simulation(
         device.npu.name,
         outputs,
@@ -109,7 +115,7 @@ def summary(
         sum(size for tile, size in used.items() if tile.kind == "memory"),
         shares,
         blame,
-        Backing.of(npu, blame.parts, _assumed_share(result, blame), result.assumed),
+        Backing.of(npu, blame.parts, guessed, result.assumed),
         result.units,
         dict(sorted(memories.items())),
         result.multiply_adds,
@@ -125,6 +131,14 @@ def _assumed_share(result: Dispatch, blame: Blame) -> float:
     return sum(
         share * max(1 - result.backed_cycles.get(core, 0) / busy[core], 0)
         for core, share in blame.subjects.get(COMPUTE, {}).items()
+    )
+
+
+def _short_write_share(result: Dispatch, blame: Blame) -> float:
+    """Of the time, the writes of short runs on the critical path. No measurement isolates those."""
+    writers = {x.fifo or x.name for x in result.units if x.stride and x.stride.is_short_write}
+    return sum(
+        share for name, share in blame.subjects.get(DRAM_TIME, {}).items() if name in writers
     )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.irdl import IRDLOperation, VerificationContext
 from xdsl.irdl.dominance import DominanceInfo
 from xdsl.utils.exceptions import DiagnosticException
 
@@ -36,10 +37,27 @@ def _verify(op: Operation, visible: set[SSAValue]) -> None:
         with naming(op):
             op.verify(verify_nested_ops=False)
     except DiagnosticException as error:
-        raise error_at(op, f"'{op.name}' is invalid: {' '.join(str(error).split())}") from None
+        reason = " ".join(str(error).split())
+        if name := _attribute_failing_with(op, str(error)):
+            reason += f", for '{name}'"
+        raise error_at(op, f"'{op.name}' is invalid: {reason}") from None
     except AttributeError:
         _require_attributes(op)
         raise
+
+
+def _attribute_failing_with(op: Operation, message: str) -> str | None:
+    """xDSL says what an attribute should be, but not which one it means."""
+    if not isinstance(op, IRDLOperation):
+        return None
+    definition = op.get_irdl_definition()
+    for name, declared in (definition.properties | definition.attributes).items():
+        if (value := op.get_attr_or_prop(name)) is not None:
+            try:
+                declared.constr.verify(value, VerificationContext())
+            except DiagnosticException as error:
+                return name if str(error) in message else None
+    return None
 
 
 def _require_attributes(op: Operation) -> None:

@@ -17,7 +17,9 @@ GEMM = "gemm", 64, 512, 64, "--target", "npu1", "--tile", "16,64,16", "--timing-
 
 def test_the_expected_error_is_of_the_backed_time_alone():
     npu = replace(NPU, errors={"compute": 0.04, "dram": 0.1})
-    backing = Backing.of(npu, {"compute": 0.5, "dram": 0.3, "startup": 0.2}, 0.2, ["a guess"])
+    backing = Backing.of(
+        npu, {"compute": 0.5, "dram": 0.3, "startup": 0.2}, {"compute": 0.2}, ["a guess"]
+    )
     assert backing.backed == pytest.approx({"compute": 0.3, "dram": 0.3})
     assert backing.unbacked == {"compute": 0.2, "startup": 0.2}
     assert [line for _, line in backing_rows(backing, "")] == [

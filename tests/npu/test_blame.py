@@ -138,7 +138,8 @@ def test_short_runs_are_put_down_to_dram_and_named(fifo, tmp_path):
     assert (before["bound"], after["bound"]) == ("stream", "dram")
     assert after["blame"]["subjects"]["dram"][f"@{fifo}"] >= 1 - before["cycles"] / after["cycles"]
     strides = [(unit["fifo"], unit["stride"]) for unit in after["units"] if unit["stride"]]
-    assert strides == [(f"@{fifo}", {"run": 8, "pitch": 384})]
+    assert strides == [(f"@{fifo}", {"run": 8, "pitch": 384, "is_short_write": fifo == "c0"})]
+    assert (after["backing"]["unbacked"].get("dram", 0) > 0.5) == (fifo == "c0")
     told = tegula_command("sim", design, *options).out
     assert f"@{fifo} has runs of 8 bytes, which start 384 apart" in told
 

@@ -1,5 +1,7 @@
 """What a runtime sequence can do wrong: races in DRAM, tokens left over, and full queues."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -117,3 +119,18 @@ def test_an_element_is_followed_back_to_the_input():
         assert f"BD 7 of S2MM 0 of tile (0, 0) wrote it to element {index} of arg1" in first
         assert f"BD 3 of MM2S 0 of tile (0, 0) read it from element {result.outputs['arg1'][index]} of arg0" in last  # fmt: skip
     assert result.origin_of("arg1", 0) == ["no transfer wrote element 0 of arg1"]
+
+
+def test_a_result_and_a_fault_can_go_to_another_process():
+    result = tegula.simulate(design(through(0, "x", "y"), wait("out0")))
+    copy_of_result = pickle.loads(pickle.dumps(result))
+    assert np.array_equal(copy_of_result.outputs["arg1"], result.outputs["arg1"])
+    with pytest.raises(tegula.DesignFault) as hang:
+        tegula.simulate(design(wait("out0")))
+    assert str(pickle.loads(pickle.dumps(hang.value))) == str(hang.value)
+
+
+def test_an_attribute_of_the_wrong_kind_is_named():
+    text = design(through(0, "x", "y"), wait("out0")).replace("= false", '= "no"')
+    with pytest.raises(tegula.TegulaError, match=r"is invalid: .*, for 'issue_token'"):
+        tegula.simulate(text)

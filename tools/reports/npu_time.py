@@ -62,7 +62,7 @@ def _backing(profile: Profile) -> Backing:
     total, (device, first) = sum(seconds.values()), runs[0]
     assumed = sum(parts.compute for _, parts in runs if parts.assumed) / total
     shares = {part: own / total for part, own in seconds.items()}
-    return Backing.of(npu_named(device, first.changes), shares, assumed, whole.assumed)
+    return Backing.of(npu_named(device, first.changes), shares, {"compute": assumed}, whole.assumed)
 
 
 def layer_table(profile: Profile) -> RenderableType:

@@ -19,8 +19,9 @@ _offsets = functools.lru_cache(maxsize=32)(addressing.offsets)
 
 
 def each_word(places: slice | Array) -> Array:
-    is_run = isinstance(places, slice)
-    return np.arange(places.start, places.stop, places.step) if is_run else places
+    if isinstance(places, slice):
+        return np.arange(int(places.start), int(places.stop), int(places.step))
+    return places
 
 
 @dataclass(frozen=True)

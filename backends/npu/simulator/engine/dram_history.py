@@ -53,8 +53,10 @@ class DramHistory:
         writers, stamps = (each[places] for each in self._writes)
         if not stamps.any() or not (is_unknown := stamps > clock[writers]).any():
             return None
-        first = is_unknown.argmax()
-        return self._conflict(int(writers[first]), stamps[first], each_word(places)[first])
+        first = int(is_unknown.argmax())
+        return self._conflict(
+            int(writers[first]), int(stamps[first]), int(each_word(places)[first])
+        )
 
     def _unordered_read(self, places: slice | Array, clock: Array) -> Conflict | None:
         for channel, stamp, read in self._reads_to_enter:
@@ -63,11 +65,11 @@ class DramHistory:
         for channel, all_stamps in self._read_stamps.items():
             stamps = all_stamps[places]
             if (is_unknown := stamps > clock[channel]).any():
-                first = is_unknown.argmax()
-                return self._conflict(channel, stamps[first], each_word(places)[first])
+                first = int(is_unknown.argmax())
+                return self._conflict(channel, int(stamps[first]), int(each_word(places)[first]))
         return None
 
     def _conflict(self, channel: int, stamp: int, word: int) -> Conflict:
         steps = self._steps[channel]
         _, transfer = steps[bisect.bisect_left(steps, stamp, key=lambda step: step[0])]
-        return Conflict(transfer, int(word))
+        return Conflict(transfer, word)

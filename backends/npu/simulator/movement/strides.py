@@ -18,6 +18,8 @@ class Stride(NamedTuple):
 
     run: int
     pitch: int
+    is_short_write: bool
+    """Whether they are written more slowly than the stream brings them."""
 
 
 def _is_short_write(timing: NpuTiming, run: int) -> bool:
@@ -37,8 +39,9 @@ class StrideLog:
     def add(self, access: Access) -> None:
         run = access.run * WORD_BYTES
         steps = access.pattern[:-1] if access.pattern[-1].stride == 1 else access.pattern
-        self._words[Stride(run, steps[-1].stride * WORD_BYTES) if steps else None] += access.length
-        self.writes_short_runs = self._is_write and self._is_short_write(run)
+        self.writes_short_runs = is_short = self._is_write and self._is_short_write(run)
+        stride = Stride(run, steps[-1].stride * WORD_BYTES, is_short) if steps else None
+        self._words[stride] += access.length
 
     def take(self) -> Stride | None:
         """That of most words since this was last asked, if it is slower than contiguous data."""
@@ -49,7 +52,6 @@ class StrideLog:
     def _is_slow(self, stride: Stride) -> bool:
         strided, contiguous = (
             service_seconds(self._timing, 1, Runs(run, run, pitch))
-            for run, pitch in (stride, (_LONG_RUN, _LONG_RUN))
+            for run, pitch in ((stride.run, stride.pitch), (_LONG_RUN, _LONG_RUN))
         )
-        is_short_write = self._is_write and self._is_short_write(stride.run)
-        return is_short_write or bool(strided > _SLOWER * contiguous)
+        return stride.is_short_write or bool(strided > _SLOWER * contiguous)
