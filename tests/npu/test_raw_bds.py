@@ -74,7 +74,9 @@ def writebd(row, bd, **changes):
         fields |= {f"d{n}_size": dims[n][0] * (n < 2), f"d{n}_stride": dims[n][1] - 1}
         fields |= {f"d{n}_zero_before": pads[n][0], f"d{n}_zero_after": pads[n][1]}
     listed = ", ".join(f"{name} = {value} : i32" for name, value in (fields | changes).items())
-    return f"aiex.npu.writebd {{{at(row)}, {listed}}}\n" + (patch(bd.id, 0, bd.offset) * (not row))
+    return f"aiex.npu.writebd {{{at(row)}, {listed}}}\n" + (
+        "" if row else patch(bd.id, 0, bd.offset)
+    )
 
 
 def ways_to_send(row, bds, repeats):
