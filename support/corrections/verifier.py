@@ -37,27 +37,28 @@ def _verify(op: Operation, visible: set[SSAValue]) -> None:
         with naming(op):
             op.verify(verify_nested_ops=False)
     except DiagnosticException as error:
-        reason = " ".join(str(error).split())
-        if name := _attribute_failing_with(op, str(error)):
-            reason += f", for '{name}'"
-        raise error_at(op, f"'{op.name}' is invalid: {reason}") from None
+        _check_declared_attributes(op)
+        raise error_at(op, _invalid(op, error)) from None
     except AttributeError:
         _require_attributes(op)
         raise
 
 
-def _attribute_failing_with(op: Operation, message: str) -> str | None:
+def _invalid(op: Operation, error: DiagnosticException) -> str:
+    return f"'{op.name}' is invalid: {' '.join(str(error).split())}"
+
+
+def _check_declared_attributes(op: Operation) -> None:
     """xDSL says what an attribute should be, but not which one it means."""
     if not isinstance(op, IRDLOperation):
-        return None
+        return
     definition = op.get_irdl_definition()
     for name, declared in (definition.properties | definition.attributes).items():
-        if (value := op.get_attr_or_prop(name)) is not None:
+        if isinstance(value := op.get_attr_or_prop(name), Attribute):
             try:
                 declared.constr.verify(value, VerificationContext())
             except DiagnosticException as error:
-                return name if str(error) in message else None
-    return None
+                raise error_at(op, f"{_invalid(op, error)}, for '{name}'") from None
 
 
 def _require_attributes(op: Operation) -> None:
