@@ -170,9 +170,30 @@ def test_a_pointer_that_a_kernel_keeps_is_no_argument_of_the_next_call():
 
 
 @needs_compiler
-def test_a_symbol_that_no_source_defines_is_named():
+def test_a_symbol_that_no_source_defines_is_named(capsys):
     with pytest.raises(TegulaError, match=r"uses elsewhere\(int\*\), which no source defines"):
         run(probing(call("UNDEFINED")))
+    assert "symbol" not in capsys.readouterr().out
+
+
+@needs_compiler
+def test_a_buffer_is_aligned_only_as_well_as_in_its_tile(tmp_path):
+    (source := tmp_path / "copy.cc").write_text("""#include <aie_api/aie.hpp>
+      extern "C" void copy(int32_t *from, int32_t *to) {
+        for (int i = 0; i < 64; i += 16) aie::store_v(to + i, aie::load_v<16>(from + i));
+      }""")
+
+    def through(address, device):
+        parts = f"""func.func private @copy({BUFFER}, {BUFFER})
+          %t = aie.buffer(%one) {{address = {address} : i32}} : {BUFFER}"""
+        calls = (f"func.call @copy({x}) : ({BUFFER}, {BUFFER}) -> ()" for x in ("%a, %t", "%t, %b"))
+        text = design("\n".join(calls), parts=parts, device=device)
+        return tegula.simulate(text, {"arg0": X}, source).outputs["arg1"]
+
+    assert np.array_equal(through(0xC040, "npu2"), X)
+    assert np.array_equal(through(0xC020, "npu1"), X)
+    with pytest.raises(DesignFault, match="at the address 0xc020, which is no multiple of 64"):
+        through(0xC020, "npu2")
 
 
 def busy_cycles(result):

@@ -76,9 +76,7 @@ def test_ordered_or_disjoint_accesses_to_dram_are_no_race(case):
 def test_tokens_that_nothing_awaits_are_counted():
     halves = copy("y", "out0", 1, 0, 32) + copy("y", "out0", 2, 32, 32)
     found = hazards(design(copy("x", "in0", 0), halves, wait("out0")))
-    assert (
-        "is to issue 2 tokens, of which the sequence awaits only 1" in found["tokens-left"].message
-    )
+    assert "2 tokens, of which the sequence awaits only 1" in found["tokens-left"].message
     assert not hazards(design(copy("x", "in0", 0), halves, wait("out0"), wait("out0")), runs=2)
 
 

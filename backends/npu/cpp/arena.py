@@ -59,9 +59,10 @@ class Arena:
         before = slice(span.start - _MARGIN_BYTES, span.start)
         return before, slice(span.stop, span.stop + _MARGIN_BYTES)
 
-    def lend(self, key: Hashable, data: Array) -> None:
+    def lend(self, key: Hashable, data: Array, tile_address: int) -> None:
+        """The copy is aligned just as well as the buffer is in its tile."""
         if key not in self._spans:
-            start = round_up(self._end + _GAP_BYTES, mmap.PAGESIZE)
+            start = round_up(self._end + _GAP_BYTES, mmap.PAGESIZE) + tile_address % mmap.PAGESIZE
             if start + data.size + _GAP_BYTES > ARENA_BYTES:
                 raise TegulaError(f"one core's C++ kernels can use {len(self._spans)} such buffers")
             self._spans[key], self._end = slice(start, start + data.size), start + data.size

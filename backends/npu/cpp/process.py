@@ -124,7 +124,7 @@ class KernelProcess:
             own.callback(self.arena.close)
             self.close = own.pop_all().close
         assert self._child.stdout
-        self._output, self._printed = self._child.stdout.fileno(), ""
+        self._program, self._output, self._printed = program, self._child.stdout.fileno(), ""
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._poll = select.poll()
         for end in (self._output, self._reports):
@@ -168,7 +168,7 @@ class KernelProcess:
         """False once the output has ended."""
         text = self._decoder.decode(data := os.read(self._output, _PIPE_BYTES))
         self._printed = (self._printed + text)[-_KEPT_OUTPUT:]
-        if "undefined symbol: " not in text:
+        if not text.startswith(f"{self._program}: "):  # The loader's complaint becomes an error.
             sys.stdout.write(text)
         return bool(data)
 

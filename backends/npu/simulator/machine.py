@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.hints import isa
 
+from ....dialects.aie.allocation import buffer_addresses
 from ....dialects.aie.array import CoreOp, DeviceOp, EndOp, TileOp, TileProgram
 from ....dialects.aie.attributes import LockAction, PacketAttr
 from ....dialects.aie.bd import DmaBdOp
@@ -56,6 +57,9 @@ class NpuMachine:
                 raise error_at(op, f"the simulator does not model '{op.name}' here")
         for op in device.walk():
             self._declare(op)
+        if engine.settings.sources:
+            for buffer, address in buffer_addresses(device).items():
+                self.values[buffer.result].memory.tile_address = address
         self.wiring = Wiring(device, engine, self.dram)
         programs = ops_in(device, TileProgram)
         chains = [x for op in programs if not isinstance(op, CoreOp) for x in chains_of(op)]

@@ -150,7 +150,7 @@ class CppCore:
 
     def _lend(self, child: KernelProcess, call: _KernelCall) -> None:
         for memory in call.memories:
-            child.arena.lend(memory, memory.data)
+            child.arena.lend(memory, memory.data, memory.tile_address)
 
     def _take_back(self, child: KernelProcess, call: _KernelCall) -> None:
         footprints = {x: child.arena.take_back(x, x.data) for x in call.memories}
@@ -263,6 +263,9 @@ def _deed(child: KernelProcess, call: _KernelCall, report: KernelReport, text: s
     if memory is None:
         return f"{verb} through a bad pointer"
     if event == KernelEvent.MISALIGNED:
-        return f"{verb} a vector at byte {offset} of {memory.title}, which is no multiple of {size}"
+        where = f"byte {offset} of {memory.title}"
+        if memory.tile_address % size:
+            where += f", at the address {memory.tile_address + offset:#x}"
+        return f"{verb} a vector at {where}, which is no multiple of {size}"
     has = f"has {memory.data.size}" if memory in call.memories else "is no argument of this call"
     return f"{verb} bytes {offset} to {offset + size - 1} of {memory.title}, which {has}"

@@ -26,6 +26,8 @@ class Memory:
         """False once it has data that the run does not compute."""
         self.is_received = False
         """Whether a DMA has written to it."""
+        self.tile_address = 0
+        """Where mlir-aie's allocator puts it. Only a run with C++ kernels works that out."""
         self.notes: list[str] = []
         """For a warning that it is read before it is written."""
 
