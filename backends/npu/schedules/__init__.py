@@ -1,0 +1,11 @@
+"""The schedules for an overlay, in families."""
+
+from collections.abc import Callable, Sequence
+
+from ....passes.aie.costs.mapping import OverlayMapping
+from ....passes.loop.schedule import Kernel
+from ....support.devices.npu import Npu
+
+FAMILIES: Sequence[Callable[[Kernel, Npu], OverlayMapping | None]] = [
+]
+"""Each gives None for a kernel that is not of its kind, and refuses one that it cannot take."""

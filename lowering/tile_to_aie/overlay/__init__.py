@@ -1,0 +1,1 @@
+"""Maps kernels onto an overlay, and joins their launches into one runtime sequence."""
