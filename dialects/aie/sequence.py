@@ -47,6 +47,8 @@ from .numbers import Deferring, constant_of, int32, parse_entry
 from .resources import lock_of
 from .windows import viewed_argument
 
+PHASE = "npu.phase"  # The attribute that numbers the kernel of a chain that a command belongs to.
+
 # A sequence has thousands of commands with the same few attributes, which are slow to make.
 _symbol = lru_cache(maxsize=1024)(SymbolRefAttr)
 _TRUE = BoolAttr.from_bool(True)
@@ -116,6 +118,19 @@ class SequenceOp(IRDLOperation):
 
 class Command(IRDLOperation):
     traits = traits_def(HasAncestor(SequenceOp))
+
+    @property
+    def phase(self) -> int | None:
+        """Which of a chain of kernels in one sequence it belongs to, if it says so."""
+        phase = self.attributes.get(PHASE)
+        return phase.value.data if isinstance(phase, IntegerAttr) else None
+
+    @phase.setter
+    def phase(self, phase: int | None) -> None:
+        if phase is None:
+            self.attributes.pop(PHASE, None)
+        else:
+            self.attributes[PHASE] = _int64(phase)
 
 
 @irdl_op_definition

@@ -45,7 +45,8 @@ class SplitTransfer(RewritePattern):
             parts = [
                 TransferOp(op.buffer, start + at, x, channel, group.value.data) for at, x in tasks
             ]
-            self.progress.update((part, n / len(parts)) for n, part in enumerate(parts))
+            for number, part in enumerate(parts):
+                part.phase, self.progress[part] = op.phase, number / len(parts)
             rewriter.replace(op, parts)
         elif (fitted := tasks[0][1]) != pattern:
             op.pattern = fitted

@@ -44,3 +44,45 @@ aie.device(npu1_1col) {
     aiex.npu.dma_memcpy_nd(%x[0, 0, 0, 0][1, 1, 1, 8][0, 0, 0, 1]) {id = 0, metadata = @a} : memref<64xi32>
   }
 }
+
+// -----
+
+!m = memref<256xi32>
+aie.device(npu1_1col) {
+  %shim = aie.tile(0, 0)
+  aie.shim_dma_allocation @a(%shim, MM2S, 0)
+  aie.shim_dma_allocation @w(%shim, MM2S, 1)
+  aie.shim_dma_allocation @c(%shim, S2MM, 0)
+
+  // The second phase reads what the first wrote. Its weights and its results need not wait.
+  // CHECK-LABEL: @read_after_write
+  // CHECK:       [0, 0, 0, 8]{{.*}} metadata = @c
+  // CHECK-NEXT:  [0, 0, 0, 100]{{.*}} metadata = @w, issue_token = true, npu.phase = 1
+  // CHECK-NEXT:  [0, 0, 0, 16]{{.*}} metadata = @c
+  // CHECK-NEXT:  dma_wait {symbol = @c, npu.phase = 0
+  // CHECK-NEXT:  [0, 0, 0, 8]{{.*}} metadata = @a
+  // One token stands for both tasks of @a.
+  // CHECK-NEXT:  dma_wait {symbol = @a, npu.phase = 1
+  // CHECK-NEXT:  dma_wait {symbol = @w, npu.phase = 1
+  // CHECK-NEXT:  dma_wait {symbol = @c, npu.phase = 1
+  // CHECK-NEXT:  }
+  aie.runtime_sequence @read_after_write(%x: !m) {
+    aiex.transfer %x at 0 sizes [8] strides [1] on @a group 0 {npu.phase = 0} : !m
+    aiex.transfer %x at 8 sizes [8] strides [1] on @c group 1 {npu.phase = 0} : !m
+    aiex.transfer %x at 8 sizes [8] strides [1] on @a group 2 {npu.phase = 1} : !m
+    aiex.transfer %x at 100 sizes [8] strides [1] on @w group 3 {npu.phase = 1} : !m
+    aiex.transfer %x at 16 sizes [8] strides [1] on @c group 4 {npu.phase = 1} : !m
+  }
+
+  // CHECK-LABEL: @write_after_read
+  // CHECK-NOT:   dma_wait
+  // CHECK:       [0, 0, 0, 32]
+  // CHECK-NEXT:  dma_wait {symbol = @a, npu.phase = 0
+  // CHECK-NEXT:  [0, 0, 0, 4]{{.*}} metadata = @c
+  aie.runtime_sequence @write_after_read(%x: !m) {
+    aiex.transfer %x at 0 sizes [8] strides [1] on @a group 0 {npu.phase = 0} : !m
+    aiex.transfer %x at 0 sizes [4] strides [1] on @c group 1 {npu.phase = 0} : !m
+    aiex.transfer %x at 32 sizes [8] strides [1] on @a group 2 {npu.phase = 1} : !m
+    aiex.transfer %x at 4 sizes [8] strides [1] on @c group 3 {npu.phase = 1} : !m
+  }
+}
