@@ -1,0 +1,88 @@
+"""The steps that all families of schedules share."""
+
+from xdsl.ir import Operation
+
+from ....dialects.program.module import DEVICE
+from ....dialects.program.npu_overlay import OVERLAY, Overlay
+from ....dialects.tile.loops import ForOp, loops_around
+from ....dialects.tile.memory import AccessOp
+from ....passes.loop.editing import accesses_to
+from ....passes.loop.marking import vector_obstacle
+from ....passes.loop.schedule import Kernel
+from ....support.devices.npu import Npu
+from ....support.ir.ir_types import element_of
+from ....support.ir.records import set_record, to_attribute
+from ....support.ir.rewriting import ops_in
+from ....support.maths.affine import Affine
+from ....support.sizes import typical
+from ....support.tensors.elements import F32
+
+_SHORT_BODY = 3  # Arithmetic ops. With more, a loop's own cycle matters less than its code size.
+
+
+def _is_arithmetic(op: Operation) -> bool:
+    return op.dialect_name() in ("arith", "math") and bool(op.operands)
+
+
+def lanes_for(loop: ForOp, npu: Npu) -> int:
+    """One vector of the widest type in the loop, or two if it does little."""
+    arithmetic = [op for op in loop.block.ops if _is_arithmetic(op)]
+    moved = [(op.results or op.operands)[0] for op in ops_in(loop, AccessOp)]
+    computed = [
+        element_of(op.results[0].type) for op in arithmetic if op.name != "arith.index_cast"
+    ]
+    bits = [
+        *(element_of(value.type).bits for value in moved),
+        *(max(x.bits, F32.bits) if x.is_float else x.bits for x in computed),
+    ]
+    vectors = 2 if len(arithmetic) <= _SHORT_BODY else 1
+    return min(vectors * npu.timing.vector_bits // max([8, *bits]), typical(loop.trips))
+
+
+def vectorize_innermost(scope: Operation, npu: Npu) -> None:
+    """In place: mark each innermost loop that has no mark yet, where dependences allow it."""
+    for loop in ops_in(scope, ForOp):
+        is_marked = loop.vector or loop.unroll or loop.bind
+        is_instruction = any(each.instruction for each in (*loops_around(loop), loop))
+        if is_marked or is_instruction or len(ops_in(loop, ForOp)) > 1:
+            continue
+        lanes = lanes_for(loop, npu)
+        if lanes > 1 and not vector_obstacle(loop, lanes, reassociate=True):
+            loop.lanes = lanes
+
+
+def vectorized(kernel: Kernel, npu: Npu) -> Kernel:
+    """With all unmarked innermost loops in vectors. Sums of floats may change their order."""
+    vectorize_innermost(function := kernel.function.clone(), npu)
+    return Kernel(function)
+
+
+def dram_order(kernel: Kernel, argument: int, at: str) -> list[str]:
+    """The loops inside `at` that index the argument, by falling stride: a layout for `stage`."""
+    scope, buffer = kernel.loops(at)[0], kernel.function.args[argument]
+    access = accesses_to(buffer, scope)[0]
+    loops = [loop for loop in loops_around(access, scope) if not access.is_invariant_in(loop)]
+    strides = {loop.label.data: _first_step(access.position, loop) for loop in loops}
+    return sorted(strides, key=lambda name: -strides[name])
+
+
+def _first_step(position: Affine, loop: ForOp) -> int:
+    """The stride, also of a loop whose index is divided."""
+    first, second = (
+        position.evaluate(lambda var, n=n: n if var.key is loop.index else 0) for n in (0, 1)
+    )
+    return abs(typical(second - first))
+
+
+def staged_in_dram_order(kernel: Kernel, argument: int, at: str, into: str | None = None) -> Kernel:
+    """A plain copy in L1 of what each iteration of `at` touches, with loops of its own."""
+    layout = dram_order(kernel, argument, at)
+    return kernel.stage(argument, at=at, level="l1", layout=layout, into=into, own_loops=True)
+
+
+def on_overlay(kernel: Kernel, overlay: Overlay) -> Kernel:
+    """The last step, which gives the kernel the attributes that `tile-to-aie` looks for."""
+    function = kernel.function.clone()
+    set_record(function, OVERLAY, overlay)
+    function.attributes[DEVICE] = to_attribute("npu")
+    return Kernel(function)
