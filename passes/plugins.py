@@ -12,6 +12,7 @@ from xdsl.ir import Dialect
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import RewritePattern
 
+from ..dialects.program.precisions import BFP16
 from ..dialects.tile.instructions.catalog import register_instruction
 from ..dialects.tile.instructions.record import Instruction
 from ..support.corrections.patterns import apply_patterns, name_of
@@ -74,7 +75,8 @@ def as_pass(
     members: dict[str, object] = {}
     patterns, is_function = patterns_in(source), inspect.isfunction(source)
     if lowers_precision := lowers_precision or declared_precision(members_of(source)):
-        members["lowers_precision"] = Element.named(lowers_precision).name
+        is_type = lowers_precision != BFP16
+        members["lowers_precision"] = Element.named(lowers_precision).name if is_type else BFP16
     if isinstance(source, type) and issubclass(source, ModulePass):
         if name:
             members["name"] = name

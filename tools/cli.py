@@ -31,7 +31,10 @@ from .shell import guarded
 
 _FORMATS = ".npy, .npz, .safetensors or raw bytes"
 _MODELS = "an .onnx or .pt2 file, hf://OWNER/REPO[@REVISION]/FILE.onnx, or IR at any level"
-_PRECISIONS = "keep (the default), auto (an NPU's default: bf16 on the array), bf16, int8 or int4"
+_PRECISIONS = (
+    "keep (the default), auto (an NPU's default: bf16 on the array), bf16, bfp16 (on npu2),"
+    " int8 or int4"
+)
 _SIGNED_FILES = "a .tgm file or a certificate"
 _DEVICE = "TOML with changes to the NPU's description"
 _TRACE = "write a timeline for Perfetto"

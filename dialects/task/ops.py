@@ -64,6 +64,7 @@ from ..vector.arguments import declared_spec, given_arguments
 OPERATORS = "task.operators"
 ANCHOR = "task.anchor"
 TIER = "task.tier"
+BFP16 = "tegula.bfp16"  # Of a kernel whose products may round their factors to that format.
 
 
 @irdl_custom_directive

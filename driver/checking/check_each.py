@@ -6,6 +6,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ...dialects.aie.array import DeviceOp
+from ...dialects.program.precisions import element_of_precision
 from ...lowering.tile_to_vector import PIPELINE as TILE_TO_VECTOR
 from ...support.corrections.verifier import verify
 from ...support.errors import TegulaError
@@ -25,7 +26,7 @@ from .subjects import Ways, has_small_kernels, lack_of_device
 
 def declared_precision(current: ModulePass) -> Element | None:
     name: str | None = getattr(current, "lowers_precision", None)
-    return Element.named(name) if name else None
+    return element_of_precision(name) if name else None
 
 
 def difference_after(

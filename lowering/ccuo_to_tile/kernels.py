@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.builtin import ModuleOp, StringAttr, UnitAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from ...dialects.ccuo.contract import Specs, View
@@ -105,6 +105,8 @@ class Kernels:
         )
         if len(anchors) == 1:
             kernel.attributes[task.ANCHOR] = StringAttr(anchors[0].CONTRACT.name)
+        if anchors and all(getattr(anchor.contract, "bfp16", False) for anchor in anchors):
+            kernel.attributes[task.BFP16] = UnitAttr()
         kernel.attributes.update(group.annotations)
         return kernel
 

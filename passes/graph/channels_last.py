@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeAlias, TypeVar
 
 import numpy as np
@@ -122,7 +123,8 @@ def form_of(contract: Contract, operands: Specs, storage: ChannelLayout) -> Stor
             return StoredForm([0], lambda t: _dotted(t[0], t[1], window, storage))
         case Conv(groups=groups) if groups == 1 or operands[1].shape[1] != 1:
             window = contract.window(x.shape, operands[1].shape)
-            write = _weighted if is_thin(operands[1], groups, storage) else _convolved
+            multiplied = partial(_convolved, product=Matmul(contract.bfp16))
+            write = _weighted if is_thin(operands[1], groups, storage) else multiplied
             return StoredForm([0], lambda t: write(t[0], t[1], window, groups, storage))
         case Conv() | DepthwiseConv() if keeps_blocks:
             window = contract.window(x.shape, operands[1].shape)
@@ -244,7 +246,12 @@ def _windows(x: Tensor, window: SlidingWindow) -> Tensor:
 
 
 def _convolved(
-    x: Tensor, w: Tensor, window: SlidingWindow, groups: int, storage: ChannelLayout
+    x: Tensor,
+    w: Tensor,
+    window: SlidingWindow,
+    groups: int,
+    storage: ChannelLayout,
+    product: Matmul,
 ) -> Tensor:
     """A matmul whose first operand is a view of the windows, with a row for each position."""
     if groups == 1 and not storage.block:
@@ -255,7 +262,7 @@ def _convolved(
     a = windows.reshape((rows, window.taps, groups, channels)).transpose((2, 0, 1, 3))
     b = w.reshape((groups, filters // groups, channels, window.taps)).transpose((0, 3, 2, 1))
     a, b = a.reshape((*batch, rows, -1)), b.reshape((*batch, -1, filters // groups))
-    sums = x.graph.apply(Matmul(), a, b)
+    sums = x.graph.apply(product, a, b)
     sums = sums.transpose((1, 0, 2)) if batch else sums
     return storage.in_blocks(sums.reshape((x.shape[0], *window.positions, filters)))
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 from xdsl.ir import OpResult
@@ -68,6 +68,16 @@ def rounded_operands(layer: WeightedLayer, graph: Graph) -> list[Tensor]:
 
 def in_bf16(layer: WeightedLayer, graph: Graph) -> Tensor:
     return _rewritten(layer.op, layer.op.contract, rounded_operands(layer, graph))[0]
+
+
+def in_bfp16(layer: WeightedLayer, graph: Graph) -> Tensor:
+    contract = replace(layer.op.contract, bfp16=True)
+    return _rewritten(layer.op, contract, rounded_operands(layer, graph))[0]
+
+
+def attention_in_bfp16(op: OperatorOp, graph: Graph) -> Sequence[Tensor]:
+    """Its operands are rounded only if it is placed on the array."""
+    return _rewritten(op, replace(op.contract, bfp16=True), list(map(graph.tensor, op.operands)))
 
 
 def operator_in_bf16(
@@ -185,7 +195,7 @@ def _product_of_codes(
         is_computed = isinstance(x.value, OpResult) and x.element == F32
         x = rounded(x) if activations.stored_in_bf16 and is_computed else x
         x, contract = _without_gaps(x, contract, weight.shape)
-        conv = Int8Conv(**asdict(contract))
+        conv = Int8Conv.like(contract)
         x, scale, zero = _quantized_images(x, conv.zero_shape(x.shape, weight.shape), activations)
         sums = graph.apply(conv, x, weight, zero, no_zero)
         scale, scales = conv.by_channel(scale, sums.shape), scales[..., 0]

@@ -20,9 +20,10 @@ from ...dialects.ccuo.operators.blockwise_int8 import GROUP_STEP, MAX_GROUP, sui
 from ...dialects.ccuo.operators.casts import finite_limits
 from ...dialects.ccuo.operators.indexing import Gather
 from ...dialects.ccuo.ops import OperatorOp
-from ...dialects.program.module import SUBGRAPH, TARGET, allow_flushing, target_cpu
+from ...dialects.program.module import SUBGRAPH, TARGET, allow_flushing, target_cpu, target_npu
 from ...dialects.program.precisions import (
     AUTO,
+    BFP16,
     FLOAT,
     GROUPED,
     KEEP,
@@ -55,7 +56,7 @@ _Earlier = defaultdict[str, list[LayerPrecision]]  # Last first, for the parts o
 
 @dataclass(frozen=True)
 class LowerPrecision(ModulePass):
-    """Give the layers operands of bf16, int8 or int4. They still add in 32 bits.
+    """Give the layers operands of bf16, bfp16, int8 or int4. They still add in 32 bits.
 
     Each of `overrides` is "PATTERN=PRECISION", for a kind of operator, a node's name or a glob of
     names; the last that matches decides. `activations` of int8 are `dynamic`, `calibrated`,
@@ -92,6 +93,8 @@ class LowerPrecision(ModulePass):
     @property
     def lowers_precision(self) -> str | None:
         elements = [ROUNDED_TO[name] for name in self._asked.precisions if name in ROUNDED_TO]
+        if BFP16 in self._asked.precisions and set(elements) <= {BF16}:
+            return BFP16
         return min(elements, key=lambda element: element.bits).name if elements else None
 
     @property
@@ -119,6 +122,8 @@ class LowerPrecision(ModulePass):
 
     def plan(self, module: ModuleOp, like: Sequence[LayerPrecision] = ()) -> NarrowingPlan:
         """Exposes the layers, and changes no result. Those in `like` get what they have there."""
+        if BFP16 in self._asked.precisions:
+            _require_bfp16(module)
         method = _default_activations(module) if self.activations == "auto" else self.activations
         operators = _operators(module)
         names = {name for op in operators for name in (op.CONTRACT.name, node_name(op))}
@@ -151,6 +156,10 @@ class LowerPrecision(ModulePass):
                 narrowed[op] = NarrowedOperator(op, "bf16", partial(narrow_attention.in_bf16, op))
             if choice.precision != KEEP or op not in narrowed:
                 chosen.append(choice)
+        for op in filter(narrow_attention.is_narrowable, _operators(module)):
+            if self._precision_of(op) == BFP16:
+                narrowed[op] = _attention_in_bfp16(op)
+                chosen.append(LayerPrecision(node_name(op), BFP16, BFP16))
         return NarrowingPlan([*narrowed.values()], [x for x in chosen if x.precision != AUTO])
 
     def _attention(self, module: ModuleOp) -> list[OperatorOp]:
@@ -191,6 +200,8 @@ class LowerPrecision(ModulePass):
         for op in _operators(module):
             if op.CONTRACT.name not in LAYER_KINDS and asked.get(op.CONTRACT.name) == "bf16":
                 yield NarrowedOperator(op, "bf16", partial(narrowing.operator_in_bf16, op))
+            elif asked.get(op.CONTRACT.name) == BFP16 and narrow_attention.is_narrowable(op):
+                yield _attention_in_bfp16(op)
 
     def _choice(
         self,
@@ -216,10 +227,12 @@ class LowerPrecision(ModulePass):
         is_table, chosen = op.CONTRACT is Gather, partial(LayerPrecision, layer.name)
         if precision == KEEP or (precision == AUTO and (is_table or not npu)):
             return chosen(KEEP, FLOAT, _NAMED if self._asked.named(layer.names) else "")
-        if precision in ("bf16", AUTO):
+        if precision == BFP16 and not is_table:
+            return chosen(BFP16, BFP16)
+        if precision in ("bf16", BFP16, AUTO):
             if op.operand_specs[0].element == BF16:
                 return chosen(KEEP, FLOAT, "it is in bf16")
-            return chosen(precision, FLOAT if is_table else "bf16")
+            return chosen("bf16", FLOAT) if is_table else chosen(precision, "bf16")
         if obstacle := narrowing.obstacle_to_integers(layer):
             return chosen(KEEP, FLOAT, obstacle)
         if precision in of_rows and is_projection(layer):
@@ -246,6 +259,8 @@ class LowerPrecision(ModulePass):
         self, module: ModuleOp, layer: WeightedLayer, choice: LayerPrecision
     ) -> NarrowedOperator:
         op, precision = layer.op, choice.precision
+        if precision == BFP16:
+            return NarrowedOperator(op, BFP16, partial(narrowing.in_bfp16, layer))
         if precision in ("bf16", AUTO):
             return NarrowedOperator(
                 op, "bf16", partial(narrowing.in_bf16, layer), precision == AUTO
@@ -263,6 +278,19 @@ class LowerPrecision(ModulePass):
         return NarrowedOperator(
             op, precision, partial(narrowing.in_int8, layer, activations=activations)
         )
+
+
+def _attention_in_bfp16(op: OperatorOp) -> NarrowedOperator:
+    return NarrowedOperator(op, BFP16, partial(narrowing.attention_in_bfp16, op))
+
+
+def _require_bfp16(module: ModuleOp) -> None:
+    """A graph that names no target can say what it means, as one for `reference` does."""
+    target = get_text(module, TARGET)
+    is_offered = target in NPUS and any(x.is_bfp16 for x in target_npu(module).instructions)
+    if not is_offered and target not in (None, "reference"):
+        note = "use bf16, or one of the targets npu2 and reference"
+        raise TegulaError(f"the target '{target}' cannot multiply in bfp16", notes=[note])
 
 
 def _default_activations(module: ModuleOp) -> str:

@@ -6,7 +6,7 @@ applied after it instead, which leaves the sum exact.
 """
 
 import math
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -124,7 +124,7 @@ def byte_conv(image: Tensor, filters: Tensor, match: Match) -> Tensor | None:
     if x.codes.element == w.codes.element == I8 and is_windowed and _is_for_x86(match.ops[0]):
         x = x.unsigned()  # In its producer's store. Later, it would take a sum over each window.
     zeros = x.zero.reshape(()), w.zero.reshape((-1,)).broadcast(filters.shape[:1])
-    sums = image.graph.apply(Int8Conv(**asdict(conv)), x.codes, w.codes, *zeros)
+    sums = image.graph.apply(Int8Conv.like(conv), x.codes, w.codes, *zeros)
     return sums.cast(F32) * (x.scale.cast(F32) * w.scale.cast(F32).reshape(w.scale.shape[:-1]))
 
 

@@ -92,7 +92,9 @@ class _Merger:
         shape = (*x.shape[:-1], sum(each.shape[-1] for each in parts))
         columns = list(zip(*map(operands_of, parts), strict=False))
         if parts == self._products:
-            return _Recipe(columns[1:], partial(x.graph.apply, Matmul(), columns[0][0]))
+            return _Recipe(
+                columns[1:], partial(x.graph.apply, cast(Matmul, contract), columns[0][0])
+            )
         if all(constant_source(each.value) for each in parts):
             return _Recipe((), lambda: x.graph.constant(_side_by_side(parts)).broadcast(shape))
         if all(isinstance(each.contract, Broadcast | Reshape) for each in parts):

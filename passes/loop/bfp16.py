@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
 from xdsl.dialects.builtin import IntegerAttr, StringAttr, i64
 from xdsl.ir import SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
@@ -15,24 +14,10 @@ from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import inherit_location
 from ...support.ir.rewriting import ancestors, ops_in
-from ...support.tensors.elements import BF16, F32, I32, Array, convert
+from ...support.tensors.bfp16 import BLOCK, EXPONENT_BITS, LEAST_EXPONENT, STEP
+from ...support.tensors.elements import BF16, F32, I32
 from .body import Body, local_buffers
 from .primitive import Primitive
-
-BLOCK = 8
-_EXPONENT = 0x7F80_0000
-_FRACTION_BITS = 6  # Of the largest value of a block.
-_LEAST_EXPONENT = (_FRACTION_BITS + 1) << 23  # So that a step is a normal number.
-
-
-def rounded(x: Array, axis: int) -> Array:
-    """What `RoundToBfp16` makes of a matrix, in blocks along `axis`."""
-    wide = np.moveaxis(x, axis, -1).astype(np.float32)
-    blocks = np.pad(wide, [(0, 0), (0, -wide.shape[1] % BLOCK)]).reshape(len(wide), -1, BLOCK)
-    exponents = (blocks.view(np.int32) & _EXPONENT).max(-1, keepdims=True, initial=_LEAST_EXPONENT)
-    step = exponents.view(np.float32) * np.float32(2.0**-_FRACTION_BITS)
-    result = (np.rint(blocks / step).clip(-128, 127) * step).reshape(len(wide), -1)
-    return convert(np.moveaxis(result[:, : wide.shape[1]], -1, axis), BF16)
 
 
 def _round(tile: dsl.Buffer, axis: int) -> None:
@@ -40,8 +25,8 @@ def _round(tile: dsl.Buffer, axis: int) -> None:
         before, after = others[:axis], others[axis:]
         exponent = dsl.Accumulator("exponent", "max", I32)
         for k in dsl.loop("member", BLOCK):
-            exponent.update(tile[*before, k, *after].to(F32).bitcast(I32) & _EXPONENT)
-        step = exponent.value.combine("max", _LEAST_EXPONENT).bitcast(F32) * 2.0**-_FRACTION_BITS
+            exponent.update(tile[*before, k, *after].to(F32).bitcast(I32) & EXPONENT_BITS)
+        step = exponent.value.combine("max", LEAST_EXPONENT).bitcast(F32) * STEP
         inverse = 1 / step
         for k in dsl.loop("member", BLOCK):
             steps = (tile[*before, k, *after].to(F32) * inverse).math("roundeven")

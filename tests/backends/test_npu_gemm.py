@@ -17,10 +17,10 @@ from tegula.dialects.program.npu_tiling import Tiling, instruction_for
 from tegula.driver.checking.sampling import random_array
 from tegula.passes.aie.costs.balance import Problem, Sizes, estimate, l1_bytes
 from tegula.passes.aie.costs.tiling_search import ranked, single_core_tile
-from tegula.passes.loop import bfp16
 from tegula.support.corrections.verifier import verify
 from tegula.support.devices import npu as devices
 from tegula.support.devices.npu import npu_named
+from tegula.support.tensors import bfp16
 from tegula.support.tensors.elements import BF16, Element, TensorSpec, convert
 from tegula.tools.gemm.check import checked
 from tegula.tools.gemm.design import best_gemm, with_tiling

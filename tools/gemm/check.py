@@ -7,8 +7,8 @@ import numpy as np
 from ...dialects.ccuo.operators.linear import Matmul
 from ...dialects.ccuo.tolerance import roundoff, worst_mismatch
 from ...driver.checking.comparison import Comparison, least_cosine
-from ...passes.loop import bfp16
 from ...support.maths.shapes import ceil_div
+from ...support.tensors import bfp16
 from ...support.tensors.elements import Array, convert
 from .design import GemmDesign
 

@@ -11,6 +11,7 @@ from ....support.ir.records import rarely_set
 from ....support.maths.row_major import linearize
 from ....support.python.frozen import frozen
 from ....support.sizes import smaller
+from ....support.tensors import bfp16
 from ....support.tensors.elements import (
     BF16,
     BOOL,
@@ -132,7 +133,7 @@ class Attending(Chain, Anchor, Composite):
     def _attended(self, operands: Arrays, factors: Array | float = 1) -> tuple[Array, Array]:
         q, k, v, _, offsets, lengths = operands[:6]
         k, v = (np.repeat(x, q.shape[1] // k.shape[1], 1) for x in (k, v))
-        scores = q @ k.swapaxes(2, 3) * self.scale
+        scores = self._product(q, k.swapaxes(2, 3)) * self.scale
         scores = self.softcap * np.tanh(scores / self.softcap) if self.softcap else scores
         exists = np.arange(int(k.shape[2])) < lengths[:, None, None, None]
         near = CausalMask(q.shape[2], k.shape[2], self.left_window, self.right_window)
@@ -144,7 +145,10 @@ class Attending(Chain, Anchor, Composite):
             weights = np.where(log_sum[..., None] == -np.inf, np.nan, weights)
         elif self.softmax == "guarded":
             weights = np.where(np.isfinite(log_sum[..., None]), weights, 0)
-        return weights * factors @ np.where(exists.swapaxes(2, 3), v, 0), log_sum
+        return self._product(weights * factors, np.where(exists.swapaxes(2, 3), v, 0)), log_sum
+
+    def _product(self, a: Array, b: Array) -> Array:
+        return a @ b
 
     def _masked_array(self, scores: Array, operands: Arrays) -> Array:
         if (mask := operands[3]).dtype == np.bool_:
@@ -215,12 +219,15 @@ class Attention(Attending):
 
     With `rounds_weights` and operands of bf16, each weight may be rounded to that type before it
     meets the values, as the instructions for bf16 need. Subnormal numbers may count as 0.
+
+    With `bfp16`, the factors of both products may be rounded to bf16, and then as for `matmul`.
     """
 
     name = "attention"
     operands = ("q", "k", "v", "mask", "offsets", "lengths")
     sum_type: str = rarely_set("")
     rounds_weights: bool = rarely_set(False)
+    bfp16: bool = rarely_set(False)
 
     @property
     def _sum_element(self) -> Element | None:
@@ -249,6 +256,9 @@ class Attention(Attending):
     def reference(self, operands: Arrays) -> Array:
         return self._attended(operands)[0]
 
+    def _product(self, a: Array, b: Array) -> Array:
+        return bfp16.matrix_product(a, b) if self.bfp16 else a @ b
+
     def _masked_array(self, scores: Array, operands: Arrays) -> Array:
         mask, _, _, *further = operands[3:]
         if not self.sum_type:
@@ -261,6 +271,8 @@ class Attention(Attending):
 
     def error_bound(self, operands: Arrays, expected: Array) -> Array:
         """A rounded sum has no slope to measure, and may fall to either side of a tie."""
+        if self.bfp16 and expected.size:
+            return self._bound_in_bfp16(operands, expected)
         if self.rounds_weights and expected.size and operands[0].dtype == BF16.dtype:
             return self._bound_with_rounded_weights(operands, expected)
         if (element := self._sum_element) in (None, F64) or not expected.size:
@@ -270,6 +282,16 @@ class Attention(Attending):
         if not element or element == working_type(element):
             return bound
         return bound + _TIES * roundoff(element) * smooth._response(operands, expected.shape)
+
+    def _bound_in_bfp16(self, operands: Arrays, expected: Array) -> Array:
+        """An error in the scores scales the weights. Each of a block may then be off by a step."""
+        q, k, v = (np.nan_to_num(in_float64(x), posinf=0, neginf=0) for x in operands[:3])
+        k, v = (np.repeat(x, q.shape[1] // k.shape[1], 1) for x in (k, v))
+        errors = bfp16.rounding_bound(np.matmul, (q, -1), (k.swapaxes(2, 3), -2))
+        scores = abs(self.scale) * errors.max(3, keepdims=True, initial=0)
+        relative = 2 * np.tanh(scores) + 2 * (bfp16.BLOCK + 1) * bfp16.STEP
+        exact = replace(self, bfp16=False).error_bound(operands, expected)
+        return exact + relative * np.abs(v).max(2, keepdims=True, initial=0)
 
     def _bound_with_rounded_weights(self, operands: Arrays, expected: Array) -> Array:
         """Each term of a weighted sum may be off by one rounding."""

@@ -8,9 +8,21 @@ from dataclasses import replace
 import numpy as np
 
 from ....support.errors import TegulaError
+from ....support.ir.records import rarely_set
 from ....support.maths.shapes import size_mismatch, with_axis
 from ....support.sizes import at_most
-from ....support.tensors.elements import FLOATS, I8, NUMBERS, U8, Array, Element, Shape, TensorSpec
+from ....support.tensors import bfp16
+from ....support.tensors.elements import (
+    BF16,
+    FLOATS,
+    I8,
+    NUMBERS,
+    U8,
+    Array,
+    Element,
+    Shape,
+    TensorSpec,
+)
 from ...tile.dsl import Buffer, grid, loop, points
 from ..bases import Summing
 from ..composite import Composite
@@ -21,7 +33,7 @@ from ..ops import operator
 from ..references import windows
 from ..requirements import require_divisible, require_operand, require_same
 from ..windows import SlidingWindow, spatial
-from .linear import Matmul, accumulator_for
+from .linear import Matmul, accumulator_for, require_bf16_factors
 from .patches import SlidingWindows, Unfold
 from .reductions import Reduce
 from .shape import Slice
@@ -67,7 +79,8 @@ class Conv(Filter, Composite):
 
     The windows are those of `unfold`, so the padding is zeros. Each of the `groups` of filters sees
     its own share of the channels. Types are as for `matmul`: 16-bit floats give f32, integers of 8
-    and 16 bits give i32, and bytes may differ in their sign.
+    and 16 bits give i32, and bytes may differ in their sign. So is `bfp16`, whose blocks may be
+    any terms of a sum; the reference takes neighbouring channels.
     """
 
     name = "conv"
@@ -75,10 +88,13 @@ class Conv(Filter, Composite):
     dilations: tuple[int, ...] = ()
     pads: tuple[int, ...] = ()
     groups: int = 1
+    bfp16: bool = rarely_set(False)
 
     def infer(self, operands: Specs) -> TensorSpec:
         x, w = operands
         element = self.accumulator_type(x, w)
+        if self.bfp16:
+            require_bf16_factors(x)
         require_groups(self.groups, input=x.shape[1], output=w.shape[0])
         if w.shape[1] * self.groups != x.shape[1]:
             channels = f"{x.shape[1] // self.groups} channels for {x} in {self.groups} groups"
@@ -94,9 +110,17 @@ class Conv(Filter, Composite):
         matrices = len(x), self.groups, w.shape[1], math.prod(size)
         taps = zip(windows.by_tap(w, self.groups), windows.taps_of(x, axes), strict=True)
         total = functools.reduce(
-            np.add, (Matmul().reference([a, b.reshape(matrices)]) for a, b in taps)
+            np.add, (Matmul(self.bfp16).reference([a, b.reshape(matrices)]) for a, b in taps)
         )
         return total.reshape(len(x), len(w), *size)
+
+    def error_bound(self, operands: Arrays, expected: Array) -> Array:
+        if not self.bfp16:
+            return super().error_bound(operands, expected)
+        exact, (x, w) = replace(self, bfp16=False), operands
+        axes = tuple(range(1, x.ndim))
+        rounding = bfp16.rounding_bound(lambda *xs: exact.reference(xs), (x, axes), (w, axes))
+        return exact.error_bound(operands, expected) + rounding
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         x, w = operands
@@ -104,7 +128,7 @@ class Conv(Filter, Composite):
         if self.groups > 1 and w.shape[1] == 1:
             filters = w.reshape((self.groups, w.shape[0] // self.groups, *window.kernel))
             return x.graph.apply(DepthwiseConv(self.strides, self.dilations, self.pads), x, filters)
-        return filtered(_columns(x, window), w, self.groups).reshape(shape)
+        return filtered(_columns(x, window), w, self.groups, self.bfp16).reshape(shape)
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
@@ -113,17 +137,19 @@ class Conv(Filter, Composite):
         yield cls(), [draw.special((1, 2, 19)), draw.special((3, 2, 1))]
         yield cls((2,), (2,), (1, 2), 3), [draw((1, 3, 9)), draw((6, 1, 2))]
         yield cls(), [draw((1, 0, 2, 2, 2)), draw((2, 0, 2, 1, 2))]
+        if draw.element == BF16:
+            yield cls(pads=(1, 1), bfp16=True), [draw((1, 11, 7)), draw((3, 11, 3))]
         if draw.element in (I8, U8):
             other = Draw(U8 if draw.element == I8 else I8, draw.rng)
             yield cls(pads=(1, 1)), [other.special((1, 5, 19)), draw.special((3, 5, 3))]
 
 
-def filtered(columns: Tensor, w: Tensor, groups: int) -> Tensor:
+def filtered(columns: Tensor, w: Tensor, groups: int, in_bfp16: bool = False) -> Tensor:
     """The product of filters and unfolded windows, as [N, groups, M / groups, positions]."""
     batch, depth = (columns.shape[0], groups), math.prod(w.shape[1:])
     rows, positions = w.shape[0] // groups, math.prod(columns.shape[w.spec.rank :])
     a = w.reshape((groups, rows, depth)).broadcast((*batch, rows, depth))
-    return w.graph.apply(Matmul(), a, columns.reshape((*batch, depth, positions)))
+    return w.graph.apply(Matmul(in_bfp16), a, columns.reshape((*batch, depth, positions)))
 
 
 def _columns(x: Tensor, window: SlidingWindow) -> Tensor:

@@ -8,6 +8,7 @@ import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
@@ -113,6 +114,10 @@ class Int8Conv(Composite):
     dilations: tuple[int, ...] = ()
     pads: tuple[int, ...] = ()
     groups: int = 1
+
+    @classmethod
+    def like(cls, conv: Conv) -> Self:
+        return cls(conv.strides, conv.dilations, conv.pads, conv.groups)
 
     @property
     def conv(self) -> Conv:

@@ -11,10 +11,10 @@ import numpy as np
 from xdsl.dialects import func
 
 from .....dialects.program.npu_tiling import instruction_for
-from .....passes.loop import bfp16
 from .....support.devices.npu import MatrixInstruction, Npu
 from .....support.errors import DesignFault, TegulaError
 from .....support.ir.ir_types import spec_of
+from .....support.tensors import bfp16
 from .....support.tensors.arrays import raw_bytes
 from .....support.tensors.elements import BF16, I8, Array, Element, TensorSpec, convert
 from .stand_ins import StandIn, streaming_cycles
