@@ -11,7 +11,7 @@ import numpy as np
 
 from ...backends.npu.simulator import Simulator
 from ...backends.npu.simulator.deadlock import Deadlock
-from ...backends.npu.simulator.engine.hazards import Hazards
+from ...backends.npu.simulator.engine.hazards import PROGRAM_SIZE, Hazards
 from ...backends.npu.simulator.sequence.queues import LUCK
 from ...backends.npu.simulator.settings import Settings
 from ...dialects.aie.array import DeviceOp, device_of
@@ -19,6 +19,7 @@ from ...dialects.aie.attributes import Direction
 from ...dialects.aie.reconfiguration import designs_of
 from ...dialects.aie.sequence import SequenceOp
 from ...dialects.program.signature import Port, bind_shape, check_names, conform, ports
+from ...passes.aie.costs.program_size import core_sizes
 from ...support.errors import DesignFault
 from ...support.ir.ir_types import is_buffer, spec_of
 from ...support.tensors.arrays import empty
@@ -60,6 +61,16 @@ class Design:
         self._specs = {f"arg{x.index}": spec_of(x) for x in sequence.block.args if is_buffer(x)}
         self.arguments = ports(self._specs)
         self._movers = {key: op for op, key in argument_transfers(sequence)}
+        self._program_bytes = max(map(self._checked_program_bytes, self.devices))
+
+    def _checked_program_bytes(self, device: DeviceOp) -> int:
+        """Of its largest core. Too large a one is only a warning, since that is an estimate."""
+        sizes, limit = core_sizes(device), device.npu.program_bytes
+        if (largest := max(sizes.values(), default=0)) > limit:
+            core = max(sizes, key=sizes.__getitem__)
+            message = f"this core's program has an estimated {largest} bytes, but {limit} fit"
+            self._hazards.report(PROGRAM_SIZE, core, message)
+        return largest
 
     @property
     def inputs(self) -> list[str]:
@@ -133,7 +144,9 @@ class Design:
         notes = [*fault.notes, *(f"inherited: {line}" for line in inherited), *advice]
         notes += (line for hazard in hazards.found for line in str(hazard).splitlines())
         so_far = summary(self.devices, simulator.account(), {}, ())
-        so_far = replace(so_far, warnings=hazards.found, inherited=inherited)
+        so_far = replace(
+            so_far, program_bytes=self._program_bytes, warnings=hazards.found, inherited=inherited
+        )
         return AbortedRun(hazards.context + fault.message, fault.place, notes, so_far)
 
     def _rerun(
@@ -178,4 +191,4 @@ class Design:
         origins = Origins(simulator.journal, {name: (x, spec) for (name, spec), x in buffers})
         is_jittered = settings.jitter is not None
         whole = summary(self.devices, result, outputs, unknown, is_jittered=is_jittered)
-        return replace(whole, origins=origins)
+        return replace(whole, origins=origins, program_bytes=self._program_bytes)

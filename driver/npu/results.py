@@ -45,6 +45,8 @@ class Simulation:
     """The bytes of each buffer, by tile. Of several designs, the one that uses most of the tile."""
     multiply_adds: dict[str, int]
     """By matrix instruction."""
+    program_bytes: int = 0
+    """An estimate of the largest program of a core, without its external functions."""
     warnings: Sequence[Hazard] = ()
     """Each has a `kind`, a `message`, a source location as `place`, and `notes`."""
     unknown: Sequence[str] = ()

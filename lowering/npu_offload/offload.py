@@ -24,7 +24,7 @@ from ...dialects.task.ops import (
 )
 from ...dialects.tile.loops import loops_around
 from ...dialects.tile.memory import StoreOp
-from ...passes.aie.costs.core_cycles import is_function
+from ...passes.aie.costs.issue import is_function
 from ...passes.aie.costs.profitability import Option, worth_moving
 from ...passes.aie.costs.tiling_search import lent_bytes
 from ...passes.graph.npu.place import FORCE_NPU, NPU

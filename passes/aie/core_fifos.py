@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from xdsl.dialects import arith, memref, scf
 from xdsl.dialects.builtin import IndexType, IntegerAttr, MemRefType, SymbolRefAttr
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import InsertPoint, Rewriter
 
@@ -30,7 +30,7 @@ PORT_BYTES = 2 * stored_bytes(_COUNTER)  # The most that a core's counters for o
 
 
 def objects_held(
-    core: CoreOp, held_after: Callable[[Operation, int], int]
+    body: Region, held_after: Callable[[Operation, int], int]
 ) -> dict[Operation, int] | None:
     """How many objects of one FIFO the core holds before each op; None if that varies."""
     before: dict[Operation, int] = {}
@@ -44,7 +44,7 @@ def objects_held(
                 return None
         return held
 
-    ends = [after(block, 0) for block in core.body.blocks]
+    ends = [after(block, 0) for block in body.blocks]
     return before if None not in ends and (len(ends) == 1 or not any(ends)) else None
 
 
@@ -96,7 +96,7 @@ class CorePort:
             ((free, full),) = pool.locks
             is_producer = use.port.data == FifoPort.PRODUCE
             self.takes, self.gives = (free, full) if is_producer else (full, free)
-            self._held = objects_held(self._core, self._held_after)
+            self._held = objects_held(self._core.body, self._held_after)
         self.next_counter = prologue.counter() if len(pool.buffers) > 1 else None
         self.held_counter = prologue.counter() if self._held is None else None
 
@@ -114,7 +114,7 @@ class CorePort:
     def held_before(self, acquire: AcquireOp) -> int:
         """For a port that has no `held_counter`."""
         if self._held is not None and acquire not in self._held:  # A user's pattern has made it.
-            self._held = objects_held(self._core, self._held_after)
+            self._held = objects_held(self._core.body, self._held_after)
         if self._held is None:
             varying = f"the number of objects that the core holds of {acquire.fifo} vary"
             raise error_at(acquire, f"an added pattern has made {varying} between paths")

@@ -169,6 +169,8 @@ class Npu:
     name: str
     columns: int
     compute_rows: int
+    program_bytes: int
+    """Of each core's program memory."""
     max_lock_value: int
     queue_depth: int
     max_repeat: int

@@ -1,6 +1,6 @@
 """Estimates a C++ kernel's cycles from counts of what it did.
 
-The issue model is that of passes/aie/costs/core_cycles.py. A whole call is taken to be pipelined,
+The issue model is that of passes/aie/costs/issue.py. A whole call is taken to be pipelined,
 so the busiest slot decides. Shuffles, scalar integers and loops have slots of their own.
 """
 
@@ -9,12 +9,12 @@ from collections import Counter
 from collections.abc import Iterable
 from enum import IntEnum
 
-from ....passes.aie.costs.core_cycles import ISSUE_WIDTH
+from ....passes.aie.costs.issue import ISSUE_WIDTH
 from ....support.devices.npu import MatrixInstruction, Npu
 
 _LANES = "i4", "i8", "i16", "i32", "i64", "bf16", "f32", "bfp16"  # As in tegula/runtime.hpp.
 _BITS = 4, 8, 16, 32, 64, 16, 32, 8
-_WIDTHS = ISSUE_WIDTH | {"move": 1, "scalar": 1, "loop": 1}
+_WIDTHS = ISSUE_WIDTH | {"scalar": 1, "loop": 1}
 
 
 class _Counted(IntEnum):

@@ -17,7 +17,13 @@ from .....dialects.aie.array import CoreOp, DeviceOp
 from .....dialects.aie.symbols import Symbols
 from .....dialects.tile.memory import AccessOp, StoreOp
 from .....dialects.tile.ops import CallOp
-from .....passes.aie.costs.core_cycles import assumptions, cycles_of, multiply_adds
+from .....passes.aie.costs.core_cycles import (
+    COPIES,
+    assumed_cycles,
+    assumptions,
+    cycles_of,
+    multiply_adds,
+)
 from .....support.devices.npu import Npu
 from .....support.errors import DesignFault, TegulaError, suggestion
 from .....support.ir.ir_types import element_of
@@ -40,7 +46,7 @@ TimedFunction: TypeAlias = Callable[..., tuple[Sequence[Any], float]]
 """From the calling process and the arguments, to the results and the cycles."""
 
 _POISON = 0xA5
-_COPIES = CallWork(["copies in a core"])
+_COPIES = CallWork([COPIES])
 
 
 def touch(
@@ -108,6 +114,11 @@ def _work_of(stand_in: StandIn, npu: Npu) -> CallWork:
     return CallWork([f"the {'stand-in' if stand_in.function else 'stub'} for @{stand_in.name}"])
 
 
+def _kernel_work(function: func.FuncOp, cycles: float, npu: Npu) -> CallWork:
+    share = assumed_cycles(function, npu) / cycles if cycles else 0
+    return CallWork(assumptions(function, npu), multiply_adds(function), share)
+
+
 class Functions:
     """Those of one design, each compiled once. Their accesses are bounds-checked."""
 
@@ -119,10 +130,7 @@ class Functions:
             if op.dialect_name() not in ("tile", "arith", "math") and op.name != "func.return":
                 raise error_at(op, f"a core's functions must be tile IR, which has no '{op.name}'")
         self._cycles = {function: cycles_of(function, self._npu) for function in self._kernels}
-        self._work = {
-            function: CallWork(assumptions(function, self._npu), multiply_adds(function))
-            for function in self._kernels
-        }
+        self._work = {x: _kernel_work(x, self._cycles[x], self._npu) for x in self._kernels}
         self.log = WorkLog()
         self.read_register: Callable[[Process, Operation, int], int | None]
         """Of a core's own tile, by offset. Whoever loads the design provides it."""

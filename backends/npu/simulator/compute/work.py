@@ -14,6 +14,8 @@ class CallWork:
 
     assumed: Sequence[str]
     multiply_adds: Mapping[str, int] = field(default_factory=dict[str, int])
+    assumed_share: float = 1
+    """Of its cycles, if it has such kinds."""
 
 
 class WorkDone(NamedTuple):
@@ -21,7 +23,7 @@ class WorkDone(NamedTuple):
     """By matrix instruction."""
     assumed: tuple[str, ...]
     backed_cycles: dict[str, float]
-    """By the core's title, those of its calls without assumptions."""
+    """By the core's title, those of its calls that rest on no assumption."""
 
 
 class WorkLog:
@@ -35,8 +37,8 @@ class WorkLog:
 
     def add(self, work: CallWork, process: Process, cycles: float = 0) -> None:
         self.calls[work] = self.calls.get(work, 0) + 1
-        if not work.assumed:
-            self._backed[process.title] = self._backed.get(process.title, 0) + cycles
+        backed = cycles * (1 - work.assumed_share) if work.assumed else cycles
+        self._backed[process.title] = self._backed.get(process.title, 0) + backed
 
     def take(self) -> WorkDone:
         """Since this was last asked."""

@@ -8,7 +8,7 @@ from xdsl.ir import Operation
 
 from .....support.ir.locations import source_location
 
-IGNORED, TOKENS_UNUSED = "ignored", "tokens-unused"
+IGNORED, TOKENS_UNUSED, PROGRAM_SIZE = "ignored", "tokens-unused", "program-size"
 _MOST_OF_A_KIND = 10
 
 
@@ -24,7 +24,7 @@ class Hazard:
     @property
     def is_harmless(self) -> bool:
         """Whether it is only for information, so that a strict run passes."""
-        return self.kind in (IGNORED, TOKENS_UNUSED)
+        return self.kind in (IGNORED, TOKENS_UNUSED, PROGRAM_SIZE)
 
     def __str__(self) -> str:
         prefix = f"{self.place}: " if self.place else ""
