@@ -10,8 +10,8 @@ from xdsl.dialects import func
 from ...dialects.tile import dsl
 from ...dialects.tile.instructions.meaning import WindowLayout
 from ...dialects.tile.instructions.record import Form, Instruction, Operand
-from ...support.devices.npu import Npu
-from ...support.tensors.elements import BF16, F32, I8, I32, Element, TensorSpec
+from ...support.devices.npu import Npu, listed_name
+from ...support.tensors.elements import BF16, F32, I8, I32, U8, Element, TensorSpec
 from ..cpu.instructions import I16_INTRINSICS, Intrinsic
 
 if TYPE_CHECKING:
@@ -20,13 +20,13 @@ if TYPE_CHECKING:
 _EXAMPLE_SIDE = 8
 
 
-def _meaning(factor: Element, accumulator: Element) -> func.FuncOp:
+def _meaning(left: Element, right: Element, accumulator: Element) -> func.FuncOp:
     def mac(a: dsl.Buffer, b: dsl.Buffer, c: dsl.Buffer) -> None:
         for i, k, j in dsl.grid("ikj", [_EXAMPLE_SIDE] * 3):
             c.update((i, j), "add", a[i, k].to(accumulator) * b[k, j].to(accumulator))
 
     shape = _EXAMPLE_SIDE, _EXAMPLE_SIDE
-    specs = [TensorSpec(shape, element) for element in (factor, factor, accumulator)]
+    specs = [TensorSpec(shape, element) for element in (left, right, accumulator)]
     return dsl.trace("mac", mac, list(zip("abc", specs, strict=True)))
 
 
@@ -63,20 +63,25 @@ def _on_the_host(dot: Intrinsic) -> Form:
     return Form(dot.feature, lower, rate=dot.rate, fits=fits)
 
 
-def _mac(name: str, factor: Element, accumulator: Element, *others: Form) -> Instruction:
+def _mac(
+    name: str, left: Element, right: Element, accumulator: Element, *others: Form
+) -> Instruction:
     return Instruction(
         name,
-        partial(_meaning, factor, accumulator),
-        [_on_the_array(name), *others],
+        partial(_meaning, left, right, accumulator),
+        [_on_the_array(listed_name(name)), *others],
         operands=[Operand(strided=(0, 1))] * 3,
         open_loops=["i", "k", "j"],
     )
 
 
 INSTRUCTIONS = (
-    _mac("mac.i8", I8, I32, *map(_on_the_host, I16_INTRINSICS)),
-    _mac("mac.bf16", BF16, F32),
-    _mac("mac.bf16.bfp16", BF16, F32),
+    _mac("mac.i8", I8, I8, I32, *map(_on_the_host, I16_INTRINSICS)),
+    _mac("mac.ui8.i8", U8, I8, I32),
+    _mac("mac.i8.ui8", I8, U8, I32),
+    _mac("mac.ui8", U8, U8, I32),
+    _mac("mac.bf16", BF16, BF16, F32),
+    _mac("mac.bf16.bfp16", BF16, BF16, F32),
     # `loop-round-to-bfp16` writes and marks this nest. Its time is in the rate of the product.
     Instruction("round.bfp16", None, [Form("mac.bf16.bfp16", rate=float("inf"))]),
 )

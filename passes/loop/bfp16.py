@@ -47,8 +47,8 @@ class RoundToBfp16(Primitive):
             spec = spec_of(buffer.result)
             fills = [x.operation for x in buffer.result.uses if isinstance(x.operation, StoreOp)]
             axes = [axis for axis, extent in enumerate(spec.shape) if extent == BLOCK]
-            if spec.element != BF16 or self.axis not in axes or spec.rank < 2 or len(fills) != 1:
-                needs = f"a bf16 matrix that is filled once, with {BLOCK} along axis {self.axis}"
+            if spec.element != BF16 or self.axis not in axes or spec.rank < 2 or not fills:
+                needs = f"a bf16 matrix that is filled, with {BLOCK} along axis {self.axis}"
                 raise TegulaError(f"cannot round %{self.buffer} to bfp16: that needs {needs}")
             traced = dsl.trace("round", partial(_round, axis=self.axis), [("tile", spec)])
             outermost, *loops = ops_in(traced, ForOp)
@@ -59,7 +59,7 @@ class RoundToBfp16(Primitive):
             ops = [op.clone(values) for op in list(traced.body.ops)[:-1]]
             for op in ops:
                 inherit_location(op, buffer.location)
-            filled = next(
-                op for op in (fills[0], *ancestors(fills[0])) if op.parent is buffer.parent
-            )
+            assert buffer.parent is not None
+            statements = {x for op in fills for x in (op, *ancestors(op))}
+            *_, filled = (op for op in buffer.parent.ops if op in statements)
             Rewriter.insert_op(ops, InsertPoint.after(filled))

@@ -21,6 +21,7 @@ _BY_MODULE = {
     "rounding_up": ("round-up",),
     "zero_padding": ("pad-with-zeros",),
     "factors": ("pack-factors",),
+    "packing": ("pack-factor",),
     "cooperation": ("cooperate",),
     "sinking": ("sink-ops",),
     "relabeling": ("relabel",),

@@ -88,6 +88,11 @@ class MatrixInstruction:
         return self.name.endswith("bfp16")
 
 
+def listed_name(instruction: str) -> str:
+    """As a device's file has it. Its instruction for bytes takes them with or without a sign."""
+    return "mac.i8" if instruction in ("mac.ui8", "mac.ui8.i8", "mac.i8.ui8") else instruction
+
+
 @dataclass(frozen=True)
 class NpuTiming:
     clock_hz: float

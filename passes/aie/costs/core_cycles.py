@@ -14,7 +14,7 @@ from xdsl.ir import Block, Operation
 from ....dialects.tile.copies import perfect_nest
 from ....dialects.tile.loops import ForOp, loops_around
 from ....dialects.tile.memory import LoadOp, StoreOp
-from ....support.devices.npu import Npu
+from ....support.devices.npu import Npu, listed_name
 from ....support.ir.ir_types import element_of
 from ....support.ir.rewriting import ops_in
 from .issue import IntegerConversion, added_up, busiest_slot, is_function, issued_ops, issues_of
@@ -43,7 +43,7 @@ def multiply_adds(function: func.FuncOp) -> Counter[str]:
     for nest in ops_in(function, ForOp):
         if nest.instruction and nest.instruction.data.startswith("mac."):
             loops = *loops_around(nest), *perfect_nest(nest)
-            counts[nest.instruction.data] += math.prod(loop.trips for loop in loops)
+            counts[listed_name(nest.instruction.data)] += math.prod(loop.trips for loop in loops)
     return counts
 
 
@@ -89,7 +89,8 @@ def _loop_parts(loop: ForOp, npu: Npu) -> list[_CyclePart]:
     given_rate = npu.timing.kernel_rate
     if kernel := Microkernel.of(loop, npu):
         names = (x.instruction.data for x in kernel.nests if x.instruction and not given_rate)
-        own = _CyclePart(kernel.instruction_cycles, tuple(x for x in names if x.startswith("mac.")))
+        macs = tuple(listed_name(x) for x in names if x.startswith("mac."))
+        own = _CyclePart(kernel.instruction_cycles, macs)
         feeding = kernel.feeding_cycles
         return [own, _CyclePart(feeding, (_SHUFFLES,))] if feeding else [own]
     if given_rate and _is_product(loop):

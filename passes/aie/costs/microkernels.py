@@ -19,7 +19,7 @@ from ....dialects.tile.instructions.matching import marked_regions
 from ....dialects.tile.instructions.record import Form
 from ....dialects.tile.loops import ForOp, loops_around
 from ....dialects.tile.memory import AccessOp, BufferOp, LoadOp, StoreOp
-from ....support.devices.npu import MatrixInstruction, Npu
+from ....support.devices.npu import MatrixInstruction, Npu, listed_name
 from ....support.errors import unknown
 from ....support.ir.ir_types import spec_of
 from ....support.ir.locations import blaming, error_at
@@ -178,7 +178,7 @@ def _form_of(nest: ForOp, npu: Npu) -> Form:
 def _matrix_instruction(nest: ForOp, npu: Npu) -> MatrixInstruction | None:
     """The figures that the device's file has for it, if any."""
     name = nest.instruction.data if nest.instruction else ""
-    listed = next((each for each in npu.instructions if each.name == name), None)
+    listed = next((each for each in npu.instructions if each.name == listed_name(name)), None)
     shape = tuple(inner.trips for inner in perfect_nest(nest))
     if listed and shape != listed.shape:
         raise error_at(nest, f"'{name}' is a nest of {list(listed.shape)}, not {list(shape)}")
