@@ -46,9 +46,8 @@ def activations_by_precision(module: ModuleOp, asked: str, group_size: int) -> d
     """
     if asked == GROUPED:
         return {"int4": GROUPED, "int8": GROUPED}
-    if get_text(module, TARGET) in NPUS:
-        return {"int4": FLOAT}
-    has_instruction = any(map(target_cpu(module).has, ("ssse3", "dotprod")))
+    is_for_npu = get_text(module, TARGET) in NPUS
+    has_instruction = is_for_npu or any(map(target_cpu(module).has, ("ssse3", "dotprod")))
     method = GROUPED if has_instruction and suits_bytes(group_size) and asked != FLOAT else FLOAT
     has_outliers = asked == "auto" and is_decoder(module)
     return dict.fromkeys(["int4", "int8"] if has_outliers else ["int4"], method)

@@ -118,8 +118,8 @@ class DynamicQuantize(Anchor, Composite):
     def infer(self, operands: Specs) -> tuple[TensorSpec, ...]:
         (x,), code = operands, I8 if self.symmetric or self.signed else U8
         Reduce("max", self.axes).infer(operands)
-        if self.reciprocal and (self.symmetric or not self.covering):
-            raise TegulaError("takes a reciprocal only of a covering scale that is not symmetric")
+        if self.reciprocal and not self.covering:
+            raise TegulaError("takes a reciprocal only of a covering scale")
         kept = tuple(1 if axis in self.axes else extent for axis, extent in enumerate(x.shape))
         return x.retyped(code), TensorSpec(kept, F32), TensorSpec(kept, code)
 
@@ -132,13 +132,14 @@ class DynamicQuantize(Anchor, Composite):
             steps = scale if self.symmetric else high / 255 - low / 255
             scale = np.where(high == low, scale, steps + least)
         scale = np.where(scale == 0, np.float32(1), scale)
+        boost = np.where(scale < 2.0**-64, np.float32(2.0**64), np.float32(1))
+        steps = x * boost * (1 / (scale * boost))
         if self.symmetric:
-            return np.rint(x / scale), scale, np.zeros(scale.shape, np.int8)
+            codes = np.fmin(np.rint(steps), 127) if self.reciprocal else np.rint(x / scale)
+            return codes, scale, np.zeros(scale.shape, np.int8)
         zero = convert(np.asarray(np.rint(-low / scale)), U8)
         codes = convert(np.asarray(np.rint(x / scale) + zero), U8)
         if self.reciprocal:
-            boost = np.where(scale < 2.0**-64, np.float32(2.0**64), np.float32(1))
-            steps = x * boost * (1 / (scale * boost))
             zero = convert(np.asarray(np.rint(-low * boost * (1 / (scale * boost)))), U8)
             codes = np.fmin(np.rint(steps.astype(np.float64) + zero), 255).astype(np.uint8)
         shift = np.int16(128 if self.signed else 0)
@@ -190,10 +191,11 @@ class DynamicQuantize(Anchor, Composite):
     def _nearest_code(self, steps: Scalar, zero: Scalar) -> Scalar:
         if not self.reciprocal:
             return self._code(steps.math("roundeven") + zero)
-        first = _ROUNDER - (_TOP_BIT if self.signed else 0)
-        rounded, last = steps + (zero + first), first + 255  # A covering scale leaves none below.
-        code = (rounded < last).select(rounded, last).bitcast(I32)
-        return code.to(I8 if self.signed else U8)
+        element = I8 if self.signed or self.symmetric else U8
+        first = _ROUNDER + element.limits[0]
+        rounded = steps + (_ROUNDER if self.symmetric else zero + first)
+        last = first + 255  # A covering scale leaves none below the first.
+        return (rounded < last).select(rounded, last).bitcast(I32).to(element)
 
     def _code(self, steps: Scalar) -> Scalar:
         if self.symmetric:
@@ -212,6 +214,9 @@ class DynamicQuantize(Anchor, Composite):
             if self.covering:
                 scale = peak.compare("eq", 0).where(1, peak / 127 + _LEAST_F32)
             zero = x.graph.scalar(0, I8).broadcast(scale.shape)
+            if self.reciprocal:
+                steps = _in_steps(x, scale) + _ROUNDER - _ROUNDER
+                return (steps < 127).where(steps, 127).cast(I8), scale, zero
             return x.op("quantize", scale, zero), scale, zero
         height, depth = greatest(x), greatest(-x)
         span = height + depth
@@ -240,16 +245,20 @@ class DynamicQuantize(Anchor, Composite):
         yield cls((1,), covering=True), [convert(edges, draw.element)]
         yield cls((1,), symmetric=True, covering=True), [convert(edges, draw.element)]
         yield cls((1,), covering=True, reciprocal=True), [convert(edges, draw.element)]
+        yield cls((1,), True, covering=True, reciprocal=True), [convert(edges, draw.element)]
         yield cls((1,), signed=True, covering=True, reciprocal=True), [draw.special((19, 5))]
         yield cls((0, 1), covering=True, reciprocal=True), [draw((_LONG_LINE // 300 + 1, 300))]
 
 
+def _in_steps(x: Tensor, scale: Tensor) -> Tensor:
+    boost = (scale < 1 / _BOOST).where(x.graph.scalar(_BOOST, F32), 1)
+    return x * boost * (1 / (scale * boost))
+
+
 def _by_reciprocal(x: Tensor, scale: Tensor, depth: Tensor) -> tuple[Tensor, Tensor]:
     """The codes and the zero point."""
-    boost = (scale < 1 / _BOOST).where(x.graph.scalar(_BOOST, F32), 1)
-    inverse = 1 / (scale * boost)
-    zero = (depth * boost * inverse).op("round").cast(U8)
-    steps = x * boost * inverse + (zero.cast(F32) + _ROUNDER) - _ROUNDER
+    zero = _in_steps(depth, scale).op("round").cast(U8)
+    steps = _in_steps(x, scale) + (zero.cast(F32) + _ROUNDER) - _ROUNDER
     return (steps < 255).where(steps, 255).cast(U8), zero
 
 
