@@ -56,6 +56,16 @@ def implied_by(mask: SSAValue | None) -> list[Affine]:
             return []
 
 
+def equivalent_conditions(mask: SSAValue | None) -> list[Affine] | None:
+    """Those that are all negative just where the mask is true. None if it tests anything else."""
+    if mask is None:
+        return []
+    if not isinstance(op := mask.owner, arith.AndIOp):
+        return implied_by(mask) or None
+    left, right = equivalent_conditions(op.lhs), equivalent_conditions(op.rhs)
+    return None if left is None or right is None else left + right
+
+
 def _expression(value: SSAValue) -> Affine | None:
     if value.type not in (i64, IndexType()):  # A narrower type may have wrapped around.
         return None

@@ -12,6 +12,8 @@ _BY_MODULE = {
     "axis_splitting": ("split-axis",),
     "skewing": ("skew",),
     "boxes": ("stage-box",),
+    "patches": ("stage-patch",),
+    "coalescing": ("coalesce", "merge-axes"),
     "distribution": ("distribute",),
     "split_reduction": ("split-reduction",),
     "spreading": ("spread-nest",),
