@@ -35,7 +35,9 @@ class NpuExecutor:
             simulator.load()
         self._unused.discard(device)
         self._loaded = None  # After a fault the array's state is of no use.
-        result = simulator.dispatch(sequence, [frame.arrays[slot] for slot in step.slots])
+        result = simulator.dispatch(
+            sequence, [frame.arrays[slot] for slot in step.slots], frame.sizes
+        )
         self._loaded = device
         configure = device.npu.timing.configure_seconds if reloads else 0.0
         parts = _parts(result, device.npu)

@@ -88,6 +88,11 @@ def _sections(pattern: AccessPattern, begin: int, end: int) -> Iterator[tuple[in
         begin += stop - skipped
 
 
+def outermost_axis(pattern: Sequence[Dim]) -> int:
+    """The position of the first dimension that has several steps, or else of the last."""
+    return next((axis for axis, dim in enumerate(pattern) if dim.size > 1), len(pattern) - 1)
+
+
 def folded(pieces: Iterable[tuple[int, AccessPattern]]) -> list[tuple[int, AccessPattern]]:
     """The same offsets, with each run of equal patterns at evenly rising starts as one."""
     runs: list[tuple[int, Dim, AccessPattern]] = []

@@ -9,6 +9,7 @@ from xdsl.ir import BlockArgument, SSAValue
 
 from ...support.devices.npu import Npu, Position
 from ...support.errors import TegulaError
+from ...support.tensors.elements import TensorSpec
 from . import addressing
 from .addressing import AccessPattern, Dim
 from .attributes import Direction
@@ -86,8 +87,8 @@ def _check_iteration(outer: Dim, size: int, tile: Position, npu: Npu) -> None:
     within("a repeat of", outer.size, 1, npu.max_repeat, "a task")
 
 
-def _check_bounds(buffer: SSAValue, start: int, pattern: AccessPattern) -> None:
-    spec, end = window_spec(buffer), start + addressing.reach(pattern)
+def _check_bounds(buffer: SSAValue, spec: TensorSpec, start: int, pattern: AccessPattern) -> None:
+    end = start + addressing.reach(pattern)
     addressing.words("an offset", start, spec.element.size)
     if start < 0 or end > spec.count:
         notes = list[str]()
@@ -109,10 +110,16 @@ def check_memcpy(memcpy: MemcpyOp, shim: Position, npu: Npu) -> None:
     within("the id", memcpy.id.value.data, 0, limits.bds - 1, f"a {limits.title}")
     if memcpy.burst_length:
         check_burst_length(memcpy.burst_length.value.data, shim, npu)
-    if memcpy.is_constant:
-        start, pattern = memcpy.access
-        _check_task(pattern, window_spec(memcpy.buffer).element.size, shim, npu)
-        _check_bounds(memcpy.buffer, start, pattern)
+    if not memcpy.varies:
+        check_access(memcpy.buffer, window_spec(memcpy.buffer), memcpy.access, shim, npu)
+
+
+def check_access(
+    buffer: SSAValue, spec: TensorSpec, access: tuple[int, AccessPattern], shim: Position, npu: Npu
+) -> None:
+    """That of a memcpy, in a buffer that has `spec` when it runs."""
+    _check_task(access[1], spec.element.size, shim, npu)
+    _check_bounds(buffer, spec, *access)
 
 
 def check_burst_length(length: int, tile: Position, npu: Npu) -> None:
@@ -147,7 +154,7 @@ def check_bd(bd: DmaBdOp, channel: ChannelId, npu: Npu) -> None:
         with nullcontext() if bd.padding else suggesting(bd.pattern, size, tile, npu):
             _check_dimensions(bd.pattern, size, tile, npu)
         _check_iteration(outer, size, tile, npu)
-    _check_bounds(bd.buffer, bd.offset.value.data, (outer, *bd.pattern))
+    _check_bounds(bd.buffer, window_spec(bd.buffer), bd.offset.value.data, (outer, *bd.pattern))
     if bd.padding:
         _check_padding(bd, channel, npu)
 

@@ -1,13 +1,15 @@
 """The runtime sequence, which the NPU's command processor runs for each dispatch, and `aiex`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Self
 
+from xdsl.dialects import scf
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     I32,
     I64,
+    ArrayAttr,
     BoolAttr,
     DenseArrayBase,
     FlatSymbolRefAttr,
@@ -22,11 +24,13 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Block, BlockArgument, Region, SSAValue
 from xdsl.irdl import (
+    AttrSizedOperandSegments,
     IRDLOperation,
     attr_def,
     irdl_op_definition,
     operand_def,
     opt_attr_def,
+    opt_operand_def,
     opt_prop_def,
     prop_def,
     region_def,
@@ -39,11 +43,14 @@ from xdsl.traits import HasAncestor, HasParent, NoTerminator, OptionalSymbolOpIn
 from xdsl.utils.hints import isa
 
 from ...support.errors import TegulaError
-from ...support.ir.ir_types import spec_of
-from .addressing import TASK_DIMENSIONS, AccessPattern, Dim, reach
+from ...support.ir.ir_types import has_named_sizes, spec_of
+from ...support.ir.size_attributes import SizeAttr, size_attribute, size_in
+from ...support.sizes import is_static
+from ..task.ops import SIZE_ARGUMENTS
+from .addressing import TASK_DIMENSIONS, AccessPattern, Dim, length, merged, reach
 from .array import DeviceOp
 from .attributes import PacketAttr
-from .numbers import Deferring, constant_of, int32, parse_entry
+from .numbers import Deferring, Entry, constant_of, int32, parse_entry
 from .resources import lock_of
 from .windows import viewed_argument
 
@@ -62,6 +69,13 @@ def _int64(value: int) -> IntegerAttr[I64]:
 @lru_cache(maxsize=1024)
 def _int64s(*values: int) -> DenseArrayBase[I64]:
     return DenseArrayBase.from_list(i64, values)
+
+
+def _split(entries: Sequence[Entry]) -> tuple[DenseArrayBase[I64], list[SSAValue]]:
+    """The numbers, with a mark for each value, and those values."""
+    static = [entry if isinstance(entry, int) else DYNAMIC_INDEX for entry in entries]
+    dynamic = [entry for entry in entries if not isinstance(entry, int)]
+    return DenseArrayBase.from_list(i64, static), dynamic
 
 
 @irdl_op_definition
@@ -84,10 +98,30 @@ class SequenceOp(IRDLOperation):
         """The block of its commands, which has its arguments."""
         return self.body.block
 
+    @property
+    def integers(self) -> list[BlockArgument]:
+        """Those of its arguments that are no buffers."""
+        return [x for x in self.block.args if isinstance(x.type, IntegerType | IndexType)]
+
+    @property
+    def sizes(self) -> list[int]:
+        """What a `task.launch` gives it as its `integers`."""
+        sizes = self.attributes.get(SIZE_ARGUMENTS, ArrayAttr([]))
+        if not isa(sizes, ArrayAttr[SizeAttr | IntegerAttr]):
+            raise TegulaError(f"needs a list of sizes as its '{SIZE_ARGUMENTS}', but has {sizes}")
+        return list(map(size_in, sizes))
+
+    @sizes.setter
+    def sizes(self, sizes: Sequence[int]) -> None:
+        self.attributes[SIZE_ARGUMENTS] = ArrayAttr(map(size_attribute, sizes))
+
     def verify_(self) -> None:
+        integers = self.integers
         for argument in self.block.args:
-            if not isinstance(argument.type, IntegerType | IndexType):
+            if argument not in integers:
                 spec_of(argument)
+        if SIZE_ARGUMENTS in self.attributes and len(self.sizes) != len(integers):
+            raise TegulaError(f"has {len(self.sizes)} sizes for {len(integers)} integer arguments")
 
     def print(self, printer: Printer) -> None:
         if self.sym_name:
@@ -159,15 +193,19 @@ class MemcpyOp(Command):
     """Of its accesses to DRAM, in bytes. It changes no result, and the timing does not use it."""
 
     def __init__(
-        self, buffer: SSAValue, start: int, pattern: AccessPattern, channel: str, bd: int
+        self,
+        buffer: SSAValue,
+        start: Entry,
+        pattern: Sequence[tuple[Entry, Entry]],
+        channel: str,
+        bd: int,
     ) -> None:
         """`pattern` has up to four dimensions. `channel` names a FIFO or an allocation."""
-        pattern = (Dim(1, 0),) * (TASK_DIMENSIONS - len(pattern)) + tuple(pattern)
-        offsets = [0] * (TASK_DIMENSIONS - 1) + [start]
-        entries = [*offsets, *(dim.size for dim in pattern), *(dim.stride for dim in pattern)]
+        sizes, strides = zip(*[Dim(1, 0)] * (TASK_DIMENSIONS - len(pattern)), *pattern, strict=True)
+        static, dynamic = _split([*[0] * (TASK_DIMENSIONS - 1), start, *sizes, *strides])
         super().__init__(
-            operands=[buffer, []],
-            properties={"static": DenseArrayBase.from_list(i64, entries)},
+            operands=[buffer, dynamic],
+            properties={"static": static},
             attributes={
                 "id": _int64(bd),
                 "metadata": _symbol(channel),
@@ -185,6 +223,11 @@ class MemcpyOp(Command):
         """Whether all its offsets, sizes and strides are constants."""
         return None not in map(constant_of, self.dynamic)
 
+    @property
+    def varies(self) -> bool:
+        """Whether its numbers or the size of its buffer are known only when it runs."""
+        return not self.is_constant or has_named_sizes(self.buffer.type)
+
     def settle(self) -> None:
         """Once the operands have become constants.
 
@@ -198,7 +241,11 @@ class MemcpyOp(Command):
         """The first element, and the four dimensions."""
         if not self.is_constant:
             raise TegulaError("needs constants for its offsets, sizes and strides")
-        offsets, sizes, strides = ([constant_of(x) or 0 for x in part] for part in self._lists())
+        return self.access_with(lambda entry: constant_of(entry) or 0)
+
+    def access_with(self, number_of: Callable[[Entry], int]) -> tuple[int, AccessPattern]:
+        """The same, given the numbers that its operands have."""
+        offsets, sizes, strides = (list(map(number_of, part)) for part in self._lists())
         start = sum(offset * stride for offset, stride in zip(offsets, strides, strict=True))
         return start, tuple(map(Dim, sizes, strides))
 
@@ -238,11 +285,10 @@ class MemcpyOp(Command):
         attributes.update(parser.parse_optional_attr_dict())
         parser.parse_punctuation(":")
         entries: Sequence[int | SSAValue] = [entry for part in lists for entry in part]
-        static = [entry if isinstance(entry, int) else DYNAMIC_INDEX for entry in entries]
-        dynamic = [entry for entry in entries if not isinstance(entry, int)]
+        static, dynamic = _split(entries)
         return cls.create(
             operands=[parser.resolve_operand(buffer, parser.parse_type()), *dynamic],
-            properties={"static": DenseArrayBase.from_list(i64, static)},
+            properties={"static": static},
             attributes=attributes,
         )
 
@@ -251,23 +297,37 @@ class MemcpyOp(Command):
 class TransferOp(Command):
     """Tegula's own: a transfer of any shape, which has no BD yet and which nothing waits for.
 
-    Neighbours of one `group` are consumed side by side, so their parts must be interleaved.
+    Neighbours of one `group` are consumed side by side, so their parts must be interleaved. It
+    stands in a runtime sequence, or in one of its loops.
     """
 
     name = "aiex.transfer"
     buffer = operand_def(MemRefType)
+    offset = opt_operand_def(i64)
+    """It is added to `start`."""
+    length = opt_operand_def(i64)
+    """Only so many elements move: none, or some whole steps of the outermost dimension."""
     channel = prop_def(FlatSymbolRefAttr)
     start = prop_def(IntegerAttr[I64])
     sizes = prop_def(DenseArrayBase[I64])
     strides = prop_def(DenseArrayBase[I64])
     group = prop_def(IntegerAttr[I64])
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
     assembly_format = (
-        "$buffer `at` $start `sizes` $sizes `strides` $strides `on` $channel `group` $group"
-        " attr-dict `:` type($buffer)"
+        "$buffer `at` $start (`plus` $offset^)? `sizes` $sizes `strides` $strides"
+        " (`length` $length^)? `on` $channel `group` $group attr-dict `:` type($buffer)"
     )
 
     def __init__(
-        self, buffer: SSAValue, start: int, pattern: AccessPattern, channel: str, group: int
+        self,
+        buffer: SSAValue,
+        start: int,
+        pattern: AccessPattern,
+        channel: str,
+        group: int,
+        *,
+        offset: SSAValue | None = None,
+        length: SSAValue | None = None,
     ) -> None:
         properties = {
             "channel": _symbol(channel),
@@ -276,7 +336,7 @@ class TransferOp(Command):
             "strides": _int64s(*(dim.stride for dim in pattern)),
             "group": _int64(group),
         }
-        super().__init__(operands=[buffer], properties=properties)
+        super().__init__(operands=[buffer, offset, length], properties=properties)
 
     @property
     def pattern(self) -> AccessPattern:
@@ -288,15 +348,30 @@ class TransferOp(Command):
         self.sizes = _int64s(*(dim.size for dim in pattern))
         self.strides = _int64s(*(dim.stride for dim in pattern))
 
+    def at(self, number_of: Callable[[Entry], int]) -> "TransferOp | None":
+        """The static transfer that it is when its operands have those numbers, if there is one."""
+        start, pattern = self.start.value.data + number_of(self.offset or 0), self.pattern
+        if self.length:
+            (_, stride), *inner = merged(pattern)
+            pattern = Dim(number_of(self.length) // length(inner), stride), *inner
+        if not length(pattern):
+            return None
+        channel, group = self.channel.string_value(), self.group.value.data
+        static = TransferOp(self.buffer, start, pattern, channel, group)
+        static.attributes, static.location = dict(self.attributes), self.location
+        return static
+
     def verify_(self) -> None:
         pattern, start, count = self.pattern, self.start.value.data, spec_of(self.buffer).count
         if len(self.sizes) != len(self.strides) or any(n < 1 or step < 0 for n, step in pattern):
             raise TegulaError("needs a positive size and a stride for each dimension")
-        if not isinstance(self.buffer, BlockArgument) or not isinstance(
-            self.parent_op(), SequenceOp
-        ):
-            raise TegulaError("must stand directly in a runtime sequence, and use its argument")
-        if start < 0 or start + reach(pattern) > count:
+        owner = self.parent_op()
+        owner = owner.parent_op() if isinstance(owner, scf.ForOp) else owner
+        if not isinstance(owner, SequenceOp) or self.buffer.owner is not owner.block:
+            where = "directly in a runtime sequence or in one loop of it"
+            raise TegulaError(f"must stand {where}, and use its argument")
+        is_static_access = len(self.operands) == 1 and is_static(count)
+        if is_static_access and (start < 0 or start + reach(pattern) > count):
             raise TegulaError(f"starts at {start} and reaches beyond a buffer of {count}")
 
 

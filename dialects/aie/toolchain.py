@@ -12,6 +12,7 @@ from xdsl.ir import Operation
 
 from ...support.devices.npu import WORD_BYTES, Npu, Position
 from ...support.errors import TegulaError
+from ...support.ir.ir_types import has_named_sizes, spec_of
 from ...support.ir.locations import naming
 from ..task.workload import INSTRUCTIONS
 from . import addressing
@@ -36,7 +37,8 @@ def is_derived(device: DeviceOp) -> bool:
 
 
 def check_memcpy(memcpy: MemcpyOp, shim: Position, npu: Npu) -> None:
-    if (size := window_spec(memcpy.buffer).element.size) > WORD_BYTES:
+    spec = (spec_of if has_named_sizes(memcpy.buffer.type) else window_spec)(memcpy.buffer)
+    if (size := spec.element.size) > WORD_BYTES:
         raise TegulaError(f"has elements of {size} bytes, but mlir-aie allows {WORD_BYTES}")
     if memcpy.is_constant:
         outer, *inner = pattern = memcpy.access[1]

@@ -65,6 +65,7 @@ OPERATORS = "task.operators"
 ANCHOR = "task.anchor"
 TIER = "task.tier"
 BFP16 = "tegula.bfp16"  # Of a kernel whose products may round their factors to that format.
+SIZE_ARGUMENTS = "task.sizes"  # Of a runtime sequence: what a launch gives its integer arguments.
 
 
 @irdl_custom_directive
@@ -328,6 +329,8 @@ class LaunchOp(QueuedOp):
         callee = self.resolve()
         is_kernel = isinstance(callee, func.FuncOp)
         parameters = given_arguments(callee) if is_kernel else callee.regions[0].blocks[0].args
+        if SIZE_ARGUMENTS in callee.attributes:
+            parameters = list(filter(is_buffer, parameters))
         expected: list[Attribute] = [
             memref_type(declared_spec(x)) if is_buffer(x) else x.type for x in parameters
         ]

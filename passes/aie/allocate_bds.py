@@ -1,23 +1,18 @@
 """Gives transfers their buffer descriptors (BDs), and waits for those that are needed again.
 
-A ShimTile's BDs are shared out among its channels, each of which goes round its own as a window:
-it waits only for its oldest transfers, and rewrites their BDs while the others run. All that those
-depend on was issued before, so this cannot deadlock.
-
-Without the overlap, all of a round's results are awaited before the next round's inputs are set up.
-
-In a chain of kernels each transfer has a phase. It waits for the transfers of earlier phases that
-it depends on through DRAM, and those that depend on nothing, such as weights, are issued first.
+A ShimTile's BDs are shared out among its channels. A transfer in a loop has the same BD in each
+iteration, and the loop carries a flag for each task that the iteration before has left running.
 """
 
 import functools
-from collections import defaultdict, deque
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects import arith, scf
+from xdsl.dialects.builtin import IntegerAttr, IntegerType, ModuleOp, i1, i64
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
@@ -25,170 +20,147 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from ...dialects.aie import addressing
 from ...dialects.aie.array import device_of
 from ...dialects.aie.attributes import Direction
-from ...dialects.aie.sequence import MemcpyOp, SequenceOp, TransferOp, WaitOp
+from ...dialects.aie.numbers import Entry
+from ...dialects.aie.sequence import MemcpyOp, SequenceOp, TransferOp
 from ...dialects.aie.symbols import Symbols
 from ...support.devices.npu import Position
 from ...support.ir.locations import error_at, inherit_location
 from ...support.ir.rewriting import ops_in
 from ...support.ir.watching import each_rewrite
-
-_PREFETCHED_TASKS = 2  # Of each channel. More would have to wait for the end of the phase before.
-
-
-@dataclass(eq=False)
-class _Channel:
-    name: str
-    writes: bool
-    bds: range
-    issued: int = 0
-    pending: deque["_Task"] = field(default_factory=deque["_Task"])
-    """The tasks that are not known to be done, oldest first."""
+from ...support.maths.shapes import ceil_div
+from .bd_windows import BdWindow, ShimTask, TaskIssuer
 
 
-@dataclass(eq=False)
-class _Task:
-    memcpy: MemcpyOp
-    channel: _Channel
-    phase: int | None
-    buffer: SSAValue
-    elements: range
-    """From the first that it touches to the last."""
-
-    def conflicts_with(self, other: "_Task") -> bool:
-        """A channel runs its own tasks in order."""
-        return (
-            self.buffer is other.buffer
-            and self.elements.start < other.elements.stop
-            and other.elements.start < self.elements.stop
-            and (self.channel.writes or other.channel.writes)
-            and self.channel is not other.channel
-        )
-
-
-def _channels(
+def _windows(
     transfers: Iterable[TransferOp], sequence: SequenceOp, symbols: Symbols
-) -> dict[str, _Channel]:
+) -> dict[str, BdWindow]:
     npu = device_of(sequence).npu
     ends = {op.channel.string_value(): op.channel for op in transfers}
     shims = {name: symbols.shim_end(symbol) for name, symbol in ends.items()}
     sharers = defaultdict[Position, list[str]](list)
     for name, (tile, _) in shims.items():
         sharers[tile].append(name)
-    channels: dict[str, _Channel] = {}
+    windows: dict[str, BdWindow] = {}
     for name, (tile, direction) in shims.items():
-        window = max(min(npu.queue_depth + 1, npu.limits(tile).bds // len(sharers[tile])), 1)
-        first = sharers[tile].index(name) * window
-        channels[name] = _Channel(name, direction == Direction.S2MM, range(first, first + window))
-    return channels
+        count = max(min(npu.queue_depth + 1, npu.limits(tile).bds // len(sharers[tile])), 1)
+        first = sharers[tile].index(name) * count
+        windows[name] = BdWindow(name, direction == Direction.S2MM, range(first, first + count))
+    return windows
 
 
-class _Issuer:
-    """Puts tasks, and the waits that they need, in order."""
+def _runs(ops: Iterable[Operation]) -> Iterator[list[Operation]]:
+    """Neighbouring transfers of one phase are together, and each other command is alone."""
+    commands = [op for op in ops if op.dialect_name() != "arith"]
+    for _, run in groupby(commands, lambda op: op.phase if isinstance(op, TransferOp) else op):
+        yield list(run)
 
-    def __init__(self, channels: dict[str, _Channel], *, overlap: bool) -> None:
-        self._channels, self._overlap = channels, overlap
-        self._commands: list[Operation] = []
-        self._phase: int | None = None
-        self._earlier: list[_Task] = []
-        """The pending tasks of other phases than the current one."""
-        self._follows_results = False
 
-    def take(self) -> list[Operation]:
-        """The commands since the last call."""
-        commands, self._commands = self._commands, []
-        return commands
+class _Allocation:
+    def __init__(self, sequence: SequenceOp, windows: dict[str, BdWindow], overlap: bool) -> None:
+        self._block, self._windows = sequence.block, windows
+        self._issuer = TaskIssuer(windows.values(), overlap=overlap)
+        self._constant = functools.cache(self._new_constant)
 
-    def add(self, transfers: Sequence[TransferOp]) -> None:
-        """Neighbours of one phase."""
-        tasks = [self._task(op) for op in transfers]
-        if (phase := tasks[0].phase) != self._phase:
-            self._earlier = [task for x in self._channels.values() for task in x.pending]
-            latest = [task for task in self._earlier if task.phase == self._phase]
-            self._phase, tasks = phase, _independent_first(tasks, latest)
-        for task in tasks:
-            self._issue(task)
+    def run(self) -> None:
+        for run in _runs(self._block.ops):
+            if transfers := [op for op in run if isinstance(op, TransferOp)]:
+                self._issue(transfers, [self._task(op) for op in transfers])
+            elif isinstance(run[0], scf.ForOp) and (transfers := ops_in(run[0], TransferOp)):
+                self._loop(run[0], transfers)
+        self._issuer.finish()
+        Rewriter.insert_op(self._issuer.take(), InsertPoint.at_end(self._block))
 
-    def finish(self) -> None:
-        """Await everything. In a chain the inputs come first, since they are done first."""
-        is_chain = self._phase is not None
-        for channel in sorted(self._channels.values(), key=lambda x: is_chain and x.writes):
-            self._await(channel, len(channel.pending))
+    def _issue(self, transfers: Sequence[TransferOp], tasks: Sequence[ShimTask]) -> None:
+        self._issuer.issue(tasks)
+        Rewriter.insert_op(self._issuer.take(), InsertPoint.after(transfers[-1]))
+        for op in transfers:
+            Rewriter.erase_op(op)
 
-    def _task(self, op: TransferOp) -> _Task:
+    def _new_constant(self, number: int, type: IntegerType = i64) -> SSAValue:
+        constant = arith.ConstantOp(IntegerAttr(number, type))
+        Rewriter.insert_op(constant, InsertPoint.at_start(self._block))
+        return constant.result
+
+    def _task(self, op: TransferOp, bd_count: int | None = None) -> ShimTask:
+        """It takes the next of its window's first `bd_count` BDs, or of all."""
         start, pattern = op.start.value.data, op.pattern
         if len(pattern) != addressing.TASK_DIMENSIONS or pattern[-1].stride != 1:
             raise error_at(op, "this is not one task of a ShimTile; run 'legalize-dma' first")
-        channel = self._channels[op.channel.string_value()]
-        bd = channel.bds[channel.issued % len(channel.bds)]
-        channel.issued += 1
-        memcpy = MemcpyOp(op.buffer, start, pattern, channel.name, bd)
-        memcpy.phase = op.phase
-        inherit_location(memcpy, op.location)
-        elements = range(start, start + addressing.reach(pattern))
-        return _Task(memcpy, channel, op.phase, op.buffer, elements)
+        window = self._windows[op.channel.string_value()]
+        bd = window.bds[window.issued % (bd_count or len(window.bds))]
+        window.issued += 1
+        memcpy = MemcpyOp(op.buffer, self._start(op), self._dimensions(op), window.name, bd)
+        memcpy.phase, memcpy.location = op.phase, op.location
+        task = ShimTask(memcpy, window, bd, op.phase, op.buffer)
+        if not op.offset:
+            task.first, task.stop = start, start + addressing.reach(pattern)
+        if op.length:
+            task.condition = _before(op, arith.CmpiOp(op.length, self._constant(0), "sgt"))
+        return task
 
-    def _issue(self, task: _Task) -> None:
-        channel = task.channel
-        if self._follows_results and not channel.writes and not self._overlap:
-            for each in self._channels.values():
-                self._await(each, len(each.pending) if each.writes else 0)
-        self._follows_results = channel.writes
-        if len(channel.pending) == len(channel.bds):
-            self._await(channel, len(channel.bds) // 2 + 1 if _spares_tokens(task) else 1)
-        for other in [x for x in reversed(self._earlier) if x.conflicts_with(task)]:
-            if other in other.channel.pending:
-                self._await(other.channel, other.channel.pending.index(other) + 1)
-        channel.pending.append(task)
-        self._commands.append(task.memcpy)
+    def _start(self, op: TransferOp) -> Entry:
+        start = op.start.value.data
+        if op.offset and start:
+            return _before(op, arith.AddiOp(op.offset, self._constant(start)))
+        return op.offset or start
 
-    def _await(self, channel: _Channel, count: int) -> None:
-        """Wait until that many of the oldest pending tasks are done."""
-        for left in reversed(range(count)):
-            task = channel.pending.popleft()
-            if task in self._earlier:
-                self._earlier.remove(task)
-            if left and _spares_tokens(task):
-                task.memcpy.issue_token = None
-                continue
-            self._commands.append(wait := WaitOp(channel.name))
-            wait.phase = task.phase
-            inherit_location(wait, task.memcpy.location)
+    def _dimensions(self, op: TransferOp) -> list[tuple[Entry, Entry]]:
+        dims = list[tuple[Entry, Entry]](pattern := op.pattern)
+        if steps := op.length:
+            axis = addressing.outermost_axis(pattern)
+            if (step := addressing.length(pattern[axis + 1 :])) > 1:
+                steps = _before(op, arith.DivUIOp(steps, self._constant(step)))
+            dims[axis] = steps, pattern[axis].stride
+        return dims
+
+    def _loop(self, loop: scf.ForOp, transfers: Sequence[TransferOp]) -> None:
+        if loop.iter_args or len(list(_runs(list(loop.body.ops)[:-1]))) > 1:
+            raise error_at(loop, "a loop around transfers may hold only those of one phase")
+        counts = Counter(self._windows[op.channel.string_value()] for op in transfers)
+        # As many BDs as take a channel's tasks in rounds of about the same length.
+        bds = {x.name: ceil_div(n, ceil_div(n, len(x.bds))) for x, n in counts.items()}
+        for window in counts:
+            window.issued = 0
+        tasks = [self._task(op, bds[op.channel.string_value()]) for op in transfers]
+        self._issuer.make_way(tasks)
+        Rewriter.insert_op(self._issuer.take(), InsertPoint.before(loop))
+        carried: list[ShimTask] = []
+        for task in tasks:
+            task.has_fixed_token = True
+        for window in counts:
+            carried += [task for task in tasks if task.window is window][-bds[window.name] :]
+        body = loop.body.block
+        for task in carried:
+            task.window.pending.append(replace(task, condition=body.insert_arg(i1, len(body.args))))
+        self._issue(transfers, tasks)
+        flags = [self._flag(task) for task in carried]
+        Rewriter.replace_op(body.last_op or loop, end := scf.YieldOp(*flags))
+        idle = [self._constant(0, i1)] * len(carried)
+        new = scf.ForOp(loop.lb, loop.ub, loop.step, idle, loop.detach_region(0))
+        new.location = end.location = loop.location
+        Rewriter.replace_op(loop, new, [])
+        for task, result in zip(carried, new.results, strict=True):
+            task.condition, task.window.issued = result, bds[task.window.name]
+
+    def _flag(self, task: ShimTask) -> SSAValue:
+        """Whether an iteration leaves it running."""
+        if task not in task.window.pending:
+            return self._constant(0, i1)
+        return task.condition or self._constant(1, i1)
 
 
-def _spares_tokens(task: _Task) -> bool:
-    """Whether a later task's token may stand for its own. A memcpy to DRAM always issues one."""
-    return task.phase is not None and not task.channel.writes
-
-
-def _independent_first(tasks: Sequence[_Task], running: Sequence[_Task]) -> list[_Task]:
-    """The first tasks of each channel that need not wait for those `running`, then the others."""
-    first: dict[_Task, None] = {}
-    room = {task.channel: min(_PREFETCHED_TASKS, len(task.channel.bds)) for task in tasks}
-    for task in tasks if running else ():
-        if room[task.channel] and not any(map(task.conflicts_with, running)):
-            first[task] = None
-            room[task.channel] -= 1
-        else:
-            room[task.channel] = 0
-    return [*first, *(task for task in tasks if task not in first)]
+def _before(anchor: Operation, op: Operation) -> SSAValue:
+    inherit_location(op, anchor.location)
+    Rewriter.insert_op(op, InsertPoint.before(anchor))
+    return op.results[0]
 
 
 def allocate_bds(sequence: SequenceOp, symbols: Symbols, *, overlap: bool) -> None:
-    ops = list(sequence.block.ops)
-    transfers = [op for op in ops if isinstance(op, TransferOp)]
-    if not transfers:
+    if not (transfers := ops_in(sequence, TransferOp)):
         return
     if theirs := ops_in(sequence, MemcpyOp):
         raise error_at(theirs[0], "a sequence with an 'aiex.transfer' cannot choose BDs itself")
-    issuer = _Issuer(_channels(transfers, sequence, symbols), overlap=overlap)
-    for _, members in groupby(ops, lambda op: op.phase if isinstance(op, TransferOp) else op):
-        if run := [op for op in members if isinstance(op, TransferOp)]:
-            issuer.add(run)
-            Rewriter.insert_op(issuer.take(), InsertPoint.before(run[0]))
-    for op in transfers:
-        Rewriter.erase_op(op)
-    issuer.finish()
-    Rewriter.insert_op(issuer.take(), InsertPoint.at_end(sequence.block))
+    _Allocation(sequence, _windows(transfers, sequence, symbols), overlap).run()
 
 
 @dataclass(frozen=True)

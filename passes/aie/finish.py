@@ -7,6 +7,7 @@ from xdsl.pattern_rewriter import RewritePattern
 from ...dialects.aie.array import DeviceOp
 from ...dialects.aie.sequence import SequenceOp, TransferOp
 from ...dialects.aie.symbols import Symbols
+from ...support.ir.rewriting import ops_in
 from ...support.ir.watching import as_one_rewrite
 from .allocate_bds import allocate_bds
 from .legalize_dma import LegalizeDma
@@ -23,8 +24,9 @@ def finish_design(device: DeviceOp, added: Mapping[str, Sequence[RewritePattern]
     symbols = Symbols(device)
     with as_one_rewrite():
         for sequence in (op for op in device.block.ops if isinstance(op, SequenceOp)):
-            unroll_sequence(sequence, {})
-            if any(isinstance(op, TransferOp) for op in sequence.block.ops):
+            if not sequence.sizes:
+                unroll_sequence(sequence, {})
+            if ops_in(sequence, TransferOp):
                 legalize.convert(sequence)
                 allocate_bds(sequence, symbols, overlap=True)
         lower_fifos.convert(device)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
+from xdsl.ir import Block, Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import InsertPoint
 
@@ -19,6 +19,7 @@ from ...dialects.aie.array import device_of
 from ...dialects.aie.sequence import SequenceOp, TransferOp
 from ...support.corrections.patterns import convert
 from ...support.devices.npu import Npu
+from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import naming
 from ...support.ir.rewriting import move, ops_in
@@ -40,10 +41,13 @@ class SplitTransfer(RewritePattern):
         pattern = op.pattern
         with naming(op):
             tasks = self._as_tasks(pattern, spec_of(op.buffer).element.size)
+            if len(tasks) > 1 and op.length:
+                raise TegulaError(f"has a length, so it must be one task, but is {len(tasks)}")
         if len(tasks) > 1:
             start, channel, group = op.start.value.data, op.channel.string_value(), op.group
             parts = [
-                TransferOp(op.buffer, start + at, x, channel, group.value.data) for at, x in tasks
+                TransferOp(op.buffer, start + at, x, channel, group.value.data, offset=op.offset)
+                for at, x in tasks
             ]
             for number, part in enumerate(parts):
                 part.phase, self.progress[part] = op.phase, number / len(parts)
@@ -53,13 +57,13 @@ class SplitTransfer(RewritePattern):
             rewriter.notify_op_modified(op)
 
 
-def _interleave(sequence: SequenceOp, progress: Mapping[Operation, float]) -> None:
+def _interleave(block: Block, progress: Mapping[Operation, float]) -> None:
     """The transfers of a group are consumed side by side, so none may run ahead of the others."""
-    transfers = [op for op in sequence.block.ops if isinstance(op, TransferOp)]
+    transfers = [op for op in block.ops if isinstance(op, TransferOp)]
     for _, members in groupby(transfers, lambda op: op.group):
         group = list(members)
         if (ordered := sorted(group, key=lambda op: progress.get(op, 0))) != group:
-            move(ordered, InsertPoint(sequence.block, group[-1].next_op))
+            move(ordered, InsertPoint(block, group[-1].next_op))
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,6 @@ class LegalizeDma(DesignConversion):
         assert isinstance(root, SequenceOp)
         split = SplitTransfer(device_of(root).npu)
         changed = convert(root, [*self.added, split])
-        if split.progress:
-            _interleave(root, split.progress)
+        for block in {part.parent for part in split.progress if part.parent}:
+            _interleave(block, split.progress)
         return changed

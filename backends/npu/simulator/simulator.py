@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from xdsl.ir import Operation, SSAValue
@@ -10,9 +10,11 @@ from xdsl.ir import Operation, SSAValue
 from ....dialects.aie.array import DeviceOp
 from ....dialects.aie.reconfiguration import DesignLoad, commands_of, name_of, windows_of
 from ....dialects.aie.sequence import SequenceOp
+from ....dialects.aie.sequence_walk import SequenceWalk
 from ....dialects.aie.windows import window_spec
 from ....support.errors import DesignFault
 from ....support.ir.ir_types import is_buffer
+from ....support.sizes import evaluated
 from ....support.tensors.elements import Array
 from .accounts import account, end_dispatch, fifos_by_channel
 from .compute.functions import Functions
@@ -46,7 +48,7 @@ class Simulator:
         self.journal = engine.monitor and engine.monitor.journal
         self._history, self._retained = LoadHistory(self._device), RetainedMemory(self._npu)
         self._opening: DesignLoad | None = None
-        self._start = 0.0
+        self._start, self._walk = 0.0, SequenceWalk()
         self._buffers: list[Memory] = []
         self._parts: list[Dispatch] = []
         """The accounts of this dispatch until each of its loads."""
@@ -78,10 +80,20 @@ class Simulator:
             return [located(self._opening, f"{name} is still loaded, so this is skipped"), *found]
         return []
 
-    def dispatch(self, sequence: SequenceOp, arrays: Sequence[Array]) -> Dispatch:
-        """Run `sequence` on contiguous `arrays`, of which it overwrites the outputs."""
+    def dispatch(
+        self, sequence: SequenceOp, arrays: Sequence[Array], sizes: Mapping[str, int] | None = None
+    ) -> Dispatch:
+        """Run `sequence` on contiguous `arrays`, of which it overwrites the outputs.
+
+        `sizes` has the values of the names in those that it takes.
+        """
         engine, timing, history = self._engine, self._npu.timing, self._history
         views, commands = self._views(sequence, arrays), commands_of(sequence)
+        self._walk = SequenceWalk()
+        if sequence.sizes:
+            for argument, size in zip(sequence.integers, sequence.sizes, strict=True):
+                self._walk.give(argument, evaluated(size, sizes or {}))
+            commands = self._walk.commands(commands)
         self._opening = opening_load(commands_of(sequence))
         if self._opening and history.latest is None:
             self._vacate()
@@ -125,7 +137,7 @@ class Simulator:
         machine.dram.bytes_moved = machine.dram.busy_cycles = 0
         if is_dispatch := not self._parts:
             commands = self._once_dispatched(commands)
-        self._commands.start(sequence, commands, is_dispatch=is_dispatch)
+        self._commands.start(sequence, commands, self._walk, is_dispatch=is_dispatch)
         with np.errstate(all="ignore"):
             within_limits = engine.run(process, deadline, lambda: is_stuck(engine.processes))
         for core in machine.cores:

@@ -8,13 +8,16 @@ from xdsl.ir import Operation
 
 from .....dialects.aie.array import device_of
 from .....dialects.aie.attributes import Direction
+from .....dialects.aie.bd_limits import check_access
 from .....dialects.aie.chains import BdChain, chain_of_task
 from .....dialects.aie.dma import ShimAllocationOp
 from .....dialects.aie.flows import ChannelId
+from .....dialects.aie.numbers import Deferring
 from .....dialects.aie.raw import RawOp
 from .....dialects.aie.resources import BufferOp
 from .....dialects.aie.scratchpad import CreateScratchpadOp
 from .....dialects.aie.sequence import MemcpyOp, RtpWriteOp, SequenceOp, SetLockOp, WaitOp
+from .....dialects.aie.sequence_walk import SequenceWalk
 from .....dialects.aie.symbols import Symbols
 from .....dialects.aie.tasks import (
     AwaitTaskOp,
@@ -49,6 +52,7 @@ class CommandProcessor:
         """Of the design that the current command stands in, which need not be the loaded one."""
         self._chains: dict[Configure, tuple[BdChain, int]] = {}
         """Each task's chain, and the id of its first BD."""
+        self._number = SequenceWalk().number
         self.process = ControlProcess("the runtime sequence", None, machine.engine)
         self.queues = TaskQueues(machine.wiring, self.process)
         self.space = ArrayAddressSpace(machine)
@@ -60,9 +64,18 @@ class CommandProcessor:
             lock.releasers.append(self.process)
 
     def start(
-        self, sequence: SequenceOp, commands: Iterable[Operation], *, is_dispatch: bool
+        self,
+        sequence: SequenceOp,
+        commands: Iterable[Operation],
+        walk: SequenceWalk,
+        *,
+        is_dispatch: bool,
     ) -> None:
-        """The commands open a dispatch of `sequence`, or else they follow a load."""
+        """The commands open a dispatch of `sequence`, or else they follow a load.
+
+        They come from `walk`, which knows their operands.
+        """
+        self._number = walk.number
         self._raw.begin(sequence)
         for chain, _ in self._chains.values():
             self._machine.slots.give_back(chain)
@@ -88,6 +101,8 @@ class CommandProcessor:
     def _command(self, op: Operation) -> Activity:
         timing, machine = self._npu.timing, self._machine
         match op:
+            case Deferring() if op.dynamic and not isinstance(op, RtpWriteOp):
+                raise TegulaError("needs constants, in a sequence that takes sizes")
             case MemcpyOp():
                 yield self._cycles(timing.bd_write_seconds + timing.push_seconds)
                 yield from self._memcpy(op)
@@ -133,7 +148,8 @@ class CommandProcessor:
     def _write_parameter(self, op: RtpWriteOp) -> None:
         memory = self._machine.values[self._symbols.find(op.buffer, BufferOp).result].memory
         place = MemoryPlace(memory, op.index.value.data * WORD_BYTES)
-        place.store([op.value.value.data & WORD_MASK], WORD_MASK, op, self.process)
+        value = self._number(op.pending.get("value", op.value.value.data))
+        place.store([value & WORD_MASK], WORD_MASK, op, self.process)
 
     def _push(self, channel: ChannelId, task: DmaTask) -> Activity:
         if task.issues_token:
@@ -143,7 +159,9 @@ class CommandProcessor:
     def _memcpy(self, op: MemcpyOp) -> Activity:
         named = self._symbols.find(op.metadata, ShimAllocationOp)
         channel, number, view = named.channel, op.id.value.data, self._machine.values[op.buffer]
-        start, (outer, *inner) = op.access
+        start, (outer, *inner) = access = op.access_with(self._number)
+        if op.varies:
+            check_access(op.buffer, view.spec, access, channel.tile, self._npu)
         self._machine.slots.require_free((channel.tile, number), op, or_borrowed=True)
         yield from self.queues.rewrite((channel.tile, number), channel, op)
         packet = Packet.of(op.packet or named.packet, channel)
