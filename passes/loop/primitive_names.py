@@ -28,6 +28,8 @@ _BY_MODULE = {
     "sinking": ("sink-ops",),
     "relabeling": ("relabel",),
     "generic": ("generic",),
+    "one_nest": ("one-nest",),
+    "block_spreading": ("spread-blocks",),
     "flip_sign": ("flip-sign",),
     "bfp16": ("round-to-bfp16",),
 }

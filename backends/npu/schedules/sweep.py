@@ -1,0 +1,136 @@
+"""The family for any kernel that no other takes: elementwise chains, norms, reductions, copies.
+
+    for columns, rows across cores
+      for steps                       a block of each input comes to L1 when it changes
+        for the block's items         the kernel's own statements, with innermost loops in vectors
+
+A row that is too long for L1 passes through in chunks, once for each loop that reads it.
+"""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+from ....dialects.program.npu_overlay import Overlay
+from ....dialects.tile.loops import ForOp, loops_around
+from ....dialects.tile.memory import BufferOp, StoreOp
+from ....passes.aie.costs.core_cycles import cycles_of
+from ....passes.loop.block_spreading import SpreadBlocks
+from ....passes.loop.editing import accesses_to
+from ....passes.loop.one_nest import OneNest
+from ....passes.loop.relabeling import with_labels
+from ....passes.loop.schedule import Kernel
+from ....passes.loop.sweep_nest import SweepNest, extent_of, sweep_nest
+from ....support.devices.npu import WORD_BYTES, Npu
+from ....support.errors import TegulaError
+from ....support.ir.ir_types import spec_of
+from ....support.ir.rewriting import ops_in
+from ....support.maths.shapes import round_up
+from ....support.maths.strided_boxes import volume
+from ....support.sizes import typical
+from .steps import on_overlay, vectorized
+from .sweep_time import LANES, SweepShape, ranked_spreads
+
+_LONG_ITEM = 4096  # Bytes of one item's data, from which on chunks may be faster.
+_PROBED_ITEMS, _PROBED_CHUNK = 4 * LANES, 256
+
+
+class _SweepForm(NamedTuple):
+    """One way to write the kernel as a sweep."""
+
+    kernel: Kernel
+    shape: SweepShape
+
+
+def _innermost_axis(sweep: SweepNest) -> int | None:
+    """None if the loops of the body run along memory, and so can fill the lanes themselves."""
+    extents = [extent_of(run) for run in sweep.axes]
+    if all(loop.trips == 1 for loop in ops_in(sweep.body, ForOp)[1:]):
+        return max(range(len(extents)), key=lambda n: (min(extents[n], LANES // 2), n))
+    moving = [part for part in sweep.parts if part.inner or part.in_pass is not None]
+    strides = {x for part in moving for x in (part.strides[-1], *(y.stride for y in part.inner))}
+    is_along = any(part.strides[-2] == 1 for part in moving) and extents[-1] > 1
+    return len(extents) - 1 if is_along and 1 not in strides else None
+
+
+def _form(kernel: Kernel, npu: Npu, *, in_chunks: bool) -> _SweepForm:
+    sweep = sweep_nest(kernel.function, in_chunks=in_chunks)
+    extents, innermost = tuple(map(extent_of, sweep.axes)), _innermost_axis(sweep)
+    blocks = tuple(min(x, _PROBED_ITEMS) if n == innermost else 1 for n, x in enumerate(extents))
+    chunk = _PROBED_CHUNK if sweep.passes else 0
+    probe = vectorized(kernel.apply(SpreadBlocks(blocks, chunk=chunk, innermost=innermost)), npu)
+    items = math.prod(map(round_up, extents, blocks))
+    own = [spec_of(op.result).nbytes for op in ops_in(kernel.function, BufferOp)]
+    # Where the items' loop is distributed, scalars pass between its parts through memory.
+    is_distributed = len(ops_in(sweep.body, ForOp)) > 1 and (chunk or innermost is not None)
+    kept = sum(len(op.results) for op in sweep.body.block.ops) if is_distributed else 0
+    parts = (
+        dataclasses.replace(x, strides=tuple(map(typical, x.strides)), start=typical(x.start))
+        for x in sweep.parts
+    )
+    cycles, passes = cycles_of(probe.function, npu) / items, tuple(map(extent_of, sweep.passes))
+    scratch = sum(own) + kept * WORD_BYTES
+    return _SweepForm(kernel, SweepShape(extents, passes, tuple(parts), innermost, cycles, scratch))
+
+
+def _without_rows(kernel: Kernel) -> Kernel:
+    """What one pass keeps for the next is computed again there, where that is possible."""
+    loops, buffers = ops_in(kernel.function, ForOp), ops_in(kernel.function, BufferOp)
+    labels = {loop.index: f"loop{n}" for n, loop in enumerate(loops)}
+    labels |= {op.result: f"own{n}" for n, op in enumerate(buffers)}
+    kernel = with_labels(kernel, labels)
+    for name in (labels[op.result] for op in buffers if spec_of(op.result).rank):
+        store = accesses_to(kernel.buffers(name)[0], kernel.function)[0]
+        with suppress(TegulaError):
+            loop = loops_around(store)[-1]
+            is_alone = len(ops_in(loop, StoreOp)) == 1
+            kernel = (kernel if is_alone else kernel.distribute(loop.label.data)).inline(name)
+    return kernel
+
+
+class SweepMapping:
+    """An `OverlayMapping`. An error says why the kernel is not a sweep."""
+
+    def __init__(self, kernel: Kernel, npu: Npu) -> None:
+        for argument in (each for each in kernel.function.args if each.uses):
+            if (element := spec_of(argument).element).bits > 8 * WORD_BYTES:
+                raise TegulaError(f"the cores have no vectors of {element}")
+        if not any(
+            store.buffer in kernel.function.args for store in ops_in(kernel.function, StoreOp)
+        ):
+            raise TegulaError("it writes nothing")
+        self._npu, self._forms = (
+            npu,
+            [whole := _form(kernel.apply(OneNest()), npu, in_chunks=False)],
+        )
+        shape = whole.shape
+        item = shape.scratch + sum(volume(x.inner) * x.element_bytes for x in shape.parts)
+        if item * (1 if shape.innermost is None else LANES) > _LONG_ITEM:
+            with suppress(TegulaError):  # The first form may still fit.
+                self._forms.append(_form(_without_rows(whole.kernel), npu, in_chunks=True))
+        self._best = functools.cache(self._fastest)
+
+    def _fastest(self, overlay: Overlay) -> tuple[float, Kernel, SpreadBlocks] | None:
+        options = (
+            (seconds, form.kernel, spread)
+            for form in self._forms
+            for seconds, spread in ranked_spreads(form.shape, overlay, self._npu)[:1]
+        )
+        return min(options, key=lambda option: option[0], default=None)
+
+    def overlays(self) -> Iterable[Overlay]:
+        """The default, and one with small objects, which leaves a long row the most memory."""
+        return Overlay(), Overlay(1024, 2048, 1024)
+
+    def seconds(self, overlay: Overlay) -> float:
+        best = self._best(overlay)
+        return best[0] if best else math.inf
+
+    def scheduled(self, overlay: Overlay) -> Kernel:
+        if not (best := self._best(overlay)):
+            raise TegulaError("no block of its iterations fits a core in whole words")
+        _, kernel, spread = best
+        return on_overlay(vectorized(kernel.apply(spread), self._npu), overlay)
