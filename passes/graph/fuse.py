@@ -11,7 +11,6 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects.ccuo.contract import Fusion
 from ...dialects.ccuo.operators.borders import Pad
@@ -26,7 +25,7 @@ from ...support.ir.rewriting import ops_in, used_by
 from ...support.ir.watching import each_rewrite, explain
 from ..loop.schedule_catalog import PARAMETERS, scheduled_by_users
 from .editing import graph_before
-from .grouping import dissolve, fusion_of, operands_first, sort_topologically
+from .grouping import dissolve, replace_by_fusion, sort_topologically
 from .nests import (
     MASKED,
     MAX_NEST_OPS,
@@ -179,18 +178,6 @@ def _results(chain: list[Nest], nesting: Nesting) -> list[SSAValue]:
     return [x for x in made if nesting.consumers(x).difference(chain) or not x.uses]
 
 
-def _replace_by_fusion(last: Operation, members: set[Operation], results: list[SSAValue]) -> None:
-    """An op that has users elsewhere too stays."""
-    ops = operands_first(results, members)
-    Rewriter.insert_op(fusion := fusion_of(ops, results), InsertPoint.after(last))
-    for old, new in zip(results, fusion.results, strict=True):
-        new.name_hint = old.name_hint
-        old.replace_all_uses_with(new)
-    for op in reversed(ops):
-        if not any(result.uses for result in op.results):
-            Rewriter.erase_op(op)
-
-
 @dataclass(frozen=True)
 class FuseOperators(Switched):
     """Group operators into `ccuo.fusion` regions, as their contracts allow.
@@ -249,5 +236,5 @@ class FuseOperators(Switched):
         }
         for last in each_rewrite("group", list(groups)):
             if last.parent:  # A view is gone once all its users' fusions have copies of it.
-                _replace_by_fusion(last, *groups[last])
+                replace_by_fusion(last, *groups[last])
         sort_topologically(block)

@@ -48,6 +48,18 @@ def fusion_of(ops: Sequence[Operation], results: Sequence[SSAValue] = ()) -> Fus
     return fusion
 
 
+def replace_by_fusion(last: Operation, members: set[Operation], results: list[SSAValue]) -> None:
+    """An op that has users elsewhere too stays."""
+    ops = operands_first(results, members)
+    Rewriter.insert_op(fusion := fusion_of(ops, results), InsertPoint.after(last))
+    for old, new in zip(results, fusion.results, strict=True):
+        new.name_hint = old.name_hint
+        old.replace_all_uses_with(new)
+    for op in reversed(ops):
+        if not any(result.uses for result in op.results):
+            Rewriter.erase_op(op)
+
+
 def dissolve(fusion: FusionOp) -> list[Operation]:
     """Put the operators of its body in its place, and return them."""
     outside = dict[SSAValue, SSAValue](zip(fusion.block.args, fusion.operands, strict=True))
