@@ -34,8 +34,12 @@ class Overlay:
         if self.result_depth < 1:
             raise TegulaError(f"results need at least one buffer, but have {self.result_depth}")
 
-    def own_bytes(self, npu: Npu) -> int:
-        """What a core has left for the buffers that are not objects of a channel."""
+    def free_bytes(self, npu: Npu) -> int:
+        """What the channels leave of a core's memory."""
         inputs = INPUT_DEPTH * (self.row_bytes + self.column_bytes)
         objects = inputs + self.result_depth * self.result_bytes
-        return npu.tiles["compute"].usable_bytes - objects - TABLE_BYTES
+        return npu.tiles["compute"].usable_bytes - objects
+
+    def own_bytes(self, npu: Npu) -> int:
+        """What a kernel may take for the buffers that are not objects of a channel."""
+        return self.free_bytes(npu) - TABLE_BYTES

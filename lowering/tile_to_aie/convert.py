@@ -10,6 +10,7 @@ from xdsl.ir import Operation
 from xdsl.rewriter import Rewriter
 
 from ...dialects.program.module import DEVICE, symbol_names, target_npu
+from ...dialects.program.npu_overlay import OVERLAY
 from ...dialects.task.ops import kernels, launches_by_callee
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import BufferOp
@@ -22,6 +23,7 @@ from ...support.ir.watching import as_one_rewrite, each_rewrite
 from .configuration import Configuration
 from .dataflow import AXES, FIFO_OWNER, Dataflow, refusal
 from .design import design_of
+from .overlay import lower_to_overlays
 
 
 def _configurations(placed: Sequence[func.FuncOp], npu: Npu) -> dict[Configuration, list[Dataflow]]:
@@ -66,6 +68,9 @@ class TileToAie(Conversion):
             return
         for kernel in placed:
             self._lower_statements(kernel)
+        if sharing_overlays := [kernel for kernel in placed if OVERLAY in kernel.attributes]:
+            lower_to_overlays(op, sharing_overlays, self.added)
+        placed = [kernel for kernel in placed if kernel not in sharing_overlays]
         launches, npu = launches_by_callee(op), target_npu(op)
         sharing = _configurations(placed, npu)
         owners = {configuration.flow.kernel: configuration for configuration in sharing}

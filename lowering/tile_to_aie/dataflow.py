@@ -106,13 +106,28 @@ def _hops_in(block: Block) -> Iterator[Hop]:
             yield from _hops_in(op.block)
 
 
+def bound_loops(kernel: func.FuncOp, npu: Npu) -> dict[str, ForOp]:
+    bound: dict[str, ForOp] = {}
+    for loop in ops_in(kernel, ForOp):
+        if (axis := loop.binding) not in AXES:
+            continue
+        available = npu.columns if axis == "columns" else npu.compute_rows
+        if axis in bound:
+            raise refusal(loop, f"two loops are bound to the {axis}")
+        if not 1 <= loop.trips <= available:
+            need = f"'{loop.label.data}' needs {loop.trips} {axis}"
+            raise refusal(loop, f"{need}, but {npu.name} has {available}")
+        bound[axis] = loop
+    return bound
+
+
 class Dataflow:
     """`routes` get FIFOs, and those that are `multiplexed` travel over the FIFOs of others."""
 
     def __init__(self, kernel: func.FuncOp, npu: Npu) -> None:
         self.kernel, self._columns = kernel, npu.columns
         self.hops = {hop.op: hop for hop in _hops_in(kernel.body.block)}
-        self.bound = self._bound_loops(npu)
+        self.bound = bound_loops(kernel, npu)
         # Loops that order transfers. All others are compute, which runs without touching a lock.
         self.control = {loop for op in self.hops for loop in loops_around(op)}
         self.control.update(self.bound.values())
@@ -121,20 +136,6 @@ class Dataflow:
         self.routes, self.multiplexed = self._divided(self._routes(), npu)
         self._lay_out_l1(npu)
         self.sized_loops = self._sized_loops()
-
-    def _bound_loops(self, npu: Npu) -> dict[str, ForOp]:
-        bound: dict[str, ForOp] = {}
-        for loop in ops_in(self.kernel, ForOp):
-            if (axis := loop.binding) not in AXES:
-                continue
-            available = npu.columns if axis == "columns" else npu.compute_rows
-            if axis in bound:
-                raise refusal(loop, f"two loops are bound to the {axis}")
-            if not 1 <= loop.trips <= available:
-                need = f"'{loop.label.data}' needs {loop.trips} {axis}"
-                raise refusal(loop, f"{need}, but {npu.name} has {available}")
-            bound[axis] = loop
-        return bound
 
     def _check_statements(self) -> None:
         for barrier in ops_in(self.kernel, BarrierOp):

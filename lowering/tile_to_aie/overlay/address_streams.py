@@ -1,0 +1,60 @@
+"""Compresses a stream of addresses into access patterns, as plain maths. All count words."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from ....dialects.aie import addressing
+from ....dialects.aie.addressing import AccessPattern, Dim
+from ....support.errors import TegulaError
+from ....support.tensors.elements import Array
+
+JUNK = "junk"  # The source of filler, and where results go that are not valid.
+
+
+class Stretch(NamedTuple):
+    """Consecutive words of a stream, which lie in the buffer `source`."""
+
+    source: Hashable
+    start: int
+    pattern: AccessPattern
+
+
+def junk(words: int) -> list[Stretch]:
+    return [Stretch(JUNK, 0, (Dim(words, 1),))] if words else []
+
+
+def as_words(addresses: Array, valid: Array, per_word: int) -> tuple[Array, Array]:
+    """The same for words, given the addresses of elements and which of those count."""
+    if addresses.shape[-1] % per_word == 0:
+        elements, counts = (x.reshape(*x.shape[:-1], -1, per_word) for x in (addresses, valid))
+        words, is_used = elements[..., 0] // per_word, counts.any(-1)
+        in_place = elements == words[..., None] * per_word + np.arange(per_word)
+        if (counts & in_place).all(-1)[is_used].all():
+            return words, is_used
+    raise TegulaError("needs runs of whole 32-bit words")
+
+
+def folded(stretches: Iterable[Stretch]) -> list[Stretch]:
+    """The same words in as few stretches as repeated folding of neighbours finds."""
+    result: list[Stretch] = []
+    for source, group in groupby(stretches, lambda each: each.source):
+        pieces = [(each.start, each.pattern) for each in group]
+        while len(pieces) > len(fewer := addressing.folded(pieces)):
+            pieces = fewer
+        result += (Stretch(source, *piece) for piece in pieces)
+    return result
+
+
+def stretches_of(source: Hashable, words: Array, valid: Array) -> Sequence[Stretch]:
+    """For words at these addresses, in order. Those that are not valid are junk."""
+    goes_on = np.where(valid[1:], valid[:-1] & (np.diff(words) == 1), ~valid[:-1])
+    firsts = np.flatnonzero(np.r_[True, ~goes_on])
+    lengths = np.diff(np.r_[firsts, len(words)])
+    runs = zip(valid[firsts].tolist(), words[firsts].tolist(), lengths.tolist(), strict=True)
+    return folded(
+        Stretch(source, start, (Dim(length, 1),)) if is_valid else junk(length)[0]
+        for is_valid, start, length in runs
+    )

@@ -1,0 +1,112 @@
+"""The functions that an overlay's cores call: a kernel's compute, and the moves of bytes."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from xdsl.dialects import arith, func
+from xdsl.dialects.builtin import IndexType, IntegerAttr, i64
+from xdsl.ir import Block, Operation, Region, SSAValue
+
+from ....dialects.tile.indexed import IndexedOp, variable
+from ....dialects.tile.loops import ForOp, loops_around
+from ....dialects.tile.memory import AccessOp, BufferOp, LoadOp, StoreOp
+from ....dialects.tile.scalars import constant_op
+from ....support.ir.ir_types import memref_type
+from ....support.ir.labels import label_of
+from ....support.ir.locations import inherit_location
+from ....support.ir.rewriting import free_values, ops_in
+from ....support.maths.affine import Affine, Var
+from ....support.tensors.elements import I8, TensorSpec
+from ..dataflow import refusal
+
+Argument: TypeAlias = SSAValue | Affine
+"""A buffer, or an expression in the indices of the loops around the call."""
+
+_VECTOR_BYTES, _UNROLL = 64, 4
+
+
+def separated(expression: Affine, is_outer: Callable[[Var], bool]) -> tuple[Affine, Affine]:
+    """Its constant with the terms that have only outer variables, and the other terms."""
+    terms = expression.terms.items()
+    outer = {x: c for x, c in terms if all(map(is_outer, Affine.of(x).variables()))}
+    return Affine(outer, expression.constant), Affine({x: c for x, c in terms if x not in outer})
+
+
+def outlined(ops: Sequence[Operation]) -> tuple[func.FuncOp, list[Argument]]:
+    """A function with copies of `ops`, and what to call it with.
+
+    The caller works out the outer part of each condition, so problem sizes stay out of it.
+    """
+    indices = {loop.index for loop in loops_around(ops[0])}
+    body, arguments = Block(), list[Argument]()
+    constants = [x.owner for x in free_values(ops) if isinstance(x.owner, arith.ConstantOp)]
+    copies: dict[SSAValue, SSAValue] = {}
+    body.add_ops([op.clone(copies) for op in (*constants, *ops)])
+
+    def parameter(argument: Argument) -> SSAValue:
+        if argument not in arguments:
+            arguments.append(argument)
+            type = argument.type if isinstance(argument, SSAValue) else IndexType()
+            value = body.insert_arg(type, len(body.args))
+            value.name_hint = label_of(argument) if isinstance(argument, SSAValue) else "at"
+        return body.args[arguments.index(argument)]
+
+    def lifted(expression: Affine) -> Affine:
+        outer, inner = separated(expression, lambda var: var.key in indices)
+        return inner + variable(parameter(outer)) if outer.terms else expression
+
+    for op in ops_in(body, IndexedOp):
+        if not isinstance(op, AccessOp) and not indices.isdisjoint(op.operands):
+            op.set_expressions(list(map(lifted, op.expressions)))
+    for value in free_values(body.ops):
+        if value.owner is body:
+            continue
+        if not (value in indices or isinstance(value.owner, BufferOp)):
+            raise refusal(
+                ops[0], "a scalar would have to pass from one stretch of compute to another"
+            )
+        own = parameter(variable(value) if value in indices else value)
+        value.replace_uses_with_if(own, lambda use: body.is_ancestor(use.operation))
+    return _function("compute", body, ops[0]), arguments
+
+
+def _function(name: str, body: Block, origin: Operation | None = None) -> func.FuncOp:
+    body.add_op(func.ReturnOp())
+    function = func.FuncOp(name, (body.arg_types, []), Region(body))
+    if origin:
+        inherit_location(function, origin.location)
+    return function
+
+
+def bytes_spec(size: int) -> TensorSpec:
+    return TensorSpec((size,), I8)
+
+
+def _over_bytes(size: int) -> ForOp:
+    loop = ForOp("byte", size)
+    loop.lanes, loop.unroll = _VECTOR_BYTES, IntegerAttr(_UNROLL, i64)
+    return loop
+
+
+def mover(object_bytes: int, own_bytes: int, *, inwards: bool) -> func.FuncOp:
+    """Copies between an object, from `first` to before `end`, and own memory `shift` further on."""
+    memories = [memref_type(bytes_spec(size)) for size in (object_bytes, own_bytes)]
+    body, loop = Block(arg_types=[*memories, *[IndexType()] * 3]), _over_bytes(object_bytes)
+    for value, name in zip(body.args, ("object", "own", "first", "end", "shift"), strict=True):
+        value.name_hint = name
+    byte, (first, end, shift) = variable(loop.index), map(variable, body.args[2:])
+    loop.conditions = [first - byte - 1, byte - end]
+    ends = [(body.args[0], [byte]), (body.args[1], [byte + shift])]
+    source, destination = ends if inwards else reversed(ends)
+    loop.block.add_ops([value := LoadOp(*source), StoreOp(value.result, *destination)])
+    body.add_op(loop)
+    return _function("unpack" if inwards else "pack", body)
+
+
+def clearer(object_bytes: int) -> func.FuncOp:
+    """For an object of results that the core may not fill."""
+    body, loop = Block(arg_types=[memref_type(bytes_spec(object_bytes))]), _over_bytes(object_bytes)
+    body.args[0].name_hint, zero = "object", constant_op(0, I8)
+    loop.block.add_op(StoreOp(zero.result, body.args[0], [variable(loop.index)]))
+    body.add_ops([zero, loop])
+    return _function("clear", body)

@@ -1,0 +1,103 @@
+"""Kernels that are scheduled by hand for an overlay, against NumPy."""
+
+import numpy as np
+import pytest
+
+import tegula
+
+OVERLAY = "npu.overlay = {{row_bytes = {}, column_bytes = {}, result_bytes = {}}}"
+
+
+def blockwise(name, shape, tile, sizes, cores=(4, 4), scale="2.0"):
+    """y = x * scale + v[j] + u[i], with tails, where the columns share `j` and the rows `i`."""
+    (m, n), (tm, tn), (rows, columns) = shape, tile, cores
+    i, j = f"%i * {rows * tm} + %row * {tm} + %a", f"%j * {columns * tn} + %column * {tn} + %b"
+    down, across = f"tile.for %a to {tm} where {i} < {m}", f"tile.for %b to {tn} where {j} < {n}"
+    whole, box = f"memref<{m}x{n}xf32>", f"memref<{tm}x{tn}xf32>"
+    return f"""
+    func.func private @{name}(%x: {whole}, %v: memref<{n}xf32>, %u: memref<{m}xf32>, %y: {whole})
+        attributes {{tegula.device = "npu", {OVERLAY.format(*sizes)}}} {{
+      %scale = arith.constant {scale} : f32
+      tile.for %column to {columns} bind columns {{ tile.for %row to {rows} bind rows {{
+        tile.for %j to {-(-n // (columns * tn))} {{
+          %vs = tile.buffer in "l1" : memref<{tn}xf32>
+          {across} {{
+            %0 = tile.load %v[{j}] : memref<{n}xf32>
+            tile.store %0, %vs[%b] : memref<{tn}xf32>
+          }}
+          tile.for %i to {-(-m // (rows * tm))} {{
+            %us = tile.buffer in "l1" : memref<{tm}xf32>
+            {down} {{
+              %0 = tile.load %u[{i}] : memref<{m}xf32>
+              tile.store %0, %us[%a] : memref<{tm}xf32>
+            }}
+            %xs = tile.buffer in "l1" : {box}
+            {down} {{ {across} {{
+              %0 = tile.load %x[{i}, {j}] : {whole}
+              tile.store %0, %xs[%a, %b] : {box}
+            }} }}
+            %ys = tile.buffer in "l1" : {box}
+            {down} {{ {across} vector 8 {{
+              %0 = tile.load %xs[%a, %b] : {box}
+              %1 = tile.load %vs[%b] : memref<{tn}xf32>
+              %2 = tile.load %us[%a] : memref<{tm}xf32>
+              %3 = arith.mulf %0, %scale : f32
+              %4 = arith.addf %3, %1 : f32
+              %5 = arith.addf %4, %2 : f32
+              tile.store %5, %ys[%a, %b] : {box}
+            }} }}
+            {down} {{ {across} {{
+              %0 = tile.load %ys[%a, %b] : {box}
+              tile.store %0, %y[{i}, {j}] : {whole}
+            }} }}
+          }}
+        }}
+      }} }}
+      return
+    }}"""
+
+
+def twice(shape, sizes, first, second):
+    """A program that launches two such kernels, with a constant `v`."""
+    m, n = shape
+    whole, v, u = f"memref<{m}x{n}xf32>", f"memref<{n}xf32>", f"memref<{m}xf32>"
+    return f"""
+    func.func @main(%x: {whole}, %u: {u}) -> {whole} {{
+      %v = task.constant dense<{np.arange(n, dtype="f4").tolist()}> : {v}
+      %t = task.alloc : {whole}
+      task.launch @first reads(%x, %v, %u : {whole}, {v}, {u}) writes(%t : {whole})
+      %y = task.alloc : {whole}
+      task.launch @second reads(%t, %v, %u : {whole}, {v}, {u}) writes(%y : {whole})
+      return %y : {whole}
+    }}
+    {blockwise("first", shape, sizes=sizes, **first)}
+    {blockwise("second", shape, sizes=sizes, **second)}
+    """
+
+
+CASES = {
+    "whole objects": ((32, 32), (32, 512, 128), {"tile": (4, 8)}, {"tile": (4, 8)}),
+    "tails": ((37, 45), (32, 512, 128), {"tile": (4, 8)}, {"tile": (2, 8)}),
+    "several objects": ((37, 45), (32, 96, 32), {"tile": (5, 8)}, {"tile": (9, 3)}),
+    "filler": ((16, 16), (256, 1024, 256), {"tile": (2, 2)}, {"tile": (3, 4)}),
+    "idle cores": ((23, 20), (32, 256, 64), {"tile": (2, 8), "cores": (3, 2)}, {"tile": (2, 4)}),
+    "one core": (
+        (5, 7),
+        (32, 64, 32),
+        {"tile": (2, 4), "cores": (1, 1)},
+        {"tile": (5, 7), "cores": (1, 1)},
+    ),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_two_kernels_are_one_dispatch(case):
+    (m, n), *_ = CASES[case]
+    model = tegula.compile(twice(*CASES[case]), target="npu1")
+    for seed in range(2):
+        rng = np.random.default_rng(seed)
+        x, u = (rng.integers(-9, 9, shape).astype("f4") for shape in ((m, n), m))
+        profile = model.profile({"x": x, "u": u})
+        added = np.arange(n) + u[:, None]
+        np.testing.assert_array_equal(profile.outputs["out0"], (x * 2 + added) * 2 + added)
+        assert sum(timing.simulated for timing in profile.timings) == 1
