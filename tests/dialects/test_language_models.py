@@ -6,7 +6,8 @@ from harness import graph_module, run
 
 import tegula
 from tegula.dialects.ccuo.contract import Draw
-from tegula.dialects.ccuo.operators.attention import NO_MASK, FlashAttention, MergeAttention
+from tegula.dialects.ccuo.operators.attention import NO_MASK, FlashAttention
+from tegula.dialects.ccuo.operators.attention_merging import MergeAttention
 from tegula.dialects.ccuo.operators.caches import KvCacheAppend, PagedKvAppend
 from tegula.dialects.ccuo.operators.collectives import AllReduce
 from tegula.dialects.ccuo.operators.decoding import SpeculativeVerify, TopPFilter

@@ -47,7 +47,7 @@ class Rules(Protocol):
     def window(self) -> tuple[int, int]: ...
 
 
-def _repeated(source: Source, *index: Affine) -> Scalar:
+def repeated(source: Source, *index: Affine) -> Scalar:
     return source[[at if n != 1 else 0 for at, n in zip(index, source.spec.shape, strict=True)]]
 
 
@@ -68,7 +68,7 @@ def _power_of_half(count: int, element: Element) -> Scalar:
 class OnlineSoftmax:
     """`reweigh` changes a weight, given its index among the scores, after it has been counted.
 
-    `sum_type`, the `further` masks and `rounds_weights` are as for `attention`.
+    `sum_type`, the `further` masks and the permissions to round are as for `attention`.
     """
 
     rules: Rules
@@ -77,6 +77,7 @@ class OnlineSoftmax:
     sum_type: Element | None = None
     further: Sequence[Source] = ()
     rounds_weights: bool = False
+    rounds_factors: bool = False
 
     def write(self, y: Sink, log_sum: Sink | None = None) -> None:
         operands = [*self.operands[:3], self._by_key("mask", self.operands[3]), *self.operands[4:]]
@@ -86,7 +87,7 @@ class OnlineSoftmax:
         kernel = replace(self, operands=operands, further=further)
         for index in grid(["b", "h"], y.spec.shape[:2]):
             with in_blocks("block", "queries"):
-                head = _Head(kernel, index)
+                head = QueryHead(kernel, index)
                 head.take_all_keys()
                 head.store(y, log_sum)
 
@@ -112,7 +113,7 @@ class _Transposed:
         return self.buffer[b, h, j, i]
 
 
-class _Head:
+class QueryHead:
     """One head's queries, with their accumulators."""
 
     def __init__(self, kernel: OnlineSoftmax, head: Index) -> None:
@@ -124,12 +125,15 @@ class _Head:
         self._is_alone = upper_bound(self._rows) <= 1
         self._key_head = head[0], head[1] // (q.spec.shape[1] // self._k.spec.shape[1])
         self._element = working_type(q.spec.element)
-        self._weight_type = BF16 if kernel.rounds_weights and q.spec.element == BF16 else None
+        rounds = kernel.rounds_weights and q.spec.element == BF16
+        rounds = rounds or (kernel.rounds_factors and self._element == F32)
+        self._weight_type, self._keys = BF16 if rounds else None, self._k.spec.shape[2]
 
         # With rounded weights, queries stay in bf16 too, and take only the scale's power of two.
         factor = self._weight_type or self._element
-        before = _power_of_two_in(self._rules.scale) if factor == BF16 else self._rules.scale
-        self._score_scale = self._rules.scale / before if factor == BF16 else 1
+        stays = factor == q.spec.element == BF16
+        before = _power_of_two_in(self._rules.scale) if stays else self._rules.scale
+        self._score_scale = self._rules.scale / before if stays else 1
         self._queries = self._local("queries", q.spec.shape[3], self._rows, element=factor)
         for i in self._each_query("in.lane"):
             for d in loop("in.row", q.spec.shape[3]):
@@ -139,7 +143,6 @@ class _Head:
             self._local("total", self._rows),
         )
         self._sums = self._local("sums", self._v.spec.shape[3], self._rows)
-        self._value_scale = self._local("value_scale")
 
     def _local(self, name: str, *shape: int, element: Element | None = None) -> Buffer:
         return Buffer.local(name, TensorSpec(shape, element or self._element))
@@ -147,8 +150,12 @@ class _Head:
     def _each_query(self, name: str = "i") -> Iterable[Affine]:
         return loop_over("queries", name, self._rows)
 
-    def _each_key(self, count: Affine, name: str = "j") -> Iterable[Affine]:
-        return loop_over("keys", name, self._k.spec.shape[2], count)
+    def _each_key(self, count: Affine | None = None, name: str = "j") -> Iterable[Affine]:
+        return loop_over("keys", name, self._keys, count)
+
+    def _factor(self, x: Scalar) -> Scalar:
+        """An element of the keys or the values, as it is multiplied."""
+        return widened(x.to(self._weight_type or x.element))
 
     def _filled(self, buffer: Buffer, value: float) -> Buffer:
         for index in points(buffer.shape[:-1]):
@@ -158,27 +165,32 @@ class _Head:
 
     def _visible_keys(self) -> tuple[Affine, Affine]:
         """Notes from where to where each query sees keys, and returns that for all of them."""
-        (left, right), keys, b = self._rules.window, self._k.spec.shape[2], self._head[0]
-        length = clamped(_repeated(self._lengths, b), 0, keys)
+        keys = self._keys
+        length = clamped(repeated(self._lengths, self._head[0]), 0, keys)
         self._first = self._local("first", self._rows, element=I32)
         self._last = self._local("last", self._rows, element=I32)
         begin, end = Accumulator("begin", "min", I32), Accumulator("end", "max", I32)
         for i in self._each_query():
-            first, last = constant(0, I64), length
-            if max(left, right) >= 0:
-                position = _repeated(self._offsets, b)
-                position = position if self._is_alone else position + Scalar.of_index(i)
-                first = clamped(position - left, 0, length) if left >= 0 else first
-                last = clamped(position + (right + 1), 0, length) if right >= 0 else last
-            self._first[i], self._last[i] = first, last = first.to(I32), last.to(I32)
+            self._first[i], self._last[i] = first, last = self._window_of(i, length)
             begin.update(first)
             end.update(last)
         return begin.value.index_into(keys + 1), end.value.index_into(keys + 1)
+
+    def _window_of(self, i: Affine, length: Scalar) -> tuple[Scalar, Scalar]:
+        """The first key that a query sees, and the one after its last."""
+        (left, right), first, last = self._rules.window, constant(0, I64), length
+        if max(left, right) >= 0:
+            position = repeated(self._offsets, self._head[0])
+            position = position if self._is_alone else position + Scalar.of_index(i)
+            first = clamped(position - left, 0, length) if left >= 0 else first
+            last = clamped(position + (right + 1), 0, length) if right >= 0 else last
+        return first.to(I32), last.to(I32)
 
     def take_all_keys(self) -> None:
         """Weights add up to as much as the number of keys, so a sum can overflow where the mean
         does not. Only then are values scaled down, for a second attempt: tiny ones would underflow.
         """
+        self._value_scale = self._local("value_scale")
         begin, end = self._visible_keys()
         shrunk = _power_of_half(self._k.spec.shape[2], self._element)
         checksum = Accumulator("checksum", "add", self._element)
@@ -194,13 +206,17 @@ class _Head:
                 for i in self._each_query():
                     checksum.update(by_query[i])
 
-    def _take_keys(self, first: Affine, count: Affine) -> None:
+    def _reset(self) -> None:
         for buffer, start in (self._peak, -math.inf), (self._weight_sum, 0), (self._sums, 0):
             self._filled(buffer, start)
+
+    def _take_keys(self, first: Affine, count: Affine) -> None:
+        self._reset()
         with in_blocks("keys", "keys"):
             scores = self._local("scores", self._k.spec.shape[2], self._rows)
             self._multiply_keys(scores, first, count)
-            shift = self._raise_peak(scores, first, count)
+            shift, decay = self._raise_peak(scores, first, count)
+            self._rescale_sums(decay)
             self._add_values(self._weights(scores, first, count, shift), first, count)
 
     def _multiply_keys(self, scores: Buffer, first: Affine, count: Affine) -> None:
@@ -208,12 +224,12 @@ class _Head:
             for i in self._each_query("qk.lane"):
                 score = Accumulator("score", "add", self._element)
                 for d in loop("qk.step", self._k.spec.shape[3]):
-                    key = widened(self._k[*self._key_head, first + j, d])
+                    key = self._factor(self._k[*self._key_head, first + j, d])
                     score.update(key * widened(self._queries[d, i]))
                 scores[j, i] = score.value
 
-    def _raise_peak(self, scores: Buffer, first: Affine, count: Affine) -> Buffer:
-        """Finishes the scores, and returns what to shift them by. Rescales the accumulators."""
+    def _raise_peak(self, scores: Buffer, first: Affine, count: Affine | None) -> list[Buffer]:
+        """Finishes the scores. Returns what to shift them by, and the old weights' factor."""
         old, shift = self._local("old", self._rows), self._local("shift", self._rows)
         for i in self._each_query():
             old[i] = self._peak[i]
@@ -226,17 +242,21 @@ class _Head:
             shift[i] = finite = (peak == -math.inf).select(0, peak)
             old[i] = factor = self._weight(old[i] - finite)
             self._weight_sum.update(i, "mul", factor)
+        return [shift, old]
+
+    def _rescale_sums(self, factors: Buffer) -> None:
         for d in loop("d", self._sums.shape[0]):
             for i in self._each_query():
-                self._sums.update((d, i), "mul", old[i])
-        return shift
+                self._sums.update((d, i), "mul", factors[i])
 
     def _finished(self, score: Scalar, i: Affine, key: Affine) -> Scalar:
         if self._score_scale != 1:
             score = score * self._score_scale
         if cap := self._rules.softcap:
             score = (score * (1 / cap)).math("tanh") * cap
-        score = self._masked(score, (*self._head, i, key))
+        return self._windowed(self._masked(score, (*self._head, i, key)), i, key)
+
+    def _windowed(self, score: Scalar, i: Affine, key: Affine) -> Scalar:
         left, right = self._rules.window
         if max(left, right) >= 0 and not self._is_alone:
             position = Scalar.of_index(key).to(I32)
@@ -245,12 +265,12 @@ class _Head:
         return score
 
     def _masked(self, score: Scalar, index: Index) -> Scalar:
-        mask = _repeated(self._mask, *index)
+        mask = repeated(self._mask, *index)
         if mask.element == BOOL:
             return mask.select(score, -math.inf)
         if not self._sum_type:
             return (widened(mask) != -math.inf).select(score + mask.to(self._element), -math.inf)
-        further = [_repeated(each, *index) for each in self._further]
+        further = [repeated(each, *index) for each in self._further]
         for term in (*(each for each in further if each.element != BOOL), mask):
             score = (score + term.to(self._element)).to(self._sum_type).to(self._element)
         for kept in (each for each in further if each.element == BOOL):
@@ -283,15 +303,19 @@ class _Head:
         for j in self._each_key(count, "pv.step"):
             for d in loop("pv.row", self._v.spec.shape[3]):
                 for i in self._each_query("pv.lane"):
-                    value = widened(self._v[*self._key_head, first + j, d])
+                    value = self._factor(self._v[*self._key_head, first + j, d])
                     value = value if scale is None else value * scale
                     self._sums.update((d, i), "add", value * widened(weights[j, i]))
+
+    def _normalizer(self, weight_sum: Scalar) -> Scalar:
+        """What the sums are multiplied by in the end. It is not finite if no key was seen."""
+        return 1 / (weight_sum * self._value_scale[()])
 
     def store(self, y: Sink, log_sum: Sink | None) -> None:
         factors, is_plain = self._local("factors", self._rows), self._rules.softmax == "plain"
         for i in self._each_query():
             weight_sum = self._weight_sum[i]
-            factor = 1 / (weight_sum * self._value_scale[()])
+            factor = self._normalizer(weight_sum)
             factors[i] = factor if is_plain else (weight_sum == 0).select(0, factor)
         for i in self._each_query("out.lane"):
             for d in loop("out.row", self._sums.shape[0]):

@@ -31,6 +31,7 @@ from ..composite import Composite
 from ..contract import Anchor, Arrays, Draw, Fusion, Sample, Sink, Source, Specs
 from ..graph import Tensor
 from ..kernels.online_softmax import OnlineSoftmax
+from ..kernels.streamed_softmax import StreamedSoftmax
 from ..named_axes import extents, require_multiple
 from ..ops import operator
 from ..references.threefry import kept_by_dropout
@@ -44,6 +45,7 @@ from .random import Dropout, is_kept, require_ratio, require_stream
 _SOFTMAXES = "masked", "plain", "guarded"
 _USUAL = 6  # Operands, after which `attention` may have further masks.
 _TIES = 4  # A sum that rounds the other way is off by two roundoffs, and several may.
+_FACTORS = 4  # Roundoffs of a score, whose slope is measured only in a few directions.
 _PATTERNS = (
     "batch heads queries width",
     "batch key_heads keys width",
@@ -68,7 +70,7 @@ def weights_of(scores: Tensor) -> Tensor:
     return scores.op("masked_softmax", scores.compare("ne", -math.inf), axis=scores.spec.rank - 1)
 
 
-def _normalized(scores: Array) -> tuple[Array, Array]:
+def normalized(scores: Array) -> tuple[Array, Array]:
     """The weights along the last axis, and the log of the sum that they were divided by."""
     peak = scores.max(-1, keepdims=True, initial=-np.inf)
     weights = np.exp(scores - np.where(peak == -np.inf, 0, peak))
@@ -87,6 +89,8 @@ class Attending(Chain, Anchor, Composite):
     right_window: int = -1
     softcap: float = 0.0
     softmax: str = "masked"
+    streamed: bool = rarely_set(False)
+    rounds_factors: bool = rarely_set(False)
 
     @property
     def window(self) -> tuple[int, int]:
@@ -130,6 +134,25 @@ class Attending(Chain, Anchor, Composite):
         hidden = side * (side - 1) // 2 if self.causal else 0
         return 2 * batch * heads * (queries * keys - hidden) * (width + value_width)
 
+    def _softmax(self, operands: Sequence[Source]) -> OnlineSoftmax:
+        kind = StreamedSoftmax if self.streamed else OnlineSoftmax
+        return kind(self, operands, rounds_factors=self.rounds_factors)
+
+    def error_bound(self, operands: Arrays, expected: Array) -> Array:
+        bound = super().error_bound(operands, expected)
+        if not (self.rounds_factors and expected.size):
+            return bound
+        response = self._response(operands, expected.shape)
+        terms = self._terms(operands) if expected.ndim == operands[0].ndim else 0
+        return bound + roundoff(BF16) * (_FACTORS * response + 2 * terms)
+
+    def _terms(self, operands: Arrays) -> Array:
+        """The weighted sums of the values' magnitudes."""
+        q, k, v, *others = map(in_float64, operands)
+        with np.errstate(all="ignore"):
+            sums = self.reference([q, k, np.abs(v), *others])
+        return np.nan_to_num(sums[0] if isinstance(sums, tuple) else sums, posinf=0)
+
     def _attended(self, operands: Arrays, factors: Array | float = 1) -> tuple[Array, Array]:
         q, k, v, _, offsets, lengths = operands[:6]
         k, v = (np.repeat(x, q.shape[1] // k.shape[1], 1) for x in (k, v))
@@ -140,7 +163,7 @@ class Attending(Chain, Anchor, Composite):
         near = replace(near, right_window=0) if self.causal else near
         seen = near.reference([offsets])[:, None] & exists
         scores = self._masked_array(scores, operands)
-        weights, log_sum = _normalized(np.where(seen, scores, -np.inf))
+        weights, log_sum = normalized(np.where(seen, scores, -np.inf))
         if self.softmax == "plain":
             weights = np.where(log_sum[..., None] == -np.inf, np.nan, weights)
         elif self.softmax == "guarded":
@@ -218,7 +241,11 @@ class Attention(Attending):
     element of `mask` replaces the score.
 
     With `rounds_weights` and operands of bf16, each weight may be rounded to that type before it
-    meets the values, as the instructions for bf16 need. Subnormal numbers may count as 0.
+    meets the values, as the instructions for bf16 need. Subnormal numbers may count as 0. With
+    `rounds_factors`, so may the scaled queries, the keys and the values, of any type but f64.
+
+    `streamed` changes only the kernel: it then reads all keys and values once, in an order that no
+    data decide, as a DMA needs.
 
     With `bfp16`, the factors of both products may be rounded to bf16, and then as for `matmul`.
     """
@@ -295,15 +322,14 @@ class Attention(Attending):
 
     def _bound_with_rounded_weights(self, operands: Arrays, expected: Array) -> Array:
         """Each term of a weighted sum may be off by one rounding."""
-        q, k, v, *others = map(in_float64, operands)
-        with np.errstate(all="ignore"):
-            terms = np.nan_to_num(self.reference([q, k, np.abs(v), *others]), posinf=0)
         exact = replace(self, rounds_weights=False)
-        return exact.error_bound(operands, expected) + roundoff(BF16) * terms
+        return exact.error_bound(operands, expected) + roundoff(BF16) * self._terms(operands)
 
     def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
-        masks = self._sum_element, operands[_USUAL:]
-        OnlineSoftmax(self, operands, None, *masks, self.rounds_weights).write(*results)
+        masked = replace(
+            self._softmax(operands), sum_type=self._sum_element, further=operands[_USUAL:]
+        )
+        replace(masked, rounds_weights=self.rounds_weights).write(*results)
 
     def _masked(self, scores: Tensor, operands: Sequence[Tensor]) -> Tensor:
         if not (element := self._sum_element):
@@ -323,6 +349,10 @@ class Attention(Attending):
         q, k, v, mask, *_ = _sample(draw, (2, 4, 5, 3), 2, 11, draw.special((2, 1, 5, 11)))
         k[0, :, 9:], v[0, :, 9:] = np.nan, np.inf
         yield cls(0.3, causal=True), [q, k, v, mask, np.array([4, -2]), np.array([9, 99])]
+        yield (
+            cls(0.3, True, 3, streamed=True),
+            [q, k, v, mask, np.array([4, -2]), np.array([9, 99])],
+        )
         mask = draw.rng.random((1, 2, 1, 19)) < 0.7
         operands = _sample(draw, (1, 2, 1, 9), 1, 19, mask)
         operands[4] -= 3
@@ -333,6 +363,7 @@ class Attention(Attending):
             operands = _sample(draw, (1, 2, queries, 3), 2, 3, mask)
             operands[0][0, 0, 1] = np.nan
             yield cls(1.0, softmax=softmax), operands
+            yield cls(1.0, softmax=softmax, streamed=True, rounds_factors=queries > 2), operands
         yield cls(0.2, rounds_weights=True), _sample(draw, (1, 2, 5, 3), 1, 7, NO_MASK)
         mask, kept = draw((1, 1, 5, 7)), np.tri(5, 7, 1, np.bool_)[None, None]
         operands = _sample(draw, (1, 2, 5, 3), 2, 7, mask)
@@ -380,7 +411,7 @@ class FlashAttention(Attending):
             kept = is_kept(operands[6], Scalar.of_index(linearize(index, shape)), self.dropout)
             return kept.select(weight * (1 / (1 - self.dropout)), 0)
 
-        OnlineSoftmax(self, operands, dropped if self.dropout else None).write(*results)
+        replace(self._softmax(operands), reweigh=dropped if self.dropout else None).write(*results)
 
     def decompose(self, operands: Sequence[Tensor]) -> tuple[Tensor, ...]:
         scores = self.scores(operands)[2]
@@ -398,48 +429,5 @@ class FlashAttention(Attending):
         operands[0][0, 0, 1] = np.nan
         yield cls(1.0, right_window=1), [*operands, stream]
         yield cls(1.0, softcap=2.0, softmax="plain"), [*operands, stream]
+        yield cls(0.7, streamed=True, rounds_factors=True, dropout=0.25), [*operands, stream]
         yield cls(1.0, softmax="guarded"), [*_sample(draw, (1, 1, 3, 2), 1, 4, operands[3]), stream]
-
-
-@operator
-class MergeAttention(Chain, Composite):
-    """Joins the results of `flash_attention` over parts of the keys into that over all of them.
-
-    The outputs and the log-sum-exps are each stacked along a first axis of parts. A part whose
-    log-sum-exp is -infinity adds nothing, whatever its output holds.
-    """
-
-    name = "merge_attention"
-    operands = ("outputs", "log_sums")
-
-    def infer(self, operands: Specs) -> tuple[TensorSpec, ...]:
-        rows, (outputs, log_sums) = "parts batch heads queries", operands
-        extents(self, operands, f"{rows} width", f"{rows}:any")
-        if log_sums.element != (wide := working_type(outputs.element)):
-            raise TegulaError(f"needs 'log_sums' of {wide} for {outputs}, but has {log_sums}")
-        return outputs.reshaped(outputs.shape[1:]), log_sums.reshaped(log_sums.shape[1:])
-
-    def reference(self, operands: Arrays) -> tuple[Array, ...]:
-        outputs, log_sums = operands
-        weights, log_sum = _normalized(np.moveaxis(log_sums, 0, -1))
-        counted = np.where(log_sums[..., None] == -np.inf, 0, outputs)
-        return np.einsum("bhqp,pbhqd->bhqd", weights, counted), log_sum
-
-    def operations(self, operands: Specs) -> int:
-        return 2 * operands[0].count + 5 * operands[1].count
-
-    def decompose(self, operands: Sequence[Tensor]) -> tuple[Tensor, ...]:
-        outputs, log_sums = operands
-        columns = log_sums.reshape((*log_sums.shape, 1))
-        counts = columns.compare("ne", -math.inf)
-        terms = counts.where(outputs.widened(), 0) * columns.op("masked_softmax", counts, axis=0)
-        merged = terms.op("reduce", combiner="add", axes=(0,)).cast(outputs.element)
-        return merged, log_sums.op("logsumexp", axes=(0,))
-
-    @classmethod
-    def samples(cls, draw: Draw) -> Iterator[Sample]:
-        wide = Draw(working_type(draw.element), draw.rng)
-        outputs, log_sums = draw((3, 1, 2, 3, 19)), wide((3, 1, 2, 3))
-        outputs[0, 0, 0], log_sums[0, 0, 0], log_sums[:, 0, 1, 0] = np.nan, -np.inf, -np.inf
-        yield cls(), [outputs, log_sums]
-        yield cls(), [draw((0, 1, 1, 2, 3)), wide((0, 1, 1, 2))]
