@@ -1,0 +1,71 @@
+"""Describes the parts of a product's kernel, for the plain maths that chooses its tile."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+import numpy as np
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import BlockArgument, Operation
+
+from ....dialects.task.ops import ConstantOp, launches_by_callee, root_of
+from ....dialects.tile.dependence import describe_access
+from ....dialects.tile.loops import ForOp, loops_around
+from ....dialects.tile.memory import AccessOp, LoadOp, StoreOp
+from ....passes.aie.costs.issue import added_up, busiest_slot, issued_ops, issues_of
+from ....passes.aie.costs.product_time import LANES, ProductOperand
+from ....support.devices.npu import WORD_BYTES, Npu
+from ....support.ir.ir_types import spec_of
+from ....support.ir.locations import error_at
+from ....support.tensors.elements import Array
+
+
+def constant_arguments(function: func.FuncOp) -> set[int]:
+    """The positions of those that are constants at every launch."""
+    module = function.parent_op()
+    launches = launches_by_callee(module).get(function, []) if isinstance(module, ModuleOp) else []
+    passed = enumerate(zip(*(launch.reads for launch in launches), strict=True))
+    return {n for n, xs in passed if all(isinstance(root_of(x).owner, ConstantOp) for x in xs)}
+
+
+def _positions(access: AccessOp, loop: ForOp) -> Array:
+    """In each iteration of `loop`, and the first of all others."""
+    indices = np.arange(loop.trips)
+    return access.position.evaluate(lambda var: indices if var.key is loop.index else 0)
+
+
+def described(access: AccessOp, axes: Mapping[str, ForOp], constants: Collection[int]) -> ProductOperand:
+    """`access` is to an argument, and `axes` are the product's loops by the names `i`, `j`, `k`."""
+    assert isinstance(access.buffer, BlockArgument)
+    around, size = loops_around(access), spec_of(access.buffer).element.size
+    indices = {loop.index for loop in around}
+    if any(var.key not in indices for var in access.position.variables()):
+        raise error_at(access, f"data decide where {describe_access(access)} is")
+    if size > WORD_BYTES:
+        raise error_at(access, f"the cores have no vectors of {spec_of(access.buffer).element}")
+    steps = {x: np.diff(_positions(access, x)) for x in around if not access.is_invariant_in(x)}
+    strides = {name: abs(int(steps[x][0])) if x.trips > 1 else 1 << 40 for name, x in axes.items() if x in steps}
+    order = "".join(sorted(strides, key=lambda name: -strides[name]))
+    if access.buffer.index in constants or not order:
+        return ProductOperand(order, size, is_constant=access.buffer.index in constants)
+    along = steps.pop(axes[order[-1]])
+    run = 1 + int(np.argmax(np.append(along, 0) != 1))
+    pitch = strides[order[0]] * size if len(order) > 1 and axes[order[0]].trips > 1 else 0
+    starts = [access.position.evaluate(lambda _: 0), *np.unique(along[along != 1] + run - 1)]
+    starts += (step for each in steps.values() for step in np.unique(each))
+    in_words = all(start * size % WORD_BYTES == 0 for start in starts)
+    if not in_words and (run < len(along) + 1 or pitch != run * size):
+        problem = f"the runs of {describe_access(access)} are not whole words, which a DMA moves"
+        raise error_at(access, problem)
+    return ProductOperand(order, size, run, pitch, in_words=in_words)
+
+
+def argument_accesses(ops: Iterable[Operation]) -> list[AccessOp]:
+    accesses = (x for op in ops for x in op.walk() if isinstance(x, LoadOp | StoreOp))
+    return [x for x in accesses if isinstance(x.buffer, BlockArgument)]
+
+
+def cycles_per_element(ops: Iterable[Operation], npu: Npu) -> float:
+    """Of scalar ops, once they are in a loop of vectors of 32 bits."""
+    arithmetic = (op for op in issued_ops(ops) if not isinstance(op, AccessOp))
+    issues = added_up(issues_of(op, npu) for op in arithmetic)
+    return (max(busiest_slot(issues), 1) + npu.timing.loop_cycles) / LANES

@@ -1,0 +1,174 @@
+"""The family for products of many rows: a GEMM with any pointwise epilogue.
+
+    for i.1, j.1 across cores       A is broadcast along one side of the array, and B along the other
+      for the batch, i.0, j.0       a tile of sums, which stays in the core until K is done
+        for k.0                     a tile of each factor comes, and is laid out in blocks
+          the microkernel
+        the epilogue, in strips
+
+A factor may instead be kept in the core, for all of K, while the other's tiles pass.
+"""
+
+import dataclasses
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from xdsl.dialects import arith
+from xdsl.ir import BlockArgument, Operation
+
+from ....dialects.program.npu_overlay import Overlay
+from ....dialects.tile.loops import ForOp, loops_around
+from ....dialects.tile.memory import AccessOp, BufferOp, LoadOp, StoreOp
+from ....passes.aie.costs.product_search import ProductSearch
+from ....passes.aie.costs.product_time import LANES, ManyRows, ProductOperand, TiledProduct
+from ....passes.aie.costs.products import matrix_instruction
+from ....passes.loop.matmul_nest import MatmulNest, labelled_matmul
+from ....passes.loop.packing import PackFactor, before_extension, ops_behind
+from ....passes.loop.relabeling import with_labels
+from ....passes.loop.schedule import Kernel
+from ....support.devices.npu import Npu
+from ....support.ir.locations import blaming, error_at
+from ....support.ir.rewriting import ops_in
+from ....support.sizes import is_static
+from .epilogues import finish_in_strips
+from .microkernel import BlockProduct, multiply_in_blocks
+from .product_parts import argument_accesses, constant_arguments, cycles_per_element, described
+from .steps import dram_order, on_overlay, staged_in_dram_order, vectorized
+
+_TOTAL = "total"
+_SIDES = {"a": "i", "b": "j"}
+
+
+def match_product(kernel: Kernel, npu: Npu) -> "ProductMapping | None":
+    """For a kernel that is one matmul, each of whose factors comes from one argument."""
+    if not (matmul := labelled_matmul(kernel, _SIDES)) or not _is_one_nest(*matmul):
+        return None
+    constants, (kernel, nest) = constant_arguments(kernel.function), matmul
+    *_, i, j, k = loops_around(nest.update)
+    axes, product = {"i": i, "j": j, "k": k}, nest.update.value.owner
+    assert isinstance(product, Operation)
+    factors, keys = dict[str, ProductOperand](), dict[str | ProductOperand, int]()
+    for factor in product.operands:
+        value, element = before_extension(factor)
+        ops = ops_behind(value, k)
+        if len(loads := argument_accesses(ops)) != 1:
+            return None
+        name = "b" if loads[0].is_invariant_in(i) else "a"
+        cycles = cycles_per_element(ops, npu) if ops[1:] else 0
+        factors[name] = dataclasses.replace(described(loads[0], axes, constants), cycles=cycles)
+        keys[name] = _position(loads[0])
+    if {name: set(x.axes) for name, x in factors.items()} != {"a": {"i", "k"}, "b": {"j", "k"}}:
+        return None
+    epilogue = list(j.block.ops)[list(j.block.ops).index(k) + 1 :]
+    accesses = _distinct(argument_accesses(epilogue))
+    others = {_position(x): described(x, axes, constants) for x in accesses if isinstance(x, LoadOp)}
+    results = [described(x, axes, ()) for x in accesses if isinstance(x, StoreOp)]
+    with blaming(nest.update):
+        mac = matrix_instruction(kernel.function, element, npu)
+    problem = ManyRows(
+        math.prod(nest.batch.values()), nest.m, nest.k, nest.n, mac, factors["a"], factors["b"],
+        tuple(others.values()), tuple(results), cycles_per_element(epilogue, npu),
+    )  # fmt: skip
+    return ProductMapping(kernel, list(nest.batch), keys, list(others), ProductSearch(problem, npu))
+
+
+def _position(access: AccessOp) -> int:
+    assert isinstance(access.buffer, BlockArgument)
+    return access.buffer.index
+
+
+def _is_one_nest(kernel: Kernel, nest: MatmulNest) -> bool:
+    """Whether it has only the matmul's loops, with the sums in a scalar."""
+    loops, accumulator = loops_around(nest.update), nest.update.buffer.owner
+    if ops_in(kernel.function, ForOp) != loops or not is_static(*(x.trips for x in loops)):
+        return False
+    is_plain = nest.loops == ("i", "j", "k") and loops[-1].label.data == "k" and not nest.is_guarded
+    return is_plain and isinstance(accumulator, BufferOp) and accumulator.parent_op() is loops[-2]
+
+
+def _distinct(accesses: Iterable[AccessOp]) -> list[AccessOp]:
+    """One for each argument."""
+    first: dict[int, AccessOp] = {}
+    for access in accesses:
+        if first.setdefault(_position(access), access).position != access.position or access.mask:
+            raise error_at(access, "an epilogue must take one element of each argument, unmasked")
+    return list(first.values())
+
+
+@dataclass(frozen=True)
+class ProductMapping:
+    """`factors` and `others` are the positions of A and B, and of what the epilogue reads."""
+
+    kernel: Kernel
+    batch: list[str]
+    factors: dict[str, int]
+    others: list[int]
+    search: ProductSearch
+
+    def overlays(self) -> Iterable[Overlay]:
+        return self.search.overlays()
+
+    def seconds(self, overlay: Overlay) -> float:
+        return self.search.seconds(overlay)
+
+    def scheduled(self, overlay: Overlay) -> Kernel:
+        if (tiled := self.search.best(overlay)) is None:
+            raise error_at(self.kernel.function, "no tile of this product fits a core's memory")
+        return self.scheduled_as(tiled)
+
+    def scheduled_as(self, tiled: TiledProduct) -> Kernel:
+        tile, problem = tiled.tile, tiled.problem
+        kernel = self._with_factors(self._spread(tiled), tiled)
+        for key, operand in zip(self.others, problem.others, strict=True):
+            if (level := tile.level_of(operand)) != "strip":
+                kernel = self._with_vector(kernel, key, f"{level}.0")
+        kernel = finish_in_strips(kernel, "row", "column", tile.strip)
+        kernel = kernel.round_up("j.2", "i.2", "clear.j", "clear.i").pad_with_zeros("k.1")
+        product = BlockProduct("i.2", "j.2", "k.1", "a", "b", _TOTAL)
+        kernel = multiply_in_blocks(kernel, product, problem.mac)
+        for name, operand in ("a", problem.a), ("b", problem.b):
+            kernel = _in_vectors(kernel, name, operand, tiled)
+        return on_overlay(vectorized(kernel, tiled.npu), tiled.overlay)
+
+    def _spread(self, tiled: TiledProduct) -> Kernel:
+        """The nests that clear the sums and that finish them get labels of their own."""
+        tile, spreads = tiled.tile, tiled.spreads
+        column, row = ("i.1", "j.1") if tile.swapped else ("j.1", "i.1")
+        tiles = (f"{axis}.0" for axis in tile.order)
+        kernel = (
+            self.kernel.tile({"i": (spreads["i"].cores, tile.m)})
+            .tile({"j": (spreads["j"].cores, tile.n)})
+            .tile({"k": tile.k})
+            .reorder(column, row, *self.batch, *tiles, "k.0", "i.2", "j.2", "k.1")
+            .bind(column, "columns")
+            .bind(row, "rows")
+        )
+        loops = [*kernel.loops("i.2"), *kernel.loops("j.2")]
+        labels = "clear.i", "i.2", "row", "clear.j", "j.2", "column"
+        return with_labels(kernel, {x.index: label for x, label in zip(loops, labels, strict=True)})
+
+    def _with_factors(self, kernel: Kernel, tiled: TiledProduct) -> Kernel:
+        tile, problem = tiled.tile, tiled.problem
+        for name, operand in ("a", problem.a), ("b", problem.b):
+            before = f"{tile.order[1]}.0" if name == tile.kept else "i.2"
+            kernel = kernel.apply(PackFactor(f"{_SIDES[name]}.2", before, name))
+            if name == tile.kept and not operand.is_constant:  # It still comes step by step.
+                kernel = staged_in_dram_order(kernel, self.factors[name], f"{name}.k.0", f"{name}.step")
+        return kernel
+
+    def _with_vector(self, kernel: Kernel, key: int, at: str) -> Kernel:
+        layout = dram_order(kernel, key, at)
+        return kernel.stage(key, at=at, level="l1", layout=layout, into=f"vector{key}", own_loops=True)
+
+
+def _in_vectors(kernel: Kernel, name: str, operand: ProductOperand, tiled: TiledProduct) -> Kernel:
+    """The nest that lays a factor out in blocks goes along its runs, a block's row at a time."""
+    loops = {"k": f"{name}.k.1", _SIDES[name]: f"{name}.{_SIDES[name]}.2"}
+    across, along = (loops[axis] for axis in operand.axes)
+    side = dict(zip("ikj", tiled.problem.mac.shape, strict=True))
+    lanes = LANES if operand.cycles else side[operand.axes[1]]
+    kernel = kernel.tile({across: side[operand.axes[0]]}).tile({along: lanes})
+    kernel = kernel.reorder(f"{across}.0", f"{along}.0", f"{across}.1", f"{along}.1")
+    kernel = kernel.vectorize(f"{along}.1")
+    return kernel if operand.cycles else kernel.unroll(f"{across}.1")
