@@ -5,9 +5,11 @@ from collections.abc import Callable, Sequence
 from ....passes.aie.costs.mapping import OverlayMapping
 from ....passes.loop.schedule import Kernel
 from ....support.devices.npu import Npu
+from .products import match_product
 from .sweep import SweepMapping
 
 FAMILIES: Sequence[Callable[[Kernel, Npu], OverlayMapping | None]] = [
+    match_product,
     SweepMapping,
 ]
 """Each gives None for a kernel that is not of its kind, and refuses one that it cannot take."""

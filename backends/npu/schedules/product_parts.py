@@ -7,10 +7,11 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import BlockArgument, Operation
 
-from ....dialects.task.ops import ConstantOp, launches_by_callee, root_of
+from ....dialects.task.ops import launches_by_callee
 from ....dialects.tile.dependence import describe_access
 from ....dialects.tile.loops import ForOp, loops_around
 from ....dialects.tile.memory import AccessOp, LoadOp, StoreOp
+from ....lowering.tile_to_aie.overlay import constant_positions
 from ....passes.aie.costs.issue import added_up, busiest_slot, issued_ops, issues_of
 from ....passes.aie.costs.product_time import LANES, ProductOperand
 from ....support.devices.npu import WORD_BYTES, Npu
@@ -19,12 +20,13 @@ from ....support.ir.locations import error_at
 from ....support.tensors.elements import Array
 
 
-def constant_arguments(function: func.FuncOp) -> set[int]:
+def constant_arguments(function: func.FuncOp) -> frozenset[int]:
     """The positions of those that are constants at every launch."""
     module = function.parent_op()
     launches = launches_by_callee(module).get(function, []) if isinstance(module, ModuleOp) else []
-    passed = enumerate(zip(*(launch.reads for launch in launches), strict=True))
-    return {n for n, xs in passed if all(isinstance(root_of(x).owner, ConstantOp) for x in xs)}
+    return (
+        frozenset[int].intersection(*map(constant_positions, launches)) if launches else frozenset()
+    )
 
 
 def _positions(access: AccessOp, loop: ForOp) -> Array:
@@ -33,7 +35,9 @@ def _positions(access: AccessOp, loop: ForOp) -> Array:
     return access.position.evaluate(lambda var: indices if var.key is loop.index else 0)
 
 
-def described(access: AccessOp, axes: Mapping[str, ForOp], constants: Collection[int]) -> ProductOperand:
+def described(
+    access: AccessOp, axes: Mapping[str, ForOp], constants: Collection[int]
+) -> ProductOperand:
     """`access` is to an argument, and `axes` are the product's loops by the names `i`, `j`, `k`."""
     assert isinstance(access.buffer, BlockArgument)
     around, size = loops_around(access), spec_of(access.buffer).element.size
@@ -43,7 +47,11 @@ def described(access: AccessOp, axes: Mapping[str, ForOp], constants: Collection
     if size > WORD_BYTES:
         raise error_at(access, f"the cores have no vectors of {spec_of(access.buffer).element}")
     steps = {x: np.diff(_positions(access, x)) for x in around if not access.is_invariant_in(x)}
-    strides = {name: abs(int(steps[x][0])) if x.trips > 1 else 1 << 40 for name, x in axes.items() if x in steps}
+    strides = {
+        name: abs(int(steps[x][0])) if x.trips > 1 else 1 << 40
+        for name, x in axes.items()
+        if x in steps
+    }
     order = "".join(sorted(strides, key=lambda name: -strides[name]))
     if access.buffer.index in constants or not order:
         return ProductOperand(order, size, is_constant=access.buffer.index in constants)

@@ -14,7 +14,6 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from xdsl.dialects import arith
 from xdsl.ir import BlockArgument, Operation
 
 from ....dialects.program.npu_overlay import Overlay
@@ -31,10 +30,10 @@ from ....support.devices.npu import Npu
 from ....support.ir.locations import blaming, error_at
 from ....support.ir.rewriting import ops_in
 from ....support.sizes import is_static
-from .epilogues import finish_in_strips
+from .epilogues import finish_in_strips, in_whole_rows
 from .microkernel import BlockProduct, multiply_in_blocks
 from .product_parts import argument_accesses, constant_arguments, cycles_per_element, described
-from .steps import dram_order, on_overlay, staged_in_dram_order, vectorized
+from .steps import on_overlay, staged_in_dram_order, vectorized
 
 _TOTAL = "total"
 _SIDES = {"a": "i", "b": "j"}
@@ -48,7 +47,7 @@ def match_product(kernel: Kernel, npu: Npu) -> "ProductMapping | None":
     *_, i, j, k = loops_around(nest.update)
     axes, product = {"i": i, "j": j, "k": k}, nest.update.value.owner
     assert isinstance(product, Operation)
-    factors, keys = dict[str, ProductOperand](), dict[str | ProductOperand, int]()
+    factors, keys = dict[str, ProductOperand](), dict[str, int]()
     for factor in product.operands:
         value, element = before_extension(factor)
         ops = ops_behind(value, k)
@@ -62,15 +61,19 @@ def match_product(kernel: Kernel, npu: Npu) -> "ProductMapping | None":
         return None
     epilogue = list(j.block.ops)[list(j.block.ops).index(k) + 1 :]
     accesses = _distinct(argument_accesses(epilogue))
-    others = {_position(x): described(x, axes, constants) for x in accesses if isinstance(x, LoadOp)}
-    results = [described(x, axes, ()) for x in accesses if isinstance(x, StoreOp)]
+    others = {
+        _position(x): described(x, axes, constants) for x in accesses if isinstance(x, LoadOp)
+    }
+    results = {_position(x): described(x, axes, ()) for x in accesses if isinstance(x, StoreOp)}
     with blaming(nest.update):
         mac = matrix_instruction(kernel.function, element, npu)
     problem = ManyRows(
         math.prod(nest.batch.values()), nest.m, nest.k, nest.n, mac, factors["a"], factors["b"],
-        tuple(others.values()), tuple(results), cycles_per_element(epilogue, npu),
+        tuple(others.values()), tuple(results.values()), cycles_per_element(epilogue, npu),
     )  # fmt: skip
-    return ProductMapping(kernel, list(nest.batch), keys, list(others), ProductSearch(problem, npu))
+    return ProductMapping(
+        kernel, list(nest.batch), keys, others | results, ProductSearch(problem, npu)
+    )
 
 
 def _position(access: AccessOp) -> int:
@@ -98,12 +101,12 @@ def _distinct(accesses: Iterable[AccessOp]) -> list[AccessOp]:
 
 @dataclass(frozen=True)
 class ProductMapping:
-    """`factors` and `others` are the positions of A and B, and of what the epilogue reads."""
+    """`factors` has the positions of A and B. The `epilogue`'s operands are by position."""
 
     kernel: Kernel
     batch: list[str]
     factors: dict[str, int]
-    others: list[int]
+    epilogue: dict[int, ProductOperand]
     search: ProductSearch
 
     def overlays(self) -> Iterable[Overlay]:
@@ -120,11 +123,13 @@ class ProductMapping:
     def scheduled_as(self, tiled: TiledProduct) -> Kernel:
         tile, problem = tiled.tile, tiled.problem
         kernel = self._with_factors(self._spread(tiled), tiled)
-        for key, operand in zip(self.others, problem.others, strict=True):
-            if (level := tile.level_of(operand)) != "strip":
-                kernel = self._with_vector(kernel, key, f"{level}.0")
-        kernel = finish_in_strips(kernel, "row", "column", tile.strip)
         kernel = kernel.round_up("j.2", "i.2", "clear.j", "clear.i").pad_with_zeros("k.1")
+        for key, operand in self.epilogue.items():
+            if (level := tile.level_of(operand)) != "strip":
+                kernel = staged_in_dram_order(kernel, key, f"{level}.0", f"vector{key}")
+        kernel = finish_in_strips(kernel, "row", "column", tile.strip)
+        for key, operand in self.epilogue.items():
+            kernel = kernel if operand.in_words else in_whole_rows(kernel, key)
         product = BlockProduct("i.2", "j.2", "k.1", "a", "b", _TOTAL)
         kernel = multiply_in_blocks(kernel, product, problem.mac)
         for name, operand in ("a", problem.a), ("b", problem.b):
@@ -153,19 +158,25 @@ class ProductMapping:
         for name, operand in ("a", problem.a), ("b", problem.b):
             before = f"{tile.order[1]}.0" if name == tile.kept else "i.2"
             kernel = kernel.apply(PackFactor(f"{_SIDES[name]}.2", before, name))
+            key, step = self.factors[name], f"{name}.step"
             if name == tile.kept and not operand.is_constant:  # It still comes step by step.
-                kernel = staged_in_dram_order(kernel, self.factors[name], f"{name}.k.0", f"{name}.step")
+                kernel = staged_in_dram_order(kernel, key, f"{name}.k.0", step)
+            elif not operand.in_words:
+                layout = [_packing_loop(name, axis) for axis in operand.axes]
+                where = {"at": "k.0", "only": layout[0], "into": step}
+                kernel = kernel.stage(key, level="l1", layout=layout, own_loops=True, **where)
+            if not operand.in_words:
+                kernel = in_whole_rows(kernel, key)
         return kernel
 
-    def _with_vector(self, kernel: Kernel, key: int, at: str) -> Kernel:
-        layout = dram_order(kernel, key, at)
-        return kernel.stage(key, at=at, level="l1", layout=layout, into=f"vector{key}", own_loops=True)
+
+def _packing_loop(name: str, axis: str) -> str:
+    return f"{name}.k.1" if axis == "k" else f"{name}.{axis}.2"
 
 
 def _in_vectors(kernel: Kernel, name: str, operand: ProductOperand, tiled: TiledProduct) -> Kernel:
     """The nest that lays a factor out in blocks goes along its runs, a block's row at a time."""
-    loops = {"k": f"{name}.k.1", _SIDES[name]: f"{name}.{_SIDES[name]}.2"}
-    across, along = (loops[axis] for axis in operand.axes)
+    across, along = (_packing_loop(name, axis) for axis in operand.axes)
     side = dict(zip("ikj", tiled.problem.mac.shape, strict=True))
     lanes = LANES if operand.cycles else side[operand.axes[1]]
     kernel = kernel.tile({across: side[operand.axes[0]]}).tile({along: lanes})

@@ -56,13 +56,21 @@ def _outlines(problem: ManyRows, npu: Npu) -> Iterator[CoreTile]:
 
 def _least_seconds(problem: ManyRows, tile: CoreTile, npu: Npu) -> float:
     """No depth and no overlay makes the cores or the reading of the factors faster than this."""
-    timing, (along_m, along_n) = npu.timing, (npu.compute_rows, npu.columns)[:: -1 if tile.swapped else 1]
+    timing, (along_m, along_n) = (
+        npu.timing,
+        (npu.compute_rows, npu.columns)[:: -1 if tile.swapped else 1],
+    )
     down, across = spread_of(problem.m, tile.m, along_m), spread_of(problem.n, tile.n, along_n)
     sums = down.tiles * across.tiles * tile.m * tile.n
     a = down.tiles * tile.m * problem.k * problem.a.size * (1 if tile.kept == "a" else across.tiles)
     b = across.tiles * tile.n * problem.k * problem.b.size * (1 if tile.kept == "b" else down.tiles)
-    cycles = sums * (problem.k / (timing.kernel_rate or problem.mac.macs_per_cycle) + problem.cycles)
-    cycles = max(cycles + OBJECT_CYCLES * down.tiles * across.tiles, max(a, b) / timing.stream_bytes_per_cycle)
+    cycles = sums * (
+        problem.k / (timing.kernel_rate or problem.mac.macs_per_cycle) + problem.cycles
+    )
+    cycles = max(
+        cycles + OBJECT_CYCLES * down.tiles * across.tiles,
+        max(a, b) / timing.stream_bytes_per_cycle,
+    )
     reading = (a * down.cores + b * across.cores) / timing.dram_bytes_per_second
     return problem.batch * max(cycles / timing.clock_hz, reading)
 
@@ -132,6 +140,8 @@ class ProductSearch:
             cycles += round_up(box, size) / timing.stream_bytes_per_cycle + OBJECT_CYCLES
             if not operand.is_constant:
                 runs = side if operand.axes[-1] == "k" else k
-                seconds = runs * timing.dram_run_seconds + (2 * timing.transfer_seconds if box % size else 0)
+                seconds = runs * timing.dram_run_seconds + (
+                    2 * timing.transfer_seconds if box % size else 0
+                )
                 cycles += seconds * self._npu.compute_rows * timing.clock_hz
         return cycles * ceil_div(problem.k, k)

@@ -152,7 +152,9 @@ class TiledProduct:
         size, run = math.prod(extents) * operand.size, min(extents[-1], operand.run) * operand.size
         cores = self.npu.compute_rows if set(operand.axes) == {"i", "j"} else 1
         on_column = self.column_axis in operand.axes
-        return _Message(operand, size, size if run == operand.pitch else run, loops, on_column, cores)
+        return _Message(
+            operand, size, size if run == operand.pitch else run, loops, on_column, cores
+        )
 
     @cached_property
     def _factors(self) -> list[_Message]:
@@ -205,6 +207,7 @@ class TiledProduct:
                 lasting += packed * message.loops["k"]
             elif not (self._is_plain(message) and is_one):
                 summing += packed
+            landing += 0 if message.operand.in_words else packed
             landing += 0 if is_one or self._is_plain(message) else message.box
         lasting += sum(x.box for x in self._others if "strip" not in x.loops)
         finishing = sum(x.box for x in self._others if "strip" in x.loops)
@@ -240,7 +243,9 @@ class TiledProduct:
             cycles += x.count * (self._objects(x) * OBJECT_CYCLES + x.box / _MOVED_BYTES)
         for x in self._results:
             turning = 0 if x.operand.axes == "ij" else x.box / x.operand.size * _BLOCKING_CYCLES
-            cycles += x.count * (ceil_div(x.box, size) * OBJECT_CYCLES + x.box / _MOVED_BYTES + turning)
+            cycles += x.count * (
+                ceil_div(x.box, size) * OBJECT_CYCLES + x.box / _MOVED_BYTES + turning
+            )
         return cycles
 
     def _input_traffic(self, messages: Sequence[_Message]) -> Traffic:
@@ -263,21 +268,42 @@ class TiledProduct:
         objects = result.box // size
         if size % result.run and result.run % size:
             return _TASKS_FOR_FILLER * result.count * objects
-        is_in_order = result.operand.axes == "ij" and result.run >= self.tile.n * result.operand.size
+        is_in_order = (
+            result.operand.axes == "ij" and result.run >= self.tile.n * result.operand.size
+        )
         if is_in_order:  # The objects of one strip go on where those of the last have ended.
-            objects, result = 1, result._replace(loops=result.loops | {"strip": result.loops["strip"] * objects})
+            objects, result = (
+                1,
+                result._replace(loops=result.loops | {"strip": result.loops["strip"] * objects}),
+            )
         dimensions = (2 if result.run < size else 1) + 1 + (objects > 1)
-        return _tasks(result, [x for x in self._results if x.operand is not result.operand], dimensions)
+        return _tasks(
+            result, [x for x in self._results if x.operand is not result.operand], dimensions
+        )
 
     def _dram_seconds(self, messages: Sequence[_Message], columns: int) -> Iterator[float]:
         for message in messages:
-            operand, streams = message.operand, columns if message.on_column else self.npu.compute_rows
+            operand, streams = (
+                message.operand,
+                columns if message.on_column else self.npu.compute_rows,
+            )
             size = message.count * message.box * message.cores * streams
             if operand.is_constant:
-                yield message.count * self._filled(message) * streams / self.npu.timing.dram_bytes_per_second
+                yield (
+                    message.count
+                    * self._filled(message)
+                    * streams
+                    / self.npu.timing.dram_bytes_per_second
+                )
             else:
-                sharing = self.spreads[last].cores if (last := operand.axes[-1:]) in self.spreads else 1
-                runs = Runs(message.run, min(message.run * sharing, max(operand.pitch, message.run)), operand.pitch)
+                sharing = (
+                    self.spreads[last].cores if (last := operand.axes[-1:]) in self.spreads else 1
+                )
+                runs = Runs(
+                    message.run,
+                    min(message.run * sharing, max(operand.pitch, message.run)),
+                    operand.pitch,
+                )
                 yield float(service_seconds(self.npu.timing, size, runs))
 
     @property
@@ -298,8 +324,13 @@ class TiledProduct:
         """A core waits for its factors and then for room for its results, tile after tile."""
         npu, timing, overlay = self.npu, self.npu.timing, self.overlay
         columns, inputs = self.spreads[self.column_axis].cores, [*self._factors, *self._others]
-        row, column = (self._input_traffic([x for x in inputs if x.on_column == side]) for side in (False, True))
-        written = sum(x.count * round_up(x.box, overlay.result_bytes) * x.cores for x in self._results)
+        row, column = (
+            self._input_traffic([x for x in inputs if x.on_column == side])
+            for side in (False, True)
+        )
+        written = sum(
+            x.count * round_up(x.box, overlay.result_bytes) * x.cores for x in self._results
+        )
         last = overlay.result_bytes * npu.compute_rows
         results = Traffic(written, sum(map(self._result_tasks, self._results)), last)
 
@@ -307,11 +338,17 @@ class TiledProduct:
         between = timing.task_gap_seconds + timing.dram_latency_seconds
         reading = sum(self._dram_seconds(inputs, columns))
         writing = sum(self._dram_seconds(self._results, columns))
-        runs = sum(x.count * x.cores * x.box / min(x.run, overlay.result_bytes) for x in self._results)
+        runs = sum(
+            x.count * x.cores * x.box / min(x.run, overlay.result_bytes) for x in self._results
+        )
         feeding = max(reading, *(x.bytes / stream + x.tasks * between for x in (row, column)))
         draining = max(writing, written / stream, runs * timing.shim_write_run_seconds)
-        summing, finishing = (x / timing.clock_hz for x in (self._summing_cycles, self._finishing_cycles))
-        ahead = (self._tiles - 1) * INPUT_DEPTH * min(overlay.row_bytes, overlay.column_bytes) / stream
+        summing, finishing = (
+            x / timing.clock_hz for x in (self._summing_cycles, self._finishing_cycles)
+        )
+        ahead = (
+            (self._tiles - 1) * INPUT_DEPTH * min(overlay.row_bytes, overlay.column_bytes) / stream
+        )
         behind = draining * min((self._tiles - 1) * 2 * overlay.result_depth * last / written, 1)
         in_turn = max(summing, feeding - ahead) + max(finishing, draining - behind)
         busy = max(in_turn, float(mixed_seconds(timing, reading, writing)))
@@ -333,5 +370,8 @@ def _tasks(message: _Message, others: Sequence[_Message], dimensions: int) -> in
         elif trips > 1 and moves and dimensions < _TASK_DIMENSIONS:
             dimensions += 1
         elif trips > 1:
-            tasks, is_folding = ceil_div(trips, _MOST_REPEATS) if dimensions <= _TASK_DIMENSIONS else trips, False
+            tasks, is_folding = (
+                ceil_div(trips, _MOST_REPEATS) if dimensions <= _TASK_DIMENSIONS else trips,
+                False,
+            )
     return tasks
