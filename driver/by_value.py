@@ -10,6 +10,7 @@ from typing import NoReturn, TypeAlias
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 
 from ..backends.runtime.dispatch import MAX_ON_DEMAND
+from ..backends.runtime.frames import PLAIN, RunMode
 from ..backends.runtime.programs import Program
 from ..backends.runtime.report import Report, Timing
 from ..dialects.ccuo.evaluate import evaluate
@@ -73,13 +74,13 @@ class _ByValue:
         return self._latest.report
 
     def run(
-        self, inputs: Sequence[Array], timed: bool = False, sizes: Mapping[str, int] | None = None
+        self, inputs: Sequence[Array], mode: RunMode = PLAIN, sizes: Mapping[str, int] | None = None
     ) -> tuple[list[Array], list[Timing]]:
         step, named = self._first, dict(zip(self._names, inputs, strict=True))
         while isinstance(step, _Choice):
             step = step.following(named)
         self._latest = step
-        return step.run(inputs, timed)
+        return step.run(inputs, mode)
 
 
 def program_by_value(

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -25,7 +25,7 @@ from ..backends.runtime.host import (
 )
 from ..backends.runtime.plan import Executor, Plan, Routine, Step
 from ..backends.runtime.programs import Runnable
-from ..backends.runtime.report import Launch
+from ..backends.runtime.report import ArrayLaunch, Launch
 from ..backends.runtime.slots import ArenaKey, Slot, root_slot
 from ..backends.runtime.streams import RECORD, WAIT, routine_of
 from ..backends.runtime.threads import CpuExecutor
@@ -103,7 +103,8 @@ def link(module: ModuleOp, entry: func.FuncOp, *, native: bool, threads: int = 1
     for stream in {stream for sequence in sequences for stream in streams[sequence]}:
         npu = _simulated(own := [each for each in sequences if stream in streams[each]])
         executors.update(((sequence, stream), (npu, n)) for n, sequence in enumerate(own))
-    return _Tables(executors, "cpu" if native else "reference", used).plan(
+    readers = _readers_of_results(entry, sequences) if sequences else set[Operation]()
+    return _Tables(executors, "cpu" if native else "reference", used, readers).plan(
         entry, cluster_of(module), assumptions_of(module)
     )
 
@@ -158,6 +159,18 @@ def _simulated(sequences: Sequence[Any]) -> Executor:
     return NpuExecutor(sequences)
 
 
+def _readers_of_results(entry: func.FuncOp, sequences: Sequence[Operation]) -> set[Operation]:
+    from .npu.array_launches import readers_of_results
+
+    return readers_of_results(entry, set(sequences))
+
+
+def _array_launches(sequence: Operation, whole: Launch) -> tuple[ArrayLaunch, ...]:
+    from .npu.array_launches import array_launches
+
+    return array_launches(sequence, whole)
+
+
 def _design_of(sequence: Operation) -> "DeviceOp":
     from ..dialects.aie.array import device_of
 
@@ -184,9 +197,13 @@ def _routine(entry: func.FuncOp, steps: Sequence[Step], cluster: Cluster | None)
 
 class _Tables:
     def __init__(
-        self, executors: _Executors, host: str, instructions: Mapping[func.FuncOp, tuple[str, ...]]
+        self,
+        executors: _Executors,
+        host: str,
+        instructions: Mapping[func.FuncOp, tuple[str, ...]],
+        following_array: Collection[Operation],
     ) -> None:
-        self._executors, self._host = executors, host
+        self._executors, self._host, self._following_array = executors, host, following_array
         linked = (executor for executor, _ in executors.values())
         self._device = next((x for x in linked if isinstance(x, DeviceExecutor)), None)
         self._slots: list[Slot] = []
@@ -256,7 +273,11 @@ class _Tables:
             self._slots[number] = dataclasses.replace(self._slots[number], above=tuple(above))
 
     def _steps(self, region: Region) -> list[Step]:
-        return [self._step(op) for op in region.ops if isinstance(op, _TaskOp)]
+        steps = ((op, self._step(op)) for op in region.ops if isinstance(op, _TaskOp))
+        return [
+            dataclasses.replace(step, follows_array=True) if op in self._following_array else step
+            for op, step in steps
+        ]
 
     def _step(self, op: _TaskOp) -> Step:
         if isinstance(op, RecordOp | WaitOp):
@@ -314,4 +335,5 @@ class _Tables:
             raise error_at(op, f"{placed}, so it cannot run on the stream '{op.stream}'")
         names = executor.code.exports.sizes_of(number) if isinstance(executor, CpuExecutor) else ()
         sizes = tuple(map(self._size_slot, names))
-        return Step(executor, number, slots, launch, writes=len(op.writes), sizes=sizes)
+        phases = _array_launches(callee, launch) if design else ()
+        return Step(executor, number, slots, launch, (), len(op.writes), sizes, phases)

@@ -112,6 +112,12 @@ def _add_run(parser: ArgumentParser) -> None:
     add("--trace", type=Path, metavar="FILE", help=_TRACE)
     help = "run it several times, and show each kernel's time, share of peak and source nodes"
     add("--profile", action="store_true", help=help)
+    either = parser.add_argument_group("an NPU's simulator").add_mutually_exclusive_group()
+    help = "move no data, which gives the same simulated times and no outputs"
+    either.add_argument("--timing-only", action="store_true", help=help)
+    either.add_argument("--strict", action="store_true", help="fail at a hazard in a dispatch")
+    help = "with --timing-only, time the step of a .tgm file's state after so many positions"
+    add("--state-length", type=natural, metavar="N", help=help)
     _add_trust_option(add)
     add_load_option(add)
     _add_precision_options(parser)
@@ -310,8 +316,13 @@ _COMMANDS = {
 
 def _conflict(options: Namespace) -> str | None:
     """Between options, where argparse's groups cannot express it."""
-    if options.command == "sim" and options.timing_only and (options.expect or options.output):
+    is_timing_only = options.command in ("run", "sim") and options.timing_only
+    if is_timing_only and (options.expect or options.output):
         return "--timing-only computes no outputs, so it cannot go with --expect or --output"
+    if options.command == "run" and is_timing_only and options.check:
+        return "--timing-only computes no outputs, so it cannot go with --check"
+    if options.command == "run" and options.state_length is not None and not is_timing_only:
+        return "--state-length needs --timing-only"
     if options.command == "compile" and options.input and not options.check_each:
         return "--input needs --check-each"
     if options.command == "gemm" and options.swap_binds and not options.tile:

@@ -136,7 +136,7 @@ class _SimulatedRun:
             return seconds + link.latency_seconds
         if isinstance(task.op, LaunchOp) and step.launch.device not in NPUS:
             cost = cost_of(step.launch, products, used, self._cluster.device(task.ends[0]))
-            if not frame.timed:
+            if not frame.mode.timed:
                 return cost.seconds
             timings = [Timing(cost.describing(step.launch), cost.seconds, simulated=True)]
         self._spans += [(self._engine.now, timing) for timing in timings]
@@ -175,7 +175,7 @@ class _SimulatedRun:
 
     def _note_bytes(self, task: _Task, seconds: float, size: int) -> None:
         """Pieces that follow each other on a link without a gap are one span."""
-        if not self._frame.timed:
+        if not self._frame.mode.timed:
             return
         own, stream, now = task.steps[0].launch, "{} -> {}".format(*task.ends), self._engine.now
         end, last = self._last_on_link.get(stream, (None, None))

@@ -9,8 +9,8 @@ from ...support.python.locks import new_lock
 from ..runtime.frames import RunFrame
 from ..runtime.plan import Step
 from ..runtime.report import ArrayTime, Timing
-from .simulator import Dispatch, Simulator
-from .simulator.engine.events import BUSY
+from .simulator import Dispatch, Settings, Simulator
+from .simulator.engine.hazards import require_harmless
 
 
 class NpuExecutor:
@@ -18,39 +18,53 @@ class NpuExecutor:
 
     def __init__(self, sequences: Sequence[SequenceOp]) -> None:
         self._sequences = sequences
-        self._simulators = {d: Simulator(d) for d in dict.fromkeys(map(device_of, sequences))}
-        self._unused = set(self._simulators)
+        self._simulators: dict[tuple[DeviceOp, bool, bool], Simulator] = {}
+        """For each design and kind of run. One for timing only compiles no kernels."""
         self._loaded: DeviceOp | None = None
         self._lock = new_lock()
 
     def run(self, steps: Sequence[Step], frame: RunFrame) -> list[Timing]:
         with self._lock:
-            return [self._dispatch(step, frame) for step in steps]
+            return [timing for step in steps for timing in self._dispatch(step, frame)]
 
-    def _dispatch(self, step: Step, frame: RunFrame) -> Timing:
-        sequence = self._sequences[step.kernel]
-        device = device_of(sequence)
-        simulator, reloads = self._simulators[device], self._loaded is not device
-        if reloads and device not in self._unused:
+    def _dispatch(self, step: Step, frame: RunFrame) -> list[Timing]:
+        sequence, mode = self._sequences[step.kernel], frame.mode
+        device, arrays = device_of(sequence), [frame.arrays[slot] for slot in step.slots]
+        key, reloads = (device, mode.timing_only, mode.strict), self._loaded is not device
+        # After a fault the array's state is of no use, so both are put back only at the end.
+        simulator, self._loaded = self._simulators.pop(key, None), None
+        if simulator is None:
+            simulator = Simulator(device, Settings(mode.timing_only, checks=mode.strict))
+        elif reloads:
             simulator.load()
-        self._unused.discard(device)
-        self._loaded = None  # After a fault the array's state is of no use.
-        result = simulator.dispatch(
-            sequence, [frame.arrays[slot] for slot in step.slots], frame.sizes
-        )
-        self._loaded = device
-        configure = device.npu.timing.configure_seconds if reloads else 0.0
-        parts = _parts(result, device.npu)
-        return Timing(
-            step.launch, result.seconds, simulated=True, configure_seconds=configure, array=parts
-        )
+        result = simulator.dispatch(sequence, arrays, frame.sizes)
+        require_harmless(simulator.hazards.found)
+        self._simulators[key], self._loaded = simulator, device
+        if simulator.journal:
+            simulator.journal.entries.clear()
+        if mode.timing_only:
+            reads = step.slots[: len(step.slots) - step.writes]
+            for slot in set(step.slots).difference(reads):
+                frame.arrays[slot].fill(0)  # The host would be timed on stale NaNs otherwise.
+        timings = _timings(step, result, device.npu)
+        timings[0].configure_seconds = device.npu.timing.configure_seconds if reloads else 0.0
+        return timings
 
 
-def _parts(result: Dispatch, npu: Npu) -> ArrayTime:
-    """The start of the ShimTiles' idle channels counts as part of the dispatch."""
-    timing = npu.timing
-    busiest = max((x.cycles.get(BUSY, 0) for x in result.units if x.kind == "core"), default=0)
-    dispatch = min(timing.dispatch_seconds + timing.startup_seconds, result.seconds)
-    compute = min(busiest / timing.clock_hz, result.seconds - dispatch)
-    dram = result.seconds - dispatch - compute
-    return ArrayTime(compute, dram, dispatch, result.assumed, npu.changes)
+def _timings(step: Step, result: Dispatch, npu: Npu) -> list[Timing]:
+    """One for each phase. The first has the dispatch, and the start of the idle channels."""
+    clock, last = npu.timing.clock_hz, len(step.phases) - 1
+    parts = [ArrayTime(changes=npu.changes, dispatches=int(n == 0)) for n in range(last + 1)]
+    left = npu.timing.dispatch_seconds + npu.timing.startup_seconds
+    for account in result.phases:
+        seconds = account.cycles / clock
+        dispatch, left = min(left, seconds), 0
+        compute = min(account.compute / clock, seconds - dispatch)
+        path, guessed = (
+            {part: cycles / clock for part, cycles in each.items()}
+            for each in (account.path, account.guessed)
+        )
+        own = compute, seconds - dispatch - compute, dispatch, account.assumed, npu.changes
+        parts[min(account.number, last)] += ArrayTime(*own, 0, path, guessed)
+    pairs = zip(step.phases, parts, strict=True)
+    return [Timing(launch, own.seconds, simulated=True, array=own) for launch, own in pairs]

@@ -17,6 +17,7 @@ from ...support.ir.assumptions import assumptions_of
 from ...support.ir.locations import source_location
 from ...support.ir.rewriting import ops_in
 from ...support.tensors.elements import Array
+from ..runtime.frames import PLAIN, RunMode
 from ..runtime.guards import check_guards
 from ..runtime.host import PythonExecutor
 from ..runtime.report import Launch, Timing
@@ -38,7 +39,7 @@ class GraphProgram:
         self.weight_bytes = sum(op.array.nbytes for op in ops_in(graph, ConstantOp))
 
     def run(
-        self, inputs: Sequence[Array], timed: bool = False, sizes: Mapping[str, int] | None = None
+        self, inputs: Sequence[Array], mode: RunMode = PLAIN, sizes: Mapping[str, int] | None = None
     ) -> tuple[list[Array], list[Timing]]:
         sizes = sizes_of(self._inputs, inputs) if sizes is None else sizes
         check_guards(self._guards, sizes)

@@ -69,10 +69,10 @@ class DeviceExecutor(LinkedDevice):
     def run(self, steps: Sequence[Step], frame: RunFrame) -> list[Timing]:
         """Only a timed run waits, after each step."""
         assert isinstance(frame, DeviceFrame)
-        if (key := (id(steps), frame.timed)) not in frame.prepared:
+        if (key := (id(steps), frame.mode.timed)) not in frame.prepared:
             frame.prepared[key] = _Commands(steps, [self._launcher(x, frame) for x in steps])
         commands: list[_Command] = frame.prepared[key].bound_to(frame.layout)
-        if frame.timed:
+        if frame.mode.timed:
             return [self._timed(*pair, frame) for pair in zip(steps, commands, strict=True)]
         sizes = frame.sizes
         for enqueue, memories, offsets in commands:

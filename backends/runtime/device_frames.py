@@ -76,9 +76,9 @@ class DeviceFrame(PlacedFrame):
     @property
     def queues(self) -> Queues:
         """A device may be slower while it keeps times, so a timed run has its own."""
-        if self.timed not in self._queues:
-            self._queues[self.timed] = self._memory.device.queues(self.timed)
-        return self._queues[self.timed]
+        if self.mode.timed not in self._queues:
+            self._queues[self.mode.timed] = self._memory.device.queues(self.mode.timed)
+        return self._queues[self.mode.timed]
 
     def finish(self, streams: Iterable[str]) -> None:
         """Wait for all that these streams have been given."""

@@ -19,14 +19,28 @@ from .placement import Placed, PlacedArena, Placement
 from .slots import ArenaKey, Slot, sources_of
 
 
+@dataclass(frozen=True)
+class RunMode:
+    """How a program is to run."""
+
+    timed: bool = False
+    """Whether timings are wanted. If not, an executor need return none."""
+    timing_only: bool = False
+    """A simulated NPU moves no data, so what depends on its results is not known."""
+    strict: bool = False
+    """A hazard in a dispatch of a simulated NPU is an error."""
+
+
+PLAIN, TIMED = RunMode(), RunMode(timed=True)
+
+
 @dataclass
 class RunFrame:
     """The buffers of one run, by slot. Native code reads `addresses` in place."""
 
     addresses: "NativeArray[int]"
     arrays: dict[int, Array] = field(default_factory=dict[int, Array])
-    timed: bool = False
-    """Whether timings are wanted. If not, an executor need return none."""
+    mode: RunMode = PLAIN
     sizes: dict[str, int] = field(default_factory=dict[str, int])
     """The names that have their values so far."""
 

@@ -86,4 +86,6 @@ class Loop:
                     total.overlap += timing.overlap
                     total.iterations += timing.iterations
                     total.configure_seconds += timing.configure_seconds
+                    if total.array and timing.array:
+                        total.array += timing.array
         return list(totals.values())

@@ -18,6 +18,7 @@ from ...support.tensors.elements import Array
 from .archive import write_archive
 from .bucket_padding import Padding, fixed_sizes
 from .dispatch import MAX_ON_DEMAND, Dispatcher
+from .frames import PLAIN, RunMode
 from .profile import Profile
 from .programs import Program
 from .report import Report, Timing
@@ -99,14 +100,17 @@ class Model:
         *,
         state: State | None = None,
         seed: int | None = None,
+        strict: bool = False,
     ) -> dict[str, Array]:
         """All outputs in the graph's order, or those named. No later call overwrites them.
 
         A model with a state is given one, and advances it. A model that draws random numbers draws
-        others in each call, and the same in all calls with the same `seed`.
+        others in each call, and the same in all calls with the same `seed`. If `strict`, the
+        simulator looks for hazards in each dispatch of an NPU, and any is an error.
         """
+        mode = RunMode(strict=True) if strict else PLAIN
         if outputs is None:
-            return self._run(inputs, state, seed)[0]
+            return self._run(inputs, state, seed, mode)[0]
         if isinstance(outputs, Mapping):
             raise TegulaError("run takes the inputs first, and then the names of the outputs")
         names = [port.name for port in self._outputs]
@@ -115,14 +119,28 @@ class Model:
         for name in wanted:
             if name not in names:
                 raise unknown("output", name, names)
-        results = self._run(inputs, state, seed)[0]
+        results = self._run(inputs, state, seed, mode)[0]
         return {name: results[name] for name in wanted}
 
     def profile(
-        self, inputs: Mapping[str, Any], *, state: State | None = None, seed: int | None = None
+        self,
+        inputs: Mapping[str, Any],
+        *,
+        state: State | None = None,
+        seed: int | None = None,
+        strict: bool = False,
+        timing_only: bool = False,
     ) -> Profile:
-        """Run once, and return the outputs with the time of each launch."""
-        return Profile(*self._run(inputs, state, seed, timed=True))
+        """Run once, and return the outputs with the time of each launch.
+
+        With `timing_only` the simulator of an NPU moves no data, and its times are the same. There
+        are then no outputs, and a state advances but is of no use for any other kind of run.
+        """
+        if strict and timing_only:
+            raise TegulaError("a timing-only run looks for no hazards, so it cannot be strict")
+        mode = RunMode(timed=True, timing_only=timing_only, strict=strict)
+        outputs, timings = self._run(inputs, state, seed, mode)
+        return Profile({} if timing_only else outputs, timings)
 
     @checks_arguments
     def save(self, path: str | os.PathLike[str], *, sign: KeyFile | None = None) -> None:
@@ -136,11 +154,11 @@ class Model:
         write_archive(Path(path), *signature, self._padding, self._layout, programs, signing)
 
     def _run(
-        self, inputs: Mapping[str, Any], state: State | None, seed: int | None, timed: bool = False
+        self, inputs: Mapping[str, Any], state: State | None, seed: int | None, mode: RunMode
     ) -> tuple[dict[str, Array], list[Timing]]:
         if self._optional and self._overriding and (given := self._optional.intersection(inputs)):
             model = self._overridden.get(given, functools.partial(self._overriding, given))
-            return model._run(inputs, state, seed, timed)
+            return model._run(inputs, state, seed, mode)
         if seed is not None:
             inputs = with_stream(self._inputs, inputs, checked_seed(seed), offset=seed)
         elif self._calls:  # The system's entropy differs even in a forked process.
@@ -148,9 +166,9 @@ class Model:
             inputs = with_stream(self._inputs, inputs, fresh, offset=next(self._calls))
         try:
             if stepper := self._stepper:
-                results, timings = stepper.step(inputs, state, self._dispatcher.running, timed)
+                results, timings = stepper.step(inputs, state, self._dispatcher.running, mode)
             elif state is None:
-                results, timings = self._run_in_bucket(*bind(self._declared, inputs), timed)
+                results, timings = self._run_in_bucket(*bind(self._declared, inputs), mode)
             else:
                 raise TegulaError("this model takes no state: it was compiled without state=")
         except MemoryError as error:
@@ -158,15 +176,15 @@ class Model:
         return {port.name: x for port, x in zip(self._outputs, results, strict=True)}, timings
 
     def _run_in_bucket(
-        self, arrays: list[Array], dims: dict[str, int], timed: bool
+        self, arrays: list[Array], dims: dict[str, int], mode: RunMode
     ) -> tuple[list[Array], list[Timing]]:
         padding, dispatcher = self._padding, self._dispatcher
         if not padding or (sizes := padding.nearest(dispatcher.buckets, dims)) in (None, dims):
-            return dispatcher.running(dims, lambda program: program.run(arrays, timed, dims))
+            return dispatcher.running(dims, lambda program: program.run(arrays, mode, dims))
         assert sizes
         padding.check(self._declared, arrays, dims, sizes)
         padded = padding.padded(self._declared, arrays, sizes)
-        results, timings = dispatcher.running(sizes, lambda program: program.run(padded, timed))
+        results, timings = dispatcher.running(sizes, lambda program: program.run(padded, mode))
         return padding.trimmed(results, dims, sizes), timings
 
     def _latest(self) -> Program:

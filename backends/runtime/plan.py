@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import queue
+import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,9 +20,9 @@ from ...support.tensors.arrays import address_of
 from ...support.tensors.elements import Array
 from .device_frames import DeviceFrame, LinkedDevice
 from .device_memory import DeviceArray, DeviceMemory, Resident, on_host
-from .frames import PlacedFrame, RunFrame
+from .frames import PLAIN, PlacedFrame, RunFrame, RunMode
 from .placement import placements_of
-from .report import Launch, Timing
+from .report import ArrayLaunch, Launch, Timing
 from .slots import Slot, root_slot
 
 BIND_SIZE = "task.bind_size"
@@ -42,6 +43,10 @@ class Step:
     """How many of the last `slots` it may write."""
     sizes: tuple[int, ...] = ()
     """The slots of the sizes that a native kernel takes after its buffers, or of one to bind."""
+    phases: tuple[ArrayLaunch, ...] = ()
+    """The kernels of an NPU's dispatch."""
+    follows_array: bool = False
+    """Whether it may read what an NPU has computed, which a timing-only run does not know."""
 
 
 class Executor(Protocol):
@@ -61,7 +66,29 @@ class Routine:
         self._stages = [list(run) for _, run in groupby(steps, lambda step: step.executor)]
 
     def __call__(self, frame: RunFrame) -> list[Timing]:
-        return [t for steps in self._stages for t in steps[0].executor.run(steps, frame)]
+        return [timing for steps in self._stages for timing in run_stage(steps, frame)]
+
+
+def run_stage(steps: Sequence[Step], frame: RunFrame) -> list[Timing]:
+    """Consecutive steps of one executor."""
+    if frame.mode.timing_only:
+        return [timing for step in steps for timing in _run_for_timing(step, frame)]
+    return steps[0].executor.run(steps, frame)
+
+
+def _run_for_timing(step: Step, frame: RunFrame) -> list[Timing]:
+    """The host's kernels run on zeros in the place of the array's results, to be measured."""
+    if step.phases or not step.follows_array:
+        return step.executor.run([step], frame)
+    if step.nested or step.launch.kernel == BIND_SIZE:
+        what = "a size" if step.launch.kernel == BIND_SIZE else "which way the program goes"
+        message = f"{what} depends on data from the NPU, which a timing-only run does not compute"
+        raise TegulaError(message, step.launch.origin)
+    start = time.perf_counter()
+    try:
+        return step.executor.run([step], frame)
+    except TegulaError:  # Such as an index that is out of range only for want of the real data.
+        return [Timing(step.launch, time.perf_counter() - start)]
 
 
 def _leaves(steps: Sequence[Step]) -> Iterator[Step]:
@@ -110,7 +137,7 @@ class Plan:
     @property
     def launches(self) -> list[Launch]:
         """With their work at the typical sizes."""
-        launches = (step.launch for step in _leaves(self.routine.steps))
+        launches = (x for step in _leaves(self.routine.steps) for x in step.phases or [step.launch])
         with assuming(self.assumptions):
             return [
                 _launch_at(x, typical) for x in launches if x.kernel not in (*EVENTS, BIND_SIZE)
@@ -131,17 +158,17 @@ class Plan:
         return dict.fromkeys(self._resident, self.device.memory()) if self.device else {}
 
     def run(
-        self, inputs: Sequence[Array], timed: bool = False, sizes: Mapping[str, int] | None = None
+        self, inputs: Sequence[Array], mode: RunMode = PLAIN, sizes: Mapping[str, int] | None = None
     ) -> tuple[list[Array], list[Timing]]:
         """The inputs must be contiguous. Those that an output updates are overwritten.
 
         `sizes` are the values of the names in their shapes, if the caller has found those already.
         """
         if not self.device:
-            return cast(tuple[list[Array], list[Timing]], self.run_resident(inputs, timed, sizes))
+            return cast(tuple[list[Array], list[Timing]], self.run_resident(inputs, mode, sizes))
         homes = self.homes()
         placed = [homes[n].holding(x) if n in homes else x for n, x in enumerate(inputs)]
-        outputs, timings = self.run_resident(placed, timed, sizes)
+        outputs, timings = self.run_resident(placed, mode, sizes)
         return list(map(on_host, outputs)), timings
 
     def _frame(self) -> PlacedFrame:
@@ -155,7 +182,7 @@ class Plan:
     def run_resident(
         self,
         inputs: Sequence[Resident],
-        timed: bool = False,
+        mode: RunMode = PLAIN,
         sizes: Mapping[str, int] | None = None,
     ) -> tuple[list[Resident], list[Timing]]:
         """The inputs are in their `homes`, and the outputs stay where the program leaves them."""
@@ -164,7 +191,7 @@ class Plan:
         if self._updated:
             inputs = _safe_to_write(inputs, self._updated)
         frame = self._frame()
-        frame.timed, frame.poisons = timed, self.poisons
+        frame.mode, frame.poisons = mode, self.poisons
         try:
             frame.begin(inputs, sizes)
         except Exception:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ...support.tensors.elements import Array
 from .peaks import Peak, peak_for
-from .report import Timing, starts_of
+from .report import ArrayLaunch, ArrayTime, Timing, starts_of
 
 
 @dataclass(frozen=True)
@@ -28,23 +28,58 @@ class Layer:
     configure_seconds: float
     host_seconds: float
     assumed: tuple[str, ...]
+    unbacked_seconds: float
+    """Of its simulated time without loads, what no measurement backs."""
+    host_estimate: float | None
+    """The seconds that placement expects of its work on the array, if the host did that."""
+    operators: tuple[str, ...]
+    instructions: tuple[str, ...]
 
     @staticmethod
     def of(name: str, timings: Sequence[Timing]) -> Layer:
-        parts = [timing.array for timing in timings if timing.array]
+        array, launches = array_time(timings), [timing.launch for timing in timings]
         return Layer(
             name,
             sum(x.launch.operations * x.iterations for x in timings),
             sum(x.launch.operations * x.iterations for x in timings if x.array),
-            len(parts),
+            array.dispatches,
             sum(x.configure_seconds > 0 for x in timings),
-            sum(x.compute for x in parts),
-            sum(x.dram for x in parts),
-            sum(x.dispatch for x in parts),
+            array.compute,
+            array.dram,
+            array.dispatch,
             sum(x.configure_seconds for x in timings),
             sum(x.seconds for x in timings if not (x.simulated or x.on_device)),
-            tuple(dict.fromkeys(kind for x in parts for kind in x.assumed)),
+            array.assumed,
+            sum(array.unbacked.values()),
+            _host_estimate(timings),
+            tuple(dict.fromkeys(name for x in launches for name in x.operators)),
+            tuple(dict.fromkeys(name for x in launches for name in x.instructions)),
         )
+
+    @property
+    def simulated_seconds(self) -> float:
+        """On the array, without loads."""
+        return self.compute_seconds + self.dram_seconds + self.dispatch_seconds
+
+    @property
+    def unbacked_share(self) -> float:
+        """Of that time, from 0 to 1."""
+        return self.unbacked_seconds / self.simulated_seconds if self.simulated_seconds else 0
+
+
+def array_time(timings: Sequence[Timing]) -> ArrayTime:
+    """Of all their launches on an NPU together."""
+    return sum((timing.array for timing in timings if timing.array), ArrayTime())
+
+
+def _host_estimate(timings: Sequence[Timing]) -> float | None:
+    """None unless all that ran on the array has one."""
+    estimates = [
+        None if x.launch.host_estimate is None else x.launch.host_estimate * x.iterations
+        for x in timings
+        if isinstance(x.launch, ArrayLaunch)
+    ]
+    return sum(filter(None, estimates)) if estimates and None not in estimates else None
 
 
 def layers_of(timings: Sequence[Timing]) -> list[Layer]:
@@ -107,7 +142,7 @@ class KernelTime:
 
 @dataclass(frozen=True)
 class Profile:
-    """One run. Measured and simulated times are kept apart."""
+    """One run. Measured and simulated times are kept apart. A timing-only run has no outputs."""
 
     outputs: dict[str, Array]
     timings: Sequence[Timing]
@@ -136,6 +171,16 @@ class Profile:
     @property
     def simulated_seconds(self) -> float:
         return sum(timing.seconds for timing in self.timings if timing.simulated)
+
+    @property
+    def dispatches(self) -> int:
+        """Those of an NPU. One may run many launches."""
+        return array_time(self.timings).dispatches
+
+    @property
+    def unbacked_share(self) -> float:
+        """Of an NPU's simulated time, what no measurement of hardware backs, from 0 to 1."""
+        return Layer.of("", self.timings).unbacked_share
 
     @property
     def elapsed_seconds(self) -> float:

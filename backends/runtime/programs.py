@@ -11,6 +11,7 @@ from ...support.sizes.guards import Guard
 from ...support.tensors.elements import Array
 from .archive import Contents
 from .device_memory import DeviceMemory, Resident, on_host
+from .frames import PLAIN, RunMode
 from .guards import first_unmet
 from .plan import Plan
 from .report import Launch, Report, Timing
@@ -27,7 +28,7 @@ class Runnable(Protocol):
     def weight_bytes(self) -> int: ...
 
     def run(
-        self, inputs: Sequence[Array], timed: bool = False, sizes: Mapping[str, int] | None = None
+        self, inputs: Sequence[Array], mode: RunMode = PLAIN, sizes: Mapping[str, int] | None = None
     ) -> tuple[list[Array], list[Timing]]: ...
 
 
@@ -65,19 +66,19 @@ class Program:
         return not unmet or bool(unmet.message)
 
     def run(
-        self, inputs: Sequence[Array], timed: bool = False, sizes: Mapping[str, int] | None = None
+        self, inputs: Sequence[Array], mode: RunMode = PLAIN, sizes: Mapping[str, int] | None = None
     ) -> tuple[list[Array], list[Timing]]:
         """`sizes` are those of the inputs' shapes, if the caller has found them already."""
-        return self.runnable.run(inputs, timed, sizes if self.report.typical else {})
+        return self.runnable.run(inputs, mode, sizes if self.report.typical else {})
 
     def homes(self) -> Mapping[int, DeviceMemory]:
         """The inputs that `run_resident` takes in a device's memory, by their positions."""
         return self.runnable.homes() if isinstance(self.runnable, Plan) else {}
 
     def run_resident(
-        self, inputs: Sequence[Resident], timed: bool
+        self, inputs: Sequence[Resident], mode: RunMode
     ) -> tuple[Sequence[Resident], list[Timing]]:
         """For a state: the outputs stay where the program leaves them."""
         if isinstance(self.runnable, Plan):
-            return self.runnable.run_resident(inputs, timed, None if self.report.typical else {})
-        return self.run(list(map(on_host, inputs)), timed)
+            return self.runnable.run_resident(inputs, mode, None if self.report.typical else {})
+        return self.run(list(map(on_host, inputs)), mode)

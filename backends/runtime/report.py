@@ -1,6 +1,7 @@
 """What a compile produced, and how long each launch took."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ...dialects.program.precisions import LayerPrecision
@@ -33,19 +34,50 @@ class Launch:
 
 
 @dataclass(frozen=True)
+class ArrayLaunch(Launch):
+    """One on an NPU. A dispatch runs one or several, whose `phase` counts from 0 in each."""
+
+    phase: int = 0
+    host_estimate: float | None = None
+    """The seconds that placement expects of it on the host, at the typical sizes."""
+
+
+@dataclass(frozen=True)
 class ArrayTime:
-    """The simulated seconds of one dispatch, in parts that add up.
+    """The simulated seconds of a launch on an NPU, in parts that add up. `+` joins two.
 
     `compute` is the busiest core's, and `dram` the time that it then waits for data to come or go.
     `assumed` names the kinds of its work whose cycles no measurement backs.
     """
 
-    compute: float
-    dram: float
-    dispatch: float
-    assumed: tuple[str, ...]
+    compute: float = 0
+    dram: float = 0
+    dispatch: float = 0
+    assumed: tuple[str, ...] = ()
     changes: str = ""
     """How the simulated NPU differs from the device of its name."""
+    dispatches: int = 0
+    """Those that begin with it."""
+    path: Mapping[str, float] = field(default_factory=dict[str, float])
+    """The same time along the critical path, by the part of the machine."""
+    unbacked: Mapping[str, float] = field(default_factory=dict[str, float])
+    """Of that, what no measurement backs: assumed work of the cores, and writes of short runs."""
+
+    @property
+    def seconds(self) -> float:
+        return self.compute + self.dram + self.dispatch
+
+    def __add__(self, other: "ArrayTime") -> "ArrayTime":
+        return ArrayTime(
+            self.compute + other.compute,
+            self.dram + other.dram,
+            self.dispatch + other.dispatch,
+            tuple(dict.fromkeys(self.assumed + other.assumed)),
+            self.changes or other.changes,
+            self.dispatches + other.dispatches,
+            dict(Counter(self.path) + Counter(other.path)),
+            dict(Counter(self.unbacked) + Counter(other.unbacked)),
+        )
 
 
 @dataclass(slots=True)

@@ -124,7 +124,15 @@ class Store:
     """A state's contents. Replacing `held` is the one change that a step makes to them."""
 
     held: Sequence[Held]
+    lacks_data: bool = False
+    """Whether only the lengths are right."""
     _spares: dict[int, Array] = field(default_factory=dict[int, Array])
+
+    def require_data(self) -> None:
+        if self.lacks_data:
+            cause = "it has skipped positions, or been through a timing-only run"
+            notes = ["reset() it, or go on with profile(..., timing_only=True)"]
+            raise TegulaError(f"the contents of this state are not known: {cause}", None, notes)
 
     @contextmanager
     def protecting(self, numbers: Collection[int]) -> Generator[None]:
@@ -178,6 +186,7 @@ class State:
     def arrays(self) -> dict[str, Array]:
         """Copies, up to the length, by the names of their inputs."""
         with self._lock:
+            self._store.require_data()
             return {part.name: held.array.copy() for part, held in self._pairs()}
 
     def copy(self) -> State:
@@ -188,6 +197,7 @@ class State:
                 x.moved(x.buffer.shape, x.home) if x.home else part.copy_of(x.array, x.history)
                 for part, x in self._pairs()
             ]
+            copy._store.lacks_data = self._store.lacks_data
             return copy
 
     __copy__ = copy
@@ -197,6 +207,7 @@ class State:
 
     def __reduce__(self) -> tuple[type[State], tuple[StateKind, list[Array], list[History]]]:
         with self._lock:
+            self._store.require_data()
             held = self._store.held
             return State, (self._kind, [x.array.copy() for x in held], [x.history for x in held])
 
@@ -220,6 +231,25 @@ class State:
                 return Held(held.buffer, shape, held.history)
 
             self._store.held = [rewound(part, held) for part, held in self._pairs()]
+
+    def skip(self, positions: int) -> None:
+        """Add so many positions without computing them, for timing-only runs from there on."""
+        with self._lock:
+            if not (is_whole_number(positions) and positions >= 0):
+                raise TegulaError(f"a state cannot skip {positions!r} positions")
+            if not (growing := [part.name for part, _ in self._growing()]):
+                raise TegulaError("this state has nothing that grows, so it has no positions")
+            if 0 < self.capacity < self.length + positions:
+                held = f"it holds {self.length} of {self.capacity}"
+                raise TegulaError(f"the state cannot skip {positions} positions: {held}")
+
+            def longer(part: StatePart, held: Held) -> Held:
+                if part.axis is None or part.name not in growing:
+                    return held
+                shape = with_axis(held.shape, part.axis, held.shape[part.axis] + int(positions))
+                return dataclasses.replace(part.zeros(shape), history=held.history)
+
+            self._store = Store([longer(*pair) for pair in self._pairs()], lacks_data=True)
 
     def _require_only_appended(self) -> None:
         notes, length = ["keep a copy() of the state to come back to"], self.length

@@ -15,6 +15,7 @@ from ...support.sizes import Size, evaluated
 from ...support.sizes.text import parse_size
 from ...support.tensors.elements import Array, Shape, TensorSpec
 from .device_memory import DeviceArray, DeviceMemory, Resident, on_host
+from .frames import RunMode
 from .programs import Program
 from .report import Timing
 from .state import Held, State, StateKind, StatePart
@@ -72,12 +73,14 @@ class Stepper:
         return State(self._kind, [by_name.get(part.name) for part in self._parts])
 
     def step(
-        self, inputs: Mapping[str, Any], state: State | None, dispatch: Dispatch, timed: bool
+        self, inputs: Mapping[str, Any], state: State | None, dispatch: Dispatch, mode: RunMode
     ) -> Outcome:
         if state is None:
             raise TegulaError("this model has a state: make one with model.state(), and pass it")
         require(state, State, "a state must be one from model.state()")
         with state._stepping(self._kind) as store:  # pyright: ignore[reportPrivateUsage]
+            if not mode.timing_only:
+                store.require_data()
             arrays, called = bind(self._given, inputs)
             called = self._sizes | called
             held = [self._suited(*row, called) for row in enumerate(store.held)]
@@ -89,8 +92,9 @@ class Stepper:
                 ready = self._with_room(access.appends, held, shapes, self._homes(program))
                 with store.protecting([self._numbers[name] for name in access.overwrites]):
                     gathered = self._inputs(arrays, [x.buffer for x in ready], access, dims)
-                    results, timings = program.run_resident(gathered, timed)
+                    results, timings = program.run_resident(gathered, mode)
                     store.held = self._next(ready, results, access, shapes, called)
+                    store.lacks_data = mode.timing_only
                 return [on_host(results[number]) for number in self._returned], timings
 
             return dispatch(dims, run)

@@ -14,7 +14,7 @@ from ...support.maths.stream_ordering import HOST
 from .device_executor import DeviceExecutor
 from .device_frames import DeviceFrame
 from .frames import RunFrame
-from .plan import Routine, Step
+from .plan import Routine, Step, run_stage
 from .report import Timing, starts_of
 
 
@@ -51,7 +51,7 @@ class Streams(Routine):
         self._stages = [starting[number] for number in sorted(starting)]
 
     def __call__(self, frame: RunFrame) -> list[Timing]:
-        if frame.timed:
+        if frame.mode.timed:
             return self._profiled(frame)
         run = _Run(frame)
         threads = [
@@ -83,7 +83,7 @@ class Streams(Routine):
                 events[step.kernel] = now[stream]
             elif step.executor is WAIT:
                 now[stream] = max(now[stream], events[step.kernel])
-            own, begin = step.executor.run(stage, frame), now[stream]
+            own, begin = run_stage(stage, frame), now[stream]
             for timing, start in zip(own, starts_of(own), strict=True):
                 timing.overlap = horizon - (begin + start)
                 now[stream] = max(now[stream], begin + start + timing.duration)
@@ -107,7 +107,7 @@ class QueuedStreams(Streams):
     def __call__(self, frame: RunFrame) -> list[Timing]:
         assert isinstance(frame, DeviceFrame)
         try:
-            if frame.timed:
+            if frame.mode.timed:
                 return self._profiled(frame)
             self._enqueue(frame)
             frame.finish(self._unawaited)

@@ -92,7 +92,7 @@ class CpuExecutor:
         return lambda addresses: script.run(array("Q", addresses))
 
     def run(self, steps: Sequence[Step], frame: RunFrame) -> list[Timing]:
-        if frame.timed:
+        if frame.mode.timed:
             return [self._timed(step, frame) for step in steps]
         self._script_for(steps, steps).run(frame.addresses)
         return []

@@ -23,6 +23,7 @@ from ..vector.values import constant_lanes
 
 OPERATIONS = "task.operations"  # Of a kernel: the sum of its operators' counts, by their contracts.
 INSTRUCTIONS = "task.instructions"  # Of a runtime sequence: those of the kernel that it was.
+HOST_SECONDS = "npu.host_seconds"  # Of a kernel on an NPU: the estimate of its time on the host.
 PRODUCTS = "task.products"  # Of a launch on a device of a cluster.
 
 

@@ -106,7 +106,9 @@ def summary(
     shares = _shares(result)
     blame = Blame.of(result.path, max(shares[part] for part in (COMPUTE, DRAM_TIME, STREAM)))
     npu = replace(device.npu, errors={}) if is_jittered else device.npu  # Nothing backs that time.
-    guessed = {COMPUTE: _assumed_share(result, blame), DRAM_TIME: _short_write_share(result, blame)}
+    whole = sum(phase.cycles for phase in result.phases) or 1
+    guessed = {p: sum(x.guessed.get(p, 0) for x in result.phases) / whole for p in blame.parts}
+    assumed = dict.fromkeys(kind for phase in result.phases for kind in phase.assumed)
     return Simulation(
         device.npu.name,
         outputs,
@@ -117,30 +119,11 @@ def summary(
         sum(size for tile, size in used.items() if tile.kind == "memory"),
         shares,
         blame,
-        Backing.of(npu, blame.parts, guessed, result.assumed),
+        Backing.of(npu, blame.parts, guessed, list(assumed)),
         result.units,
         dict(sorted(memories.items())),
         result.multiply_adds,
         unknown=unknown,
-    )
-
-
-def _assumed_share(result: Dispatch, blame: Blame) -> float:
-    """Of the time, the compute on the critical path whose cycles no measurement backs."""
-    if not result.assumed:
-        return 0
-    busy = {unit.name: unit.cycles.get(BUSY, 0) for unit in result.units}
-    return sum(
-        share * max(1 - result.backed_cycles.get(core, 0) / busy[core], 0)
-        for core, share in blame.subjects.get(COMPUTE, {}).items()
-    )
-
-
-def _short_write_share(result: Dispatch, blame: Blame) -> float:
-    """Of the time, the writes of short runs on the critical path. No measurement isolates those."""
-    writers = {x.fifo or x.name for x in result.units if x.stride and x.stride.is_short_write}
-    return sum(
-        share for name, share in blame.subjects.get(DRAM_TIME, {}).items() if name in writers
     )
 
 

@@ -9,12 +9,13 @@ from typing import Any, TypeVar
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
 
+from ...backends.npu.simulator.engine.hazards import require_harmless
 from ...backends.npu.simulator.settings import Settings
 from ...dialects.aie.array import device_of
 from ...dialects.aie.reconfiguration import DesignLoad, RunSequenceOp
 from ...dialects.aie.sequence import SequenceOp
 from ...support.devices.npu import changes_from
-from ...support.errors import DesignFault, TegulaError, require, unknown
+from ...support.errors import TegulaError, require, unknown
 from ...support.ir.ir_types import is_buffer
 from ...support.ir.locations import error_at
 from ...support.ir.rewriting import ops_in
@@ -111,13 +112,6 @@ def design_of(
     return Design(sequence, numbers, inputs)
 
 
-def require_no_hazards(result: Simulation) -> None:
-    if hazards := [hazard for hazard in result.warnings if not hazard.is_harmless]:
-        first, *others = hazards
-        rest = (line for hazard in others for line in str(hazard).splitlines())
-        raise DesignFault(first.message, first.place, [*first.notes, *rest])
-
-
 @checks_arguments
 def simulate(
     design: "str | os.PathLike[str] | ModuleOp",
@@ -187,5 +181,5 @@ def simulate(
     loaded = design_of(chosen, given, Path(device) if device else None, dispatch_us=dispatch_us)
     result = loaded.run(arrays, settings, runs=runs)
     if strict:
-        require_no_hazards(result)
+        require_harmless(result.warnings)
     return result

@@ -65,7 +65,12 @@ def joint_location(ops: Iterable[Operation]) -> LocationAttr:
 
 def nodes_of(op: Operation) -> tuple[str, ...]:
     """All that `op` came from: the names of a model's nodes, or else lines."""
-    return tuple(filter(None, map(_name, _parts(op.location))))
+    return nodes_at(op.location)
+
+
+def nodes_at(location: LocationAttr) -> tuple[str, ...]:
+    """Those of an op with this location."""
+    return tuple(filter(None, map(_name, _parts(location))))
 
 
 def source_location(op: Operation) -> str | None:

@@ -5,7 +5,7 @@ import mmap
 from array import array
 from unittest import mock
 
-from tegula.backends.runtime.frames import RunFrame
+from tegula.backends.runtime.frames import TIMED, RunFrame
 from tegula.backends.runtime.threads import CpuExecutor
 from tegula.support.maths.shapes import ceil_div
 
@@ -54,7 +54,7 @@ def guarded(side):
     def run(executor, steps, frame):
         for step in steps:
             written = set(step.slots[len(step.slots) - step.writes :])
-            moved, islands = RunFrame(array("Q", frame.addresses), timed=True), []
+            moved, islands = RunFrame(array("Q", frame.addresses), mode=TIMED), []
             for start, end, slots in _extents(step, frame):
                 islands.append(island := _Island(start, end, bool(slots & written), side))
                 for slot in slots:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...backends.runtime.frames import TIMED
 from ...backends.runtime.peaks import peak_for
 from ...dialects.ccuo.contract import Contract, Draw
 from ...dialects.ccuo.ops import contract_named
@@ -47,7 +48,7 @@ class Measurement:
             raise TegulaError("it does not run on the device")
         times: list[float] = []
         while len(times) < (1 if target.simulated else _RUNS) and sum(times) < _PATIENCE_SECONDS:
-            timings = runnable.run(program.inputs, True)[1]
+            timings = runnable.run(program.inputs, TIMED)[1]
             own = [x for x in timings if x.launch.operators] if device else timings  # No copies.
             # Simulated time is never added to the host's.
             times.append(sum(x.seconds for x in own if x.simulated == target.simulated))

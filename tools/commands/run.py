@@ -98,11 +98,33 @@ def _read_expected(options: argparse.Namespace, outputs: Sequence[Port]) -> dict
     return expected
 
 
+def _profiler(
+    options: argparse.Namespace, model: Model, layout: StateLayout | None = None
+) -> Profiler:
+    """Each run has a new state."""
+
+    def profile(inputs: Mapping[str, Array]) -> Profile:
+        state = layout and model.state()
+        if state and options.state_length:
+            state.skip(options.state_length)
+        modes = {"strict": options.strict, "timing_only": options.timing_only}
+        return model.profile(inputs, state=state, seed=options.seed, **modes)
+
+    return profile
+
+
+def _without_state(options: argparse.Namespace) -> TegulaError:
+    note = "compile it with --state, or give the length of its cache with --dim"
+    return TegulaError("--state-length needs a model with a state", options.model, [note])
+
+
 def main(options: argparse.Namespace) -> int:
     is_saved = Path(options.model).suffix.lower() == SUFFIX
     if options.trusted_key and not is_saved:
         message = f"a trusted key is required, but only a {SUFFIX} file can be signed"
         raise TegulaError(message, options.model)
+    if options.state_length is not None and not is_saved:
+        raise _without_state(options)
     require_directories(options.output, options.trace)
     return _run_saved(options) if is_saved else _compile_and_run(options)
 
@@ -142,10 +164,10 @@ def _compile_and_run(options: argparse.Namespace) -> int:
     inputs = {port.name: drawn[port.name] for port in own} | given
     program = lowering(options, source, options.threads, given)(module, attempt)
     model = Model(source.inputs, outputs, Dispatcher(source.inputs, [dims], [program]))
-    ours, reference = functools.partial(model.profile, seed=options.seed), None
+    ours, reference = _profiler(options, model), None
     if options.check:
         on_reference = model_of(source, [sizes], _on_reference, choices)
-        reference = functools.partial(on_reference.profile, seed=options.seed)
+        reference = _profiler(options, on_reference)
     return _run(options, program, own, ours, reference, inputs, missing, expected)
 
 
@@ -171,14 +193,13 @@ def _run_saved(options: argparse.Namespace) -> int:
     dims = {**typical, **bucket.dims, **dims}
     outputs = bucket.outputs if bucket.dims.items() <= dims.items() else manifest.outputs
     if layout := manifest.state:
-        dims |= _first_step(layout, bucket.state_access, dims)
+        dims |= _step_lengths(layout, bucket.state_access, dims, options.state_length or 0)
+    elif options.state_length is not None:
+        raise _without_state(options)
     expected = _read_expected(options, manifest.returned([port.given(dims) for port in outputs]))
 
     def profiler(program: Program) -> Profiler:
-        model = saved_model(archive, [program])
-        return lambda inputs: model.profile(
-            inputs, state=layout and model.state(), seed=options.seed
-        )
+        return _profiler(options, saved_model(archive, [program]), layout)
 
     program = restored(archive, contents, threads, options.device)
     seconds, inputs = time.perf_counter() - start, given
@@ -195,13 +216,13 @@ def _run_saved(options: argparse.Namespace) -> int:
     return _run(options, program, declared, ours, reference, inputs, missing, expected, seconds)
 
 
-def _first_step(
-    layout: StateLayout, access: StateAccess, dims: Mapping[str, int]
+def _step_lengths(
+    layout: StateLayout, access: StateAccess, dims: Mapping[str, int], past: int
 ) -> dict[str, int]:
-    """The lengths before and after a step from a new state, which is what each run is."""
-    before = dict.fromkeys(layout.past, 0)
+    """The lengths before and after a step from a state of `past` positions."""
+    before = dict.fromkeys(layout.past, past)
     lengths = (evaluated(parse_size(each.length), {**dims, **before}) for each in access.appends)
-    length = next(lengths, access.growth)
+    length = next(lengths, past + access.growth)
     return before | dict.fromkeys(layout.total if length else (), length)
 
 
@@ -268,7 +289,16 @@ def _run(
             checks.append(
                 OutputCheck(name, "reference", theirs.compare(name, ours.outputs[name], wanted))
             )
-    run = RunReport(options.model, declared, report, profile, runs, load_seconds, options.profile)
+    run = RunReport(
+        options.model,
+        declared,
+        report,
+        profile,
+        runs,
+        load_seconds,
+        options.profile,
+        options.timing_only,
+    )
     facts = run.facts() | {"random_inputs": drawn}
     rows = [*run.rows(), *drawn_rows(drawn, options.seed)]
     return finish(options, facts, rows, checks, run.tables())

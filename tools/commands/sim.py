@@ -9,6 +9,7 @@ from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 
+from ...backends.npu.simulator.engine.hazards import require_harmless
 from ...backends.npu.simulator.settings import Settings
 from ...dialects.program.signature import conform
 from ...driver.npu.build import BuildOptions
@@ -18,7 +19,6 @@ from ...driver.npu.results import Simulation
 from ...driver.npu.simulation import (
     design_of,
     read_sequence,
-    require_no_hazards,
     scalar_inputs,
 )
 from ...driver.text import parse_text
@@ -79,7 +79,7 @@ def main(options: argparse.Namespace) -> int:
         result = design.run(inputs, settings, seed=options.seed, runs=options.runs)
     if options.strict:
         with reporting_faults(options, design, result):
-            require_no_hazards(result)
+            require_harmless(result.warnings)
     for warning in result.warnings:
         print(warning, file=sys.stderr)
     if lacking := [name for name in result.unknown if options.output or name in expected]:

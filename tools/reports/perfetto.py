@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
-from ...backends.runtime.profile import Profile
-from ...backends.runtime.report import LINK, Timing, starts_of
+from ...backends.runtime.profile import Layer, Profile
+from ...backends.runtime.report import LINK, ArrayLaunch, Timing, starts_of
 from ...support.maths.stream_ordering import HOST
 
 TraceEvent: TypeAlias = dict[str, object]
@@ -34,6 +34,8 @@ def model_trace(profile: Profile) -> bytes:
     simulated = {timing.launch.stream for timing in timings if timing.simulated}
     links = {timing.launch.stream for timing in timings if timing.launch.device == LINK}
     title = "a simulated timeline of measured and simulated times" if simulated else "measured"
+    if profile.dispatches:
+        title += f"; no measurement backs {profile.unbacked_share:.0%} of the NPU's"
     if links and all(timing.simulated for timing in timings):
         title = "a simulated cluster"
     events = [label_event("process_name", title, 1, 0)]
@@ -51,10 +53,11 @@ def model_trace(profile: Profile) -> bytes:
 
 def _launch_spans(timing: Timing, start: float, thread: int) -> Iterator[TraceEvent]:
     launch, ready = timing.launch, start + timing.configure_seconds
-    facts = {
-        "cat": "simulated" if timing.simulated else "measured",
-        "args": {"device": launch.device, "origin": launch.origin, "bytes": launch.bytes},
-    }
+    args: TraceEvent = {"device": launch.device, "origin": launch.origin, "bytes": launch.bytes}
+    if isinstance(launch, ArrayLaunch):
+        args |= {key: getattr(launch, key) for key in ("phase", "operators", "instructions")}
+        args["unbacked_share"] = Layer.of("", [timing]).unbacked_share
+    facts = {"cat": "simulated" if timing.simulated else "measured", "args": args}
 
     def span(name: str, begin: float, end: float) -> TraceEvent:
         return {**span_event(name, begin * MICROSECONDS, end * MICROSECONDS, 1, thread), **facts}

@@ -38,6 +38,7 @@ class RunReport:
     load_seconds: float | None
     """None if the model was compiled."""
     is_detailed: bool
+    is_timing_only: bool
 
     @cached_property
     def _device(self) -> DeviceInfo | None:
@@ -67,6 +68,7 @@ class RunReport:
             "simulated_seconds": profile.simulated_seconds,
             "simulated_configure_seconds": profile.simulated_configure_seconds,
             "outputs": describe(profile.outputs),
+            "timing_only": self.is_timing_only,
         }
         if self.load_seconds is not None:
             facts["load_seconds"] = self.load_seconds
@@ -95,8 +97,10 @@ class RunReport:
         rows += cluster_rows(profile) or [on_host]
         if report.device and profile.device_seconds:
             rows += self._device_rows()
-        rows += array_rows(report.target, profile)
+        rows += array_rows(report, profile)
         rows += [("output", f"{name}: {spec}") for name, spec in describe(profile.outputs).items()]
+        if self.is_timing_only:
+            rows.append(("output", "none, since the run was for timing only"))
         return rows + layer_rows(report.precisions) + accuracy_rows(report.accuracy)
 
     def _device_rows(self) -> Iterator[tuple[str, str]]:
@@ -121,4 +125,7 @@ class RunReport:
 
 def _launch_facts(timing: Timing) -> dict[str, Any]:
     clock = "simulated_seconds" if timing.simulated else "seconds"
-    return dataclasses.asdict(timing.launch) | {clock: timing.seconds}
+    facts = dataclasses.asdict(timing.launch) | {clock: timing.seconds}
+    if timing.array:
+        facts["unbacked_seconds"] = sum(timing.array.unbacked.values())
+    return facts

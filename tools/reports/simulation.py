@@ -67,12 +67,12 @@ def _usage_rows(result: Simulation) -> list[tuple[str, str]]:
     shares = ", ".join(f"{names[part]} {share:.0%}" for part, share in result.shares.items())
     on_chip = f"{size(result.l1_bytes)} of L1 in a core, {size(result.l2_bytes)} of L2 in all"
     cores = [unit for unit in result.units if unit.kind == "core"]
-    program = f"an estimated {size(result.program_bytes)} in a core, without external functions"
+    program = f"an estimated {size(result.program_bytes)} in a core, besides external functions"
     return [
         ("busy", shares),
         *([("cores", causes_text(cores))] if cores else []),
         ("memory", f"{on_chip}, {size(result.dram_bytes)} of DRAM traffic"),
-        *([("program", program)] if cores else []),
+        *([("code", program)] if cores else []),
     ]
 
 

@@ -9,6 +9,7 @@ from typing import TypeVar
 from .accounts import Unit
 from .critical_path import CriticalPath, Culprit, Feedback
 from .engine.memory import Memory
+from .phases import PhaseAccount
 
 KeyT = TypeVar("KeyT")
 
@@ -23,10 +24,8 @@ class Dispatch:
     dram_busy_cycles: float
     units: list[Unit]
     multiply_adds: dict[str, int]
-    assumed: tuple[str, ...]
-    """The kinds of the cores' work whose cycles no measurement backs."""
-    backed_cycles: dict[str, float]
-    """By the name of the core, the cycles of its other calls."""
+    phases: list[PhaseAccount]
+    """In order. Their cycles add up to the run."""
     buffers: list[Memory]
     """Those of the sequence's arguments."""
     path: CriticalPath
@@ -50,8 +49,7 @@ def joined(parts: Sequence[Dispatch]) -> Dispatch:
         dram_busy_cycles=sum(part.dram_busy_cycles for part in parts),
         units=[_idle_otherwise(unit, whole) for unit in units],
         multiply_adds=dict(sum((Counter(part.multiply_adds) for part in parts), Counter[str]())),
-        assumed=tuple(dict.fromkeys(kind for part in parts for kind in part.assumed)),
-        backed_cycles=functools.reduce(_added, (part.backed_cycles for part in parts)),
+        phases=[phase for part in parts for phase in part.phases],
         path=CriticalPath(
             [stretch for part in parts for stretch in part.path.stretches],
             dict(feedback),

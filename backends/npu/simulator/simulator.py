@@ -26,6 +26,7 @@ from .engine.hazards import located
 from .engine.memory import Memory, MemRefView
 from .machine import NpuMachine
 from .movement.wiring import most_processes
+from .phases import PhaseLog
 from .sequence.commands import CommandProcessor
 from .sequence.loads import LoadHistory, opening_load
 from .sequence.retention import RetainedMemory
@@ -60,6 +61,8 @@ class Simulator:
         self._machine = NpuMachine(design, self._engine, self._functions[design])
         self._commands = CommandProcessor(self._machine)
         self._functions[design].read_register = self._commands.space.read_for_core
+        self._phases = PhaseLog(self._engine, self._functions[design].log)
+        self._engine.on_written = self._phases.note_written
 
     @property
     def design(self) -> DeviceOp:
@@ -182,13 +185,16 @@ class Simulator:
         cycles = math.ceil(engine.now - self._start)
         reader = PathReader(self._start, self._fifos(design))
         is_aborted = not self._commands.process.finished
+        path = reader.path_to(engine.step, self._machine.locks)
+        phases = self._phases.take(reader, path.stretches)
         return Dispatch(
             cycles,
             cycles / self._npu.timing.clock_hz,
             dram.bytes_moved,
             dram.busy_cycles,
             [account(process, reader, is_aborted=is_aborted) for process in engine.processes],
-            *self._functions[design].take_work(),
+            self._functions[design].log.take_multiply_adds(),
+            phases,
             self._buffers,
-            reader.path_to(engine.step, self._machine.locks),
+            path,
         )

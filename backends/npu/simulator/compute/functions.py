@@ -36,7 +36,7 @@ from ..settings import Settings
 from .connections import Connections, Waiting
 from .stand_ins import StandIn, streaming_cycles
 from .stock import stock_kernel
-from .work import CallWork, WorkDone, WorkLog
+from .work import CallWork, WorkLog
 
 if TYPE_CHECKING:
     from .cpp_kernels import CppKernels
@@ -153,10 +153,6 @@ class Functions:
     def callee(self, call: AnyCall) -> func.FuncOp:
         with naming(call):
             return self.symbols.find(call.callee, func.FuncOp)
-
-    def take_work(self) -> WorkDone:
-        """Since this was last asked."""
-        return self.log.take()
 
     def cpp_routine(
         self, call: AnyCall, core: CoreOp, connections: Connections

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from ..engine.events import Process
 
@@ -18,14 +17,6 @@ class CallWork:
     """Of its cycles, if it has such kinds."""
 
 
-class WorkDone(NamedTuple):
-    multiply_adds: dict[str, int]
-    """By matrix instruction."""
-    assumed: tuple[str, ...]
-    backed_cycles: dict[str, float]
-    """By the core's title, those of its calls that rest on no assumption."""
-
-
 class WorkLog:
     """Cores keep references to `calls` and `multiply_adds`."""
 
@@ -33,20 +24,20 @@ class WorkLog:
         self.calls: dict[CallWork, int] = {}
         self.multiply_adds = Counter[str]()
         """Those of C++ kernels, which differ from call to call."""
-        self._backed: dict[str, float] = {}
+        self.backed: dict[str, float] = {}
+        """By the core's title, the cycles of its calls that rest on no assumption."""
 
     def add(self, work: CallWork, process: Process, cycles: float = 0) -> None:
         self.calls[work] = self.calls.get(work, 0) + 1
         backed = cycles * (1 - work.assumed_share) if work.assumed else cycles
-        self._backed[process.title] = self._backed.get(process.title, 0) + backed
+        self.backed[process.title] = self.backed.get(process.title, 0) + backed
 
-    def take(self) -> WorkDone:
-        """Since this was last asked."""
+    def take_multiply_adds(self) -> dict[str, int]:
+        """By matrix instruction, since this was last asked. It clears the whole log."""
         total = self.multiply_adds
         for work, count in self.calls.items():
             total.update({name: count * each for name, each in work.multiply_adds.items()})
-        kinds = dict.fromkeys(kind for work in self.calls for kind in work.assumed)
-        done = WorkDone(dict(+total), tuple(kinds), dict(self._backed))
-        for table in self.calls, total, self._backed:
+        done = dict(+total)
+        for table in self.calls, total, self.backed:
             table.clear()
         return done

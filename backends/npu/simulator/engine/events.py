@@ -159,6 +159,8 @@ class Engine:
         self._order = count()
         self.began = 0.0
         """When it was last reset."""
+        self.on_written: Callable[[Operation], None] | None = None
+        """Is told the op of each task that has written all its data to DRAM."""
 
     def reset(self) -> None:
         """Drop all processes and their events. Time goes on."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from xdsl.ir import Operation
 
+from .....support.errors import DesignFault
 from .....support.ir.locations import source_location
 
 IGNORED, TOKENS_UNUSED, PROGRAM_SIZE = "ignored", "tokens-unused", "program-size"
@@ -51,6 +52,14 @@ class Hazards:
         if not any(hazard.kind == IGNORED for hazard in self.found):
             message = "the hardware's trace is ignored, with its events, timers and counters"
             self.report(IGNORED, op, f"{message}; --trace writes the simulator's own")
+
+
+def require_harmless(found: Sequence[Hazard]) -> None:
+    """For a strict run: the first hazard is the fault, and the others are its notes."""
+    if hazards := [hazard for hazard in found if not hazard.is_harmless]:
+        first, *others = hazards
+        rest = (line for hazard in others for line in str(hazard).splitlines())
+        raise DesignFault(first.message, first.place, [*first.notes, *rest])
 
 
 def located(op: Operation, text: str) -> str:

@@ -214,6 +214,8 @@ class Channel(Process):
         task.end = self.stamp
         if task.on_end:
             task.on_end()
+        if self._reaches_dram and not self._is_sender and self.engine.on_written:
+            self.engine.on_written(task.op)
         if task.issues_token:
             self.tokens.issue()
         if self.tasks:

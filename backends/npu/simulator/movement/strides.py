@@ -35,6 +35,9 @@ class StrideLog:
         self._words = defaultdict[Stride | None, int](int)
         self.writes_short_runs = False
         """Whether the latest BD's runs are written more slowly than the stream brings them."""
+        self._word_cycles = cache(lambda run: float(write_cycles(timing, WORD_BYTES, run)))
+        self.write_cycles = self.short_write_cycles = 0.0
+        """The least that its writes take, and of that what those of short runs do."""
 
     def add(self, access: Access) -> None:
         run = access.run * WORD_BYTES
@@ -42,11 +45,15 @@ class StrideLog:
         self.writes_short_runs = is_short = self._is_write and self._is_short_write(run)
         stride = Stride(run, steps[-1].stride * WORD_BYTES, is_short) if steps else None
         self._words[stride] += access.length
+        if self._is_write:
+            self.write_cycles += (cycles := access.length * self._word_cycles(run))
+            self.short_write_cycles += cycles if is_short else 0
 
     def take(self) -> Stride | None:
         """That of most words since this was last asked, if it is slower than contiguous data."""
         stride = max(self._words, key=self._words.__getitem__, default=None)
         self._words.clear()
+        self.write_cycles = self.short_write_cycles = 0.0
         return stride if stride and self._is_slow(stride) else None
 
     def _is_slow(self, stride: Stride) -> bool:
