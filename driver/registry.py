@@ -67,6 +67,7 @@ OWN_PASSES = {
     "cpu-schedule": ("..passes.loop.cpu_schedule", "CpuSchedule"),
     "prepack-weights": ("..passes.task.prepack", "PrepackWeights"),
     "hoist-scratch": ("..passes.task.hoist_scratch", "HoistScratch"),
+    "append-in-place": ("..passes.task.appending", "AppendInPlace"),
     "update-in-place": ("..passes.task.in_place", "UpdateInPlace"),
     "assign-streams": ("..passes.task.assign_streams", "AssignStreams"),
     "order-exchanges": ("..passes.task.order_exchanges", "OrderExchanges"),

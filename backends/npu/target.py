@@ -25,7 +25,14 @@ _STAGES = {
     "place": ["npu-place{narrow=$narrows}", "simplify"],
     "shape": ["npu-pad"],
     "fuse": ["fuse{skip=pads,chains,sequels}"],  # The cores take one nest of loops at a time.
-    "schedule": ["npu-schedule", "npu-offload", "tile-to-aie", "legalize-dma", "allocate-bds"],
+    "schedule": [
+        "append-in-place",
+        "npu-schedule",
+        "npu-offload",
+        "tile-to-aie",
+        "legalize-dma",
+        "allocate-bds",
+    ],
     "streams": ["assign-streams"],
     "finish": ["lower-objectfifos"],
 }

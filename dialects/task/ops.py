@@ -307,12 +307,14 @@ class LaunchOp(QueuedOp):
         super().__init__(operands=[reads, writes], properties={"callee": symbol})
         self.stream = stream
 
-    def replace(self, *, writes: Sequence[SSAValue]) -> "LaunchOp":
-        """Put a launch with other destinations in this one's place.
+    def replace(
+        self, *, reads: Sequence[SSAValue] | None = None, writes: Sequence[SSAValue]
+    ) -> "LaunchOp":
+        """Put a launch with other destinations, or also other sources, in this one's place.
 
         :meta private:
         """
-        new = LaunchOp(self.callee, self.reads, writes)
+        new = LaunchOp(self.callee, self.reads if reads is None else reads, writes)
         new.location, new.attributes = self.location, self.attributes
         new.properties = self.properties | new.properties
         Rewriter.replace_op(self, new)

@@ -6,6 +6,7 @@ carry unchanged elements over. So an update of a few rows of a cache costs only 
 
 import functools
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -80,7 +81,7 @@ class _Kernels:
         return variant
 
 
-class _Coalescing:
+class Coalescing:
     def __init__(self, function: func.FuncOp, kernels: _Kernels) -> None:
         self._function, self._kernels = function, kernels
         graph = Interference(function)
@@ -102,6 +103,11 @@ class _Coalescing:
         for launch in each_rewrite("launch", waiting):
             for _, source, destination in waiting[launch]:
                 self._merge(launch.operands[source], launch.operands[destination])
+
+    def run_for_updates(self) -> None:
+        """Only where a launch would carry most of a buffer over to another."""
+        for launch, source, destination in list(filter(self._carries, self._candidates)):
+            self._merge(launch.operands[source], launch.operands[destination])
 
     def _carries(self, handover: Handover) -> bool:
         launch, source, destination = handover
@@ -157,14 +163,19 @@ def _buffers_of(handover: Handover) -> tuple[SSAValue, SSAValue]:
     return root_of(launch.operands[source]), root_of(launch.operands[destination])
 
 
-def update_in_place(function: func.FuncOp, kernels: _Kernels) -> None:
-    placed = (x.offset is not None or x.memory is not None for x in ops_in(function, AllocOp))
-    if has_streams(function) or any(placed):
-        return
-    _Coalescing(function, kernels).run()
-    for copy in ops_in(function, CopyOp):
-        if extent_of(copy.source) == extent_of(copy.destination):
-            Rewriter.erase_op(copy)
+def coalesce(module: ModuleOp, run: Callable[[Coalescing], None]) -> None:
+    """In each program whose buffers have no places yet."""
+    kernels, launched = _Kernels(module), launches_by_callee(module)
+    for function in programs(module):
+        placed = (x.offset is not None or x.memory is not None for x in ops_in(function, AllocOp))
+        if has_streams(function) or any(placed):
+            continue
+        run(Coalescing(function, kernels))
+        for copy in ops_in(function, CopyOp):
+            if extent_of(copy.source) == extent_of(copy.destination):
+                Rewriter.erase_op(copy)
+    for kernel in launched.keys() - launches_by_callee(module).keys():
+        Rewriter.erase_op(kernel)
 
 
 @dataclass(frozen=True)
@@ -174,8 +185,4 @@ class UpdateInPlace(ModulePass):
     name = "update-in-place"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        kernels, launched = _Kernels(op), launches_by_callee(op)
-        for function in programs(op):
-            update_in_place(function, kernels)
-        for kernel in launched.keys() - launches_by_callee(op).keys():
-            Rewriter.erase_op(kernel)
+        coalesce(op, Coalescing.run)

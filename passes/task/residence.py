@@ -8,12 +8,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import StringAttr
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
-from ...dialects.program.module import DEVICE
-from ...dialects.program.state_attributes import fed_inputs, with_entries
+from ...dialects.program.state_attributes import fed_inputs
 from ...dialects.task.control import WhileOp
 from ...dialects.task.ops import (
     AllocOp,
@@ -29,7 +27,7 @@ from ...support.ir.ir_types import spec_of
 from ...support.ir.rewriting import ops_in
 from ...support.maths.stream_ordering import HOST
 from .effects import writes_of
-from .transfers import insert_for, needed_on
+from .transfers import insert_for, needed_on, place_arguments
 
 
 def _needs(scope: Operation) -> dict[SSAValue, set[str]]:
@@ -145,9 +143,6 @@ def keep_on_device(program: func.FuncOp, device: str) -> None:
     homes = _homes(program, device)
     for alloc in ops_in(program, AllocOp):
         alloc.device = homes.get(alloc.result, HOST)
-    if state := [arg.index for arg in program.args if homes.get(arg) == device]:
-        marks: dict[int, dict[str, Attribute]]
-        marks = {position: {DEVICE: StringAttr(device)} for position in state}
-        program.arg_attrs = with_entries(program.arg_attrs, len(program.args), marks)
+    place_arguments(program, {x.index: device for x in program.args if homes.get(x) == device})
     for copy in ops_in(program, CopyOp):
         copy.stream = _stream_for(copy, device)

@@ -5,12 +5,15 @@ a mirror of it, which serves for as long as nothing writes the original.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from xdsl.dialects import func
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.dialects.builtin import StringAttr
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from ...dialects.program.module import DEVICE, updated_inputs
+from ...dialects.program.state_attributes import fed_inputs, with_entries
 from ...dialects.task.exchanges import Accessing, ExchangeOp
 from ...dialects.task.ops import (
     AllocOp,
@@ -34,15 +37,28 @@ def needed_on(op: Operation) -> list[str]:
 
 
 def assign_homes(function: func.FuncOp) -> None:
-    """For simulated devices, whose copies and loops are the host's work."""
+    """For simulated devices, whose copies and loops are the host's work.
+
+    A state that is returned in its argument's memory stays with the one device that uses it.
+    """
+    kept = dict(updated_inputs(function).items() & fed_inputs(function).items())
     users = defaultdict[SSAValue, set[str]](set)
-    for op in function.walk():
-        if not isinstance(op, ViewOp):
-            for buffer, device in zip(op.operands, needed_on(op), strict=True):
-                users[root_of(buffer)].add(device)
-    for root, devices in users.items():
+    for op in (op for op in function.walk() if not isinstance(op, ViewOp)):
+        for position, device in enumerate(needed_on(op)):
+            if not (isinstance(op, func.ReturnOp) and position in kept):
+                users[root_of(op.operands[position])].add(device)
+    homes = {root: devices.pop() if len(devices) == 1 else HOST for root, devices in users.items()}
+    for root, home in homes.items():
         if isinstance(root.owner, AllocOp):
-            root.owner.device = devices.pop() if len(devices) == 1 else HOST
+            root.owner.device = home
+    place_arguments(function, {n: homes.get(function.args[n], HOST) for n in kept.values()})
+
+
+def place_arguments(function: func.FuncOp, homes: Mapping[int, str]) -> None:
+    """`homes` has the devices in whose memories they are, by their positions."""
+    marks: dict[int, dict[str, Attribute]]
+    if marks := {n: {DEVICE: StringAttr(home)} for n, home in homes.items() if home != HOST}:
+        function.arg_attrs = with_entries(function.arg_attrs, len(function.args), marks)
 
 
 def add_transfers(function: func.FuncOp) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ....support.errors import TegulaError
 from ....support.maths.shapes import size_mismatch, with_axis
-from ....support.sizes import lower_bound, require_at_most
+from ....support.sizes import Size, at_most, lower_bound, require_at_most
 from ....support.tensors.elements import (
     BOOL,
     I64,
@@ -28,7 +28,7 @@ from ..ops import operator
 from ..references.numbers import COMBINING
 from ..requirements import require_axis, require_indices
 from ..tolerance import ROUNDED, roundoff, working_type
-from .creation import indices_along
+from .creation import counting, indices_along
 from .indexing import (
     Gather,
     addressed_axes,
@@ -40,7 +40,7 @@ from .indexing import (
     tuple_index,
     tuple_positions,
 )
-from .rearranging import as_rows
+from .rearranging import as_rows, sliced
 
 _ON_BOOLEANS = {"add": "max", "mul": "min"}
 
@@ -271,6 +271,11 @@ class DynamicUpdateSlice(DataMovement, Composite):
         if not update.spec.count:
             return x
         extent, shape = x.shape[axis], update.shape[: axis + 1]
+        size = None if start.spec.rank else x.graph.bound_size(start)
+        if isinstance(size, Size) and at_most(0, size) and at_most(size + shape[axis], extent):
+            # As views, the indices become part of the scatter's kernel.
+            positions = sliced(counting(x, extent), 0, size, shape[axis])
+            return x.graph.apply(Scatter(axis), x, positions, update)
         start = start.reshape((start.spec.count, *[1] * axis))
         if lower_bound(shape[axis]) < 1:  # An update of nothing may start anywhere.
             start = start.broadcast(with_axis(start.shape, axis, shape[axis]))
