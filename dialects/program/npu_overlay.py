@@ -8,6 +8,7 @@ from ...support.errors import TegulaError
 OVERLAY = "npu.overlay"  # The attribute of a kernel that runs on one.
 OBJECT_ALIGNMENT = 32  # Bytes.
 INPUT_DEPTH = 2  # Double buffering.
+JOIN_DEPTH = 2  # The objects of each core's results that its MemTile holds.
 TABLE_BYTES = 3072  # Of L1: the order and the parameters of the kernels, and the FIFOs' counters.
 
 

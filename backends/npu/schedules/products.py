@@ -1,6 +1,6 @@
 """The family for products of many rows: a GEMM with any pointwise epilogue.
 
-    for i.1, j.1 across cores       A is broadcast along one side of the array, and B along the other
+    for i.1, j.1 across cores       A is broadcast along one side of the array, B along the other
       for the batch, i.0, j.0       a tile of sums, which stays in the core until K is done
         for k.0                     a tile of each factor comes, and is laid out in blocks
           the microkernel

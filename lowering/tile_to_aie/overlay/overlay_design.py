@@ -10,7 +10,7 @@ from ....dialects.aie.array import CoreOp, DeviceOp, TileOp
 from ....dialects.aie.fifo import Endpoint, FifoOp, LinkOp
 from ....dialects.aie.resources import BufferOp, LockOp
 from ....dialects.aie.sequence import RtpWriteOp, SetLockOp
-from ....dialects.program.npu_overlay import INPUT_DEPTH
+from ....dialects.program.npu_overlay import INPUT_DEPTH, JOIN_DEPTH
 from ....passes.aie.costs.program_size import START_UP, function_size
 from ....support.devices.npu import FIRST_COMPUTE_ROW, Npu, Position
 from ....support.ir.ir_types import memref_type, tensor_type
@@ -25,7 +25,6 @@ from .core_functions import bytes_spec
 from .plan import PhasePlan
 from .shim_tasks import ShimStream
 
-_JOIN_DEPTH = 2
 _COUNTER_BYTES = 256  # Of L1, for a core's place in each FIFO, and the alignment of its tables.
 
 
@@ -135,7 +134,7 @@ class OverlayDesign:
     def _result_fifos(self, column: int) -> list[Operation]:
         overlay, rows = self._programs.overlay, range(self._npu.compute_rows)
         name, size = fifo_name(ShimStream(OverlayChannel.RESULT, column)), overlay.result_bytes
-        shim, memory = (Endpoint(self._tile(column, row), _JOIN_DEPTH) for row in (0, 1))
+        shim, memory = (Endpoint(self._tile(column, row), JOIN_DEPTH) for row in (0, 1))
         parts = [
             FifoOp(
                 f"{name}.r{row}",

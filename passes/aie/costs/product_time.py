@@ -4,11 +4,11 @@ The axes are called `i`, `j` and `k`, as the loops over M, N and K are.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ....dialects.program.npu_overlay import INPUT_DEPTH, Overlay
+from ....dialects.program.npu_overlay import INPUT_DEPTH, JOIN_DEPTH, Overlay
 from ....support.devices.npu import MatrixInstruction, Npu
 from ....support.maths.shapes import ceil_div, round_up
 from ....support.python.lazy import cached_property
@@ -132,6 +132,10 @@ class TiledProduct:
     @property
     def column_axis(self) -> str:
         return "i" if self.tile.swapped else "j"
+
+    @property
+    def row_axis(self) -> str:
+        return "j" if self.tile.swapped else "i"
 
     @cached_property
     def _loops(self) -> dict[str, int]:
@@ -281,30 +285,22 @@ class TiledProduct:
             result, [x for x in self._results if x.operand is not result.operand], dimensions
         )
 
-    def _dram_seconds(self, messages: Sequence[_Message], columns: int) -> Iterator[float]:
-        for message in messages:
-            operand, streams = (
-                message.operand,
-                columns if message.on_column else self.npu.compute_rows,
-            )
-            size = message.count * message.box * message.cores * streams
-            if operand.is_constant:
-                yield (
-                    message.count
-                    * self._filled(message)
-                    * streams
-                    / self.npu.timing.dram_bytes_per_second
-                )
-            else:
-                sharing = (
-                    self.spreads[last].cores if (last := operand.axes[-1:]) in self.spreads else 1
-                )
-                runs = Runs(
-                    message.run,
-                    min(message.run * sharing, max(operand.pitch, message.run)),
-                    operand.pitch,
-                )
-                yield float(service_seconds(self.npu.timing, size, runs))
+    @property
+    def _columns(self) -> int:
+        return self.spreads[self.column_axis].cores
+
+    def _dram_seconds(self, message: _Message) -> float:
+        """DRAM joins the runs of different channels that lie end to end."""
+        operand, run, timing = message.operand, message.run, self.npu.timing
+        streams = self._columns if message.on_column else self.npu.compute_rows
+        if operand.is_constant:
+            return message.count * self._filled(message) * streams / timing.dram_bytes_per_second
+        is_shared = operand.axes[-1:] == (self.column_axis if message.on_column else self.row_axis)
+        runs = Runs(
+            run, min(run * streams, max(operand.pitch, run)) if is_shared else run, operand.pitch
+        )
+        size = message.count * message.box * message.cores * streams
+        return float(service_seconds(timing, size, runs))
 
     @property
     def fits(self) -> bool:
@@ -321,38 +317,44 @@ class TiledProduct:
 
     @cached_property
     def work(self) -> PhaseWork:
-        """A core waits for its factors and then for room for its results, tile after tile."""
-        npu, timing, overlay = self.npu, self.npu.timing, self.overlay
-        columns, inputs = self.spreads[self.column_axis].cores, [*self._factors, *self._others]
-        row, column = (
-            self._input_traffic([x for x in inputs if x.on_column == side])
-            for side in (False, True)
-        )
-        written = sum(
-            x.count * round_up(x.box, overlay.result_bytes) * x.cores for x in self._results
-        )
-        last = overlay.result_bytes * npu.compute_rows
-        results = Traffic(written, sum(map(self._result_tasks, self._results)), last)
+        """Its `cycles` include those in which a core waits."""
+        inputs, size = [*self._factors, *self._others], self.overlay.result_bytes
+        row = self._input_traffic([x for x in inputs if not x.on_column])
+        column = self._input_traffic([x for x in inputs if x.on_column])
+        written = sum(x.count * round_up(x.box, size) * x.cores for x in self._results)
+        tasks = sum(map(self._result_tasks, self._results))
+        results = Traffic(written, tasks, size * self.npu.compute_rows)
+        cycles = self._busy_seconds(row, column, results) * self.npu.timing.clock_hz
+        return PhaseWork(cycles, row, column, results, self._columns)
 
-        stream = timing.stream_bytes_per_cycle * timing.clock_hz
+    def _busy_seconds(self, row: Traffic, column: Traffic, results: Traffic) -> float:
+        """Sums and epilogues take turns, and the channels run only a few objects ahead or behind."""
+        timing, overlay, tiles = self.npu.timing, self.overlay, self._tiles
+        rate = timing.stream_bytes_per_cycle * timing.clock_hz
         between = timing.task_gap_seconds + timing.dram_latency_seconds
-        reading = sum(self._dram_seconds(inputs, columns))
-        writing = sum(self._dram_seconds(self._results, columns))
-        runs = sum(
-            x.count * x.cores * x.box / min(x.run, overlay.result_bytes) for x in self._results
-        )
-        feeding = max(reading, *(x.bytes / stream + x.tasks * between for x in (row, column)))
-        draining = max(writing, written / stream, runs * timing.shim_write_run_seconds)
-        summing, finishing = (
-            x / timing.clock_hz for x in (self._summing_cycles, self._finishing_cycles)
-        )
-        ahead = (
-            (self._tiles - 1) * INPUT_DEPTH * min(overlay.row_bytes, overlay.column_bytes) / stream
-        )
-        behind = draining * min((self._tiles - 1) * 2 * overlay.result_depth * last / written, 1)
-        in_turn = max(summing, feeding - ahead) + max(finishing, draining - behind)
-        busy = max(in_turn, float(mixed_seconds(timing, reading, writing)))
-        return PhaseWork(busy * timing.clock_hz, row, column, results, columns)
+        reading = sum(map(self._dram_seconds, [*self._factors, *self._others]))
+        writing = sum(map(self._dram_seconds, self._results))
+        streaming = max(x.bytes for x in (row, column)) / (rate * timing.shim_read_efficiency)
+        feeding = max(reading, streaming) + max(row.tasks, column.tasks) * between
+        runs = sum(x.count * x.cores * x.box / self._written_run(x) for x in self._results)
+        draining = max(writing, results.bytes / rate, runs * timing.shim_write_run_seconds)
+        draining += results.tasks * between
+        summing = self._summing_cycles / timing.clock_hz
+        finishing = self._finishing_cycles / timing.clock_hz
+
+        size = overlay.row_bytes if row.bytes > column.bytes else overlay.column_bytes
+        ahead = min((tiles - 1) * INPUT_DEPTH * size / rate, finishing)
+        first = max(summing, feeding - ahead)
+        buffered = (overlay.result_depth + JOIN_DEPTH) * results.first_bytes / results.bytes
+        behind = (tiles - 1) * min(draining * buffered, first / tiles)
+        in_turns = first + max(finishing, draining - behind)
+        return max(in_turns, float(mixed_seconds(timing, reading, writing)))
+
+    def _written_run(self, result: _Message) -> int:
+        """The objects of a column's cores join if each is one row of a tile."""
+        size = self.overlay.result_bytes
+        is_joined = result.run == size and result.operand.axes[-1] != self.column_axis
+        return size * result.cores if is_joined else min(result.run, size)
 
 
 def _box_dimensions(message: _Message) -> int:
