@@ -14,7 +14,7 @@ from ..task.workload import HOST_SECONDS, INSTRUCTIONS, OPERATIONS, instructions
 from .sequence import SequenceOp
 
 PHASES = "npu.phases"  # Of a sequence: a dictionary for each number that its commands have.
-_NAME, _LOCATION = "name", "location"
+_NAME, _LOCATION = "kernel", "location"
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def describe_phases(
 def phases_of(sequence: Operation) -> list[PhaseEntry]:
     """Empty if the sequence describes none."""
     entries = sequence.attributes.get(PHASES, ArrayAttr[Attribute](()))
-    malformed = f"'{PHASES}' must be a list of dictionaries, each with a name and a location"
+    malformed = f"'{PHASES}' must be a list of dictionaries, each with a kernel and a location"
     if not isa(entries, ArrayAttr[DictionaryAttr]):
         raise error_at(sequence, malformed)
     phases = list[PhaseEntry]()

@@ -8,6 +8,7 @@ import pytest
 from harness import graph_module, run, tegula_command
 
 import tegula
+from tegula.backends.runtime.frames import RunMode
 from tegula.backends.runtime.host import PythonExecutor
 from tegula.backends.runtime.plan import Plan, Routine, Step
 from tegula.backends.runtime.report import Launch, Timing, starts_of
@@ -23,7 +24,7 @@ def calling(stream, function):
 
 
 def run_steps(*steps, timed=False):
-    return Plan([], [], routine_of(steps), []).run([], timed)[1]
+    return Plan([], [], routine_of(steps), []).run([], RunMode(timed))[1]
 
 
 def stream_threads():

@@ -21,7 +21,7 @@ def entry(name, instructions, host_seconds):
         f'task.operators = "{name} add", task.operations = 64, task.instructions = "{instructions}"'
     )
     location = f'loc("{name}"("net.onnx":0:0))'
-    return f'{{name = "{name}", location = {location}, {own}, npu.host_seconds = {host_seconds}}}'
+    return f'{{kernel = "{name}", location = {location}, {own}, npu.host_seconds = {host_seconds}}}'
 
 
 def chain(second_phase=1, host_seconds=1.0, after=""):
