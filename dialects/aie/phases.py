@@ -1,5 +1,6 @@
 """What a runtime sequence remembers of the kernels that it runs, for reports."""
 
+import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
@@ -32,14 +33,16 @@ def describe_phases(
 ) -> None:
     """Record each phase's kernel, which still has its body, and the op that launched it."""
 
-    def entry(kernel: func.FuncOp, launch: Operation) -> DictionaryAttr:
+    @functools.cache
+    def entry(kernel: func.FuncOp) -> dict[str, Attribute]:
         keys = OPERATORS, OPERATIONS, HOST_SECONDS
         kept = {key: value for key, value in kernel.attributes.items() if key in keys}
         instructions = StringAttr(" ".join(instructions_in(kernel)))
-        own = {_NAME: kernel.sym_name, _LOCATION: launch.location, INSTRUCTIONS: instructions}
-        return DictionaryAttr(own | kept)
+        return {_NAME: kernel.sym_name, **kept, INSTRUCTIONS: instructions}
 
-    sequence.attributes[PHASES] = ArrayAttr(entry(*pair) for pair in launches)
+    sequence.attributes[PHASES] = ArrayAttr(
+        DictionaryAttr(entry(kernel) | {_LOCATION: launch.location}) for kernel, launch in launches
+    )
 
 
 def phases_of(sequence: Operation) -> list[PhaseEntry]:

@@ -55,7 +55,6 @@ from .resources import lock_of
 from .windows import viewed_argument
 
 PHASE = "npu.phase"  # The attribute that numbers the kernel of a chain that a command belongs to.
-PHASES = "npu.phases"  # Of a sequence: the kernel, workload and location of each.
 
 # A sequence has thousands of commands with the same few attributes, which are slow to make.
 _symbol = lru_cache(maxsize=1024)(SymbolRefAttr)

@@ -6,13 +6,14 @@ from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Se
 from typing import TypeAlias
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr, SymbolRefAttr
+from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.pattern_rewriter import RewritePattern
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ....dialects.aie.addressing import Dim
-from ....dialects.aie.sequence import PHASES, SequenceOp, TransferOp
+from ....dialects.aie.phases import describe_phases
+from ....dialects.aie.sequence import SequenceOp, TransferOp
 from ....dialects.program.module import DEVICE, symbol_names, target_npu
 from ....dialects.task.ops import (
     OPERATORS,
@@ -134,15 +135,11 @@ def _sequence(
     for number, phase in enumerate(chain):
         block.add_ops(_transfers(phase, number, buffers, arguments))
     sequence, kernels = SequenceOp(StringAttr(name), Region(block)), [x.plan.kernel for x in chain]
-    workload = functools.cache(lambda kernel: _workload([kernel]))
     sequence.attributes.update(
         (x, y) for x, y in kernels[0].attributes.items() if x in (TIER, DEVICE)
     )
     sequence.attributes.update(_workload(kernels))
-    sequence.attributes[PHASES] = ArrayAttr(
-        DictionaryAttr({"kernel": x.sym_name, "location": phase.launch.location, **workload(x)})
-        for x, phase in zip(kernels, chain, strict=True)
-    )
+    describe_phases(sequence, ((phase.plan.kernel, phase.launch) for phase in chain))
     inherit_location(sequence, kernels[0].location)
     return sequence
 
