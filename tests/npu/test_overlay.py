@@ -100,4 +100,4 @@ def test_two_kernels_are_one_dispatch(case):
         profile = model.profile({"x": x, "u": u})
         added = np.arange(n) + u[:, None]
         np.testing.assert_array_equal(profile.outputs["out0"], (x * 2 + added) * 2 + added)
-        assert sum(timing.simulated for timing in profile.timings) == 1
+        assert profile.dispatches == 1
