@@ -67,12 +67,12 @@ def _lowest(part: SweptPart, sizes: Sequence[int]) -> int:
 
 
 class _BlockedAxis(NamedTuple):
-    """An axis or a pass. A block of `size` starts at `first`, and `index` counts within it."""
+    """An axis or a pass. A block of `size` starts at `first`, and `within` counts from there."""
 
     extent: int
     size: int
     first: Affine
-    index: Affine
+    within: Affine
 
 
 @dataclass(frozen=True)
@@ -159,7 +159,7 @@ class SpreadBlocks(Primitive):
             if axis == 0 or steps > 1:
                 outer.append(step := loop(f"step{axis}", steps))
                 scopes.append(step)
-            if size > 1:
+            if size > 1 or (axis == 0 and sweep.passes):  # Distributing it spills the scalars.
                 items[axis] = loop(f"item{axis}", size)
             block = linearize(
                 [variable(x.index) for x in outer + inner], [x.trips for x in outer + inner]
@@ -178,7 +178,7 @@ class SpreadBlocks(Primitive):
         names = (free_label(name, [function]) for name in ("chunk", "within"))
         chunk, inner = nest(zip(names, (ceil_div(extent, size), size), strict=True))
         along = _BlockedAxis(extent, size, variable(chunk.index) * size, variable(inner.index))
-        inner.set_expressions([along.first + along.index - extent] if extent % size else [])
+        inner.set_expressions([along.first + along.within - extent] if extent % size else [])
         insert_before(run[0], chunk)
         return inner, chunk, along
 
@@ -204,20 +204,17 @@ class SpreadBlocks(Primitive):
         position += sum(x.first * stride for x, stride in zip(axes, part.strides, strict=True))
         position += sum(i * x.stride for i, x in zip(reversed(index), box.axes, strict=False))
         outside, inside = (argument, delinearize(position, spec.shape)), (buffer.result, index)
-        if part.is_result:
-            conditions = [
-                x.first + _counted(index[-1 - home], stride, x.size) - x.extent
-                for x, stride, home in zip(axes, part.strides, box.homes, strict=False)
-                if stride
-            ]
-            load = LoadOp(*inside)
-        else:
-            conditions = within(position, math.prod(spec.shape), [])
-            load = LoadOp(*outside)
-        attach((x for x in conditions if x.maximum() >= 0), loops)
-        loops[-1].block.add_ops(
-            [load, StoreOp(load.result, *(outside if part.is_result else inside))]
+        tails = (
+            x.first + _counted(index[-1 - home], stride, x.size) - x.extent
+            for x, stride, home in zip(axes, part.strides, box.homes, strict=False)
+            if stride and part.is_result
         )
+        conditions = [tail for tail in tails if tail.maximum() >= 0]
+        for coordinate, extent in zip(outside[1], spec.shape, strict=True):
+            conditions += within(coordinate, extent, conditions)
+        attach(conditions, loops)
+        source, destination = (inside, outside) if part.is_result else (outside, inside)
+        loops[-1].block.add_ops([load := LoadOp(*source), StoreOp(load.result, *destination)])
         return buffer, loops[0]
 
 
@@ -237,7 +234,7 @@ def _local_index(
     for axis in reversed(part.inner):
         digits.insert(0, offset // axis.stride)
         offset %= axis.stride
-    counts = (_counted(x.index, n, x.size) for x, n in zip(axes, part.strides, strict=True))
+    counts = (_counted(x.within, n, x.size) for x, n in zip(axes, part.strides, strict=True))
     strides = [*map(_forwards, part.strides), *(axis.stride for axis in part.inner)]
     lead = _lowest(part, [axis.size for axis in axes]) - box.start
     index = [Affine.of(lead), *[Affine()] * (len(box.axes) - 1)]
@@ -251,7 +248,7 @@ def _replace(runs: Sequence[LoopRun], axes: Sequence[_BlockedAxis], host: ForOp)
     """Move the body of a perfect nest into `host`, and erase its loops."""
     indices: dict[SSAValue, Affine] = {}
     for run, axis in zip(runs, axes, strict=True):
-        index = delinearize(axis.first + axis.index, [loop.trips for loop in run])
+        index = delinearize(axis.first + axis.within, [loop.trips for loop in run])
         indices.update(zip((loop.index for loop in run), index, strict=True))
     move(list(runs[-1][-1].block.ops), InsertPoint.at_end(host.block))
     substitute(host, indices)

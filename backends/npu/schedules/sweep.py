@@ -17,6 +17,7 @@ from typing import NamedTuple
 from ....dialects.program.npu_overlay import Overlay
 from ....dialects.tile.loops import ForOp, loops_around
 from ....dialects.tile.memory import BufferOp, StoreOp
+from ....lowering.tile_to_aie.overlay import PhasePlan
 from ....passes.aie.costs.core_cycles import cycles_of
 from ....passes.loop.block_spreading import SpreadBlocks
 from ....passes.loop.editing import accesses_to
@@ -35,6 +36,8 @@ from .steps import on_overlay, vectorized
 from .sweep_time import LANES, SweepShape, ranked_spreads
 
 _LONG_ITEM = 4096  # Bytes of one item's data, from which on chunks may be faster.
+_COUNTED = 4
+_CLEARLY = 1.15  # A smaller gain is within the estimate's error.
 _PROBED_ITEMS, _PROBED_CHUNK = 4 * LANES, 256
 
 
@@ -111,26 +114,38 @@ class SweepMapping:
         if item * (1 if shape.innermost is None else LANES) > _LONG_ITEM:
             with suppress(TegulaError):  # The first form may still fit.
                 self._forms.append(_form(_without_rows(whole.kernel), npu, in_chunks=True))
-        self._best = functools.cache(self._fastest)
+        self._options = functools.cache(self._fastest)
 
-    def _fastest(self, overlay: Overlay) -> tuple[float, Kernel, SpreadBlocks] | None:
+    def _fastest(self, overlay: Overlay) -> list[tuple[float, Kernel, SpreadBlocks]]:
         options = (
             (seconds, form.kernel, spread)
             for form in self._forms
-            for seconds, spread in ranked_spreads(form.shape, overlay, self._npu)[:1]
+            for seconds, spread in ranked_spreads(form.shape, overlay, self._npu)[:_COUNTED]
         )
-        return min(options, key=lambda option: option[0], default=None)
+        return sorted(options, key=lambda option: option[0])[:_COUNTED]
 
     def overlays(self) -> Iterable[Overlay]:
         """The default, and one with small objects, which leaves a long row the most memory."""
         return Overlay(), Overlay(1024, 2048, 1024)
 
     def seconds(self, overlay: Overlay) -> float:
-        best = self._best(overlay)
-        return best[0] if best else math.inf
+        return min((seconds for seconds, _, _ in self._options(overlay)), default=math.inf)
 
     def scheduled(self, overlay: Overlay) -> Kernel:
-        if not (best := self._best(overlay)):
-            raise TegulaError("no block of its iterations fits a core in whole words")
-        _, kernel, spread = best
-        return on_overlay(vectorized(kernel.apply(spread), self._npu), overlay)
+        """The estimate does not know all that a DMA needs, so the best few have theirs counted."""
+        best, least = None, math.inf
+        error = TegulaError("no block of its iterations fits a core in whole words")
+        for estimate, kernel, spread in self._options(overlay):
+            if estimate * _CLEARLY > least:
+                break
+            try:
+                made = on_overlay(vectorized(kernel.apply(spread), self._npu), overlay)
+                seconds = max(estimate, PhasePlan(made.function, self._npu).seconds)
+            except TegulaError as refusal:
+                error = refusal
+                continue
+            if seconds < least:
+                best, least = made, seconds
+        if best is None:
+            raise error
+        return best

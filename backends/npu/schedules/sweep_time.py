@@ -20,7 +20,7 @@ from ....support.maths.strided_boxes import StridedAxis, joined_axes, volume
 LANES = 16
 _BD_AXES, _BD_ITERATIONS = 3, 64
 _RUNS = (16, 64)  # Elements that a block has along the rows of an input that it transposes.
-_CHUNKS = (1, 4, 16, 64, 256, 1024)
+_CHUNKS = (1, 4, 16, 64, 256, 512, 1024, 2048, 4096)
 _SIZES_TRIED = 7  # The largest that fit, of each kind of block.
 _MOST_TASKS = 1 << 14  # Beyond this a runtime sequence takes too long to compile.
 
@@ -66,10 +66,13 @@ def _block(shape: SweepShape, sizes: tuple[int, ...], chunk: int) -> _SweptBlock
         own, extents = (*sizes, min(chunk or 1, length)), (*shape.extents, length)
         box, unit = staged_box(part, own), part.element_bytes
         axes = joined_axes([StridedAxis(1, unit), *(StridedAxis(s * unit, n) for s, n in box.axes)])
-        steps = [x * n * unit for x, n, e in zip(part.strides, own, extents, strict=True) if n < e]
-        is_whole = len(axes) == 1 and not any(steps)  # Its last word may be the buffer's own.
-        aligned = [box.start * unit, *steps, *(x.stride for x in axes[1:])]
-        if any(n % WORD_BYTES for n in aligned) or (axes[0].extent % WORD_BYTES and not is_whole):
+        cut = [
+            (x * unit, n, e) for x, n, e in zip(part.strides, own, extents, strict=True) if n < e
+        ]
+        aligned = [box.start * unit, *(x * n for x, n, _ in cut), *(x.stride for x in axes[1:])]
+        if len(axes) > 1 or len(cut) > 1:  # A single run may end with its buffer, within a word.
+            aligned += [axes[0].extent, *(x * e for x, _, e in cut if part.is_result)]
+        if any(n % WORD_BYTES for n in aligned):
             return None
         copies.append(_BlockCopy(part, axes, volume(axes), ceil_div(length, own[-1])))
     items, along = math.prod(sizes), 1 if shape.innermost is None else sizes[shape.innermost]
@@ -143,7 +146,9 @@ def _grids(blocks: tuple[int, ...], most_columns: int, most_rows: int) -> list[_
 
     pairs = list(product(range(len(blocks)), repeat=2))
     counts = {min(1 << n, most_columns) for n in range(most_columns.bit_length() + 1)}
-    return list({min((grid(*x, count) for x in pairs), key=cost): None for count in sorted(counts)})
+    return list(
+        {min((grid(a, b, count) for a, b in pairs), key=cost): None for count in sorted(counts)}
+    )
 
 
 def _tasks(axes: Sequence[StridedAxis]) -> int:
@@ -181,6 +186,7 @@ class _SweepEstimate:
         timing, columns = npu.timing, grid.columns[1]
         dram = timing.clock_hz / timing.dram_bytes_per_second
         self._byte_cycles = max(read_cycles(timing, 1), columns * dram)
+        self._extents = shape.extents
         channels = self._messages()
         row = self._inputs(channels["row"], overlay.row_bytes)
         column = self._inputs(channels["column"], overlay.column_bytes)
@@ -200,7 +206,9 @@ class _SweepEstimate:
             is_inner = copy.part.is_result or number is not None
             runs = math.prod(steps if is_inner else steps[: max(moving, default=0)]) * copy.chunks
             channel = "column" if strides[across] or columns == 1 else "row"
-            groups[runs, "results" if copy.part.is_result else channel, number].append(copy)
+            if copy.part.is_result:  # Each is a message of its own.
+                channel, number = "results", copy.part.argument
+            groups[runs, channel, number].append(copy)
         channels = defaultdict[str, list[_SweptMessage]](list)
         for key in sorted(groups, key=lambda key: key[0]):
             (runs, channel, _), copies = key, groups[key]
@@ -244,32 +252,46 @@ class _SweepEstimate:
 
     def _results(self, messages: Sequence[_SweptMessage]) -> _ChannelUse:
         size, rows = self._overlay.result_bytes, self._npu.compute_rows
-        sent, tasks, cycles, last, viewed = 0, 0, 0.0, 0, 0
+        sent, tasks, tails, cycles, last, viewed = 0, 0, 0, 0.0, 0, 0
         for message in messages:
-            objects = ceil_div(total := sum(copy.size for copy in message.copies), size)
-            each, done = 0, 0
-            for copy in message.copies:
-                run = copy.axes[0].extent
-                is_even = len(copy.axes) == 1 or not (done % size or (size % run and run % size))
-                done += copy.size
-                whole = copy.size // size
-                each += (1 if is_even else 2 * rows * whole) if whole else 0
-                each += message.cores * (1 if done < total else 2) if done % size else 0
-            each += objects * (2 if total >= size else 1) if message.cores < rows else 0
+            (copy,) = message.copies
+            total, run = copy.size, copy.axes[0].extent
+            objects, whole = ceil_div(total, size), total // size
+            is_even = len(copy.axes) == 1 or not (size % run and run % size)
+            each = (1 if is_even else 2 * rows * whole) if whole else 0
+            each += 2 * message.cores if total % size else 0
+            each += 2 * whole - 1 if whole and message.cores < rows else 0
             if each == 1 and len(messages) == 1:
-                own, pitch = message.copies[0].axes, StridedAxis(message.pitches[0], rows)
+                own, pitch = copy.axes, StridedAxis(message.pitches[0], rows)
                 inner = [StridedAxis(1, size), pitch, StridedAxis(size, objects)]
                 axes = inner if len(own) == 1 else [*own, pitch, StridedAxis(0, objects)]
                 tasks += _tasks([*axes, *message.repeats])
             else:
                 tasks += message.runs * each
+            tails += self._in_tails(message, whole if message.cores == rows else 0)
             depth = self._overlay.result_depth
             waiting = max(objects - 2 * depth, 0) * size * rows * self._byte_cycles
             cycles += message.runs * (objects * OBJECT_CYCLES + waiting)
             sent += message.runs * objects * size * rows
             last = min(objects, 2 * depth) * size * rows
             viewed = total if objects == 1 and len(messages) == 1 else 0
+        # One column has most of the tails, and waits for each of their tasks.
+        cycles += tails * self._npu.timing.task_gap_seconds * self._npu.timing.clock_hz
+        tasks += ceil_div(tails, self._grid.columns[1])
         return _ChannelUse(Traffic(sent, tasks, last), cycles, viewed)
+
+    def _in_tails(self, message: _SweptMessage, objects: int) -> int:
+        """The further tasks, of all columns, where results that are valid alternate with junk."""
+        (copy,), (*shares, steps), tasks = message.copies, self._grid, 0
+        for axis, (extent, size) in enumerate(zip(self._extents, self._block.sizes, strict=True)):
+            columns, rows = (cores if own == axis else 1 for own, cores in shares)
+            if extent % (size * rows):
+                pitch = abs(copy.part.strides[axis]) * size * copy.part.element_bytes
+                runs = volume(x for x in copy.axes[1:] if x.stride > pitch)
+                breaks = max(objects, runs) if extent % size else objects
+                each = 2 * breaks * (message.cores // rows if extent % size else 1)
+                tasks += each * message.runs // steps[axis] * (shares[0][1] // columns)
+        return tasks
 
     def _short_runs(self, channels: dict[str, list[_SweptMessage]]) -> float:
         """The cycles of DRAM for the runs that are read, or of a ShimTile for those it writes."""
