@@ -9,8 +9,9 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from xdsl.dialects import arith, func, memref, scf
-from xdsl.dialects.builtin import IndexType
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.dialects.builtin import IndexType, MemRefType
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.utils.hints import isa
 
 from ....dialects.aie.attributes import FifoPort, SubviewType
 from ....dialects.aie.fifo_uses import AcquireOp, ReleaseOp, SubviewAccessOp
@@ -40,7 +41,7 @@ class ControlCode:
     def structure(self) -> Hashable:
         """Equal for code that differs only in its numbers."""
         blocks = (x for op in self.block.walk() for region in op.regions for x in region.blocks)
-        values = [x for block in (self.block, *blocks) for x in block.args]
+        values: list[SSAValue] = [x for block in (self.block, *blocks) for x in block.args]
         values += (result for op in self.block.walk() for result in op.results)
         number = {value: position for position, value in enumerate(values)}
         return tuple(
@@ -57,7 +58,7 @@ class ControlCode:
     def run(self, plan: PhasePlan) -> None:
         own, column, row = self.block.args
         bound = plan.view.bound
-        self._values = {bound["columns"].index: column, bound["rows"].index: row}
+        self._values[bound["columns"].index], self._values[bound["rows"].index] = column, row
         for buffer, offset in plan.memory.offsets.items():
             self._view(buffer, own, Affine.of(offset))
         self._body(plan.view.statements, plan)
@@ -169,7 +170,8 @@ class ControlCode:
     @contextmanager
     def _repeating(self, trips: int) -> Generator[SSAValue]:
         body = Block(arg_types=[IndexType()])
-        self._add(scf.ForOp(*map(self._number, (0, trips, 1)), [], body))
+        start, stop, step = map(self._number, (0, trips, 1))
+        self._add(scf.ForOp(start, stop, step, [], body))
         with self._inside(body):
             yield body.args[0]
 
@@ -200,8 +202,17 @@ class ControlCode:
         values = [
             self._index(x) if isinstance(x, Affine) else self._values.get(x, x) for x in arguments
         ]
-        call = self._add(CallOp(self._library.name_for(function.clone()), values))
+        typed = list(map(self._as, values, function.function_type.inputs))
+        call = self._add(CallOp(self._library.name_for(function.clone()), typed))
         call.location = function.location
+
+    def _as(self, value: SSAValue, type: Attribute) -> SSAValue:
+        """A function may take a buffer as bytes."""
+        view = value.owner
+        if value.type == type:
+            return value
+        assert isinstance(view, memref.ViewOp) and isa(type, MemRefType)
+        return self._add(memref.ViewOp(view.source, view.byte_shift, [], type)).result
 
     def _acquire(self, channel: OverlayChannel) -> SSAValue:
         type = memref_type(bytes_spec(object_bytes(self._overlay, channel)))

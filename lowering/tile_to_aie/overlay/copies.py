@@ -15,7 +15,7 @@ from ....dialects.tile.dependence import describe_access
 from ....dialects.tile.indexed import variable
 from ....dialects.tile.loops import ForOp, loops_around
 from ....dialects.tile.memory import AccessOp, BufferOp, LoadOp, StoreOp
-from ....passes.loop.editing import accesses_to, facts_at, insert_before, is_in_range
+from ....passes.loop.editing import facts_at, insert_before, is_in_range
 from ....support.devices.npu import WORD_BYTES
 from ....support.errors import TegulaError
 from ....support.ir.ir_types import spec_of
@@ -26,6 +26,7 @@ from ....support.maths.row_major import linearize
 from ....support.maths.shapes import round_up
 from ....support.tensors.elements import TensorSpec
 from ..dataflow import AXES, refusal
+from .compaction import InnerTail, inner_tail
 
 
 class OverlayChannel(Enum):
@@ -51,6 +52,8 @@ class BoxCopy:
     is_plain: bool
     """Otherwise `buffer` is a landing buffer, and the core runs the nest on that."""
     is_constant: bool
+    tail: InnerTail | None
+    """Of a result. The core compacts the buffer for it, in place."""
     boxes: int
     """How many lie side by side in a column's stream of inputs: one, or one for each row."""
 
@@ -66,6 +69,16 @@ class BoxCopy:
     @property
     def stream_bytes(self) -> int:
         return self.boxes * self.box_bytes
+
+
+def time_loops(op: Operation) -> list[ForOp]:
+    """The loops around `op` that are not spread over the cores, outermost first."""
+    return [loop for loop in loops_around(op) if loop.binding not in AXES]
+
+
+def declaration(buffer: SSAValue) -> Operation:
+    assert isinstance(buffer.owner, BufferOp)
+    return buffer.owner
 
 
 def _is_innermost_of_copy(
@@ -138,7 +151,10 @@ def _channel(access: AccessOp, bound: Mapping[str, ForOp]) -> OverlayChannel:
 
 
 def _is_plain(nest: ForOp, local: AccessOp, axes: Sequence[ForOp]) -> bool:
-    """Whether the stream's order is the buffer's, and junk in a tail would overwrite nothing."""
+    """Whether the stream's order is the buffer's.
+
+    With a tail, junk must overwrite nothing, and nothing may need a result once it is compacted.
+    """
     extents = [loop.trips for loop in axes]
     dense = linearize([variable(loop.index) for loop in axes], extents)
     ones = {loop.index: 0 for loop in perfect_nest(nest) if loop.trips == 1}
@@ -147,11 +163,13 @@ def _is_plain(nest: ForOp, local: AccessOp, axes: Sequence[ForOp]) -> bool:
         or math.prod(extents) != spec_of(local.buffer).count
     ):
         return False
-    if not (isinstance(local, StoreOp) and any(x.conditions for x in perfect_nest(nest))):
+    if not any(loop.conditions for loop in perfect_nest(nest)):
         return True
-    scope = nest.parent_op()
+    scope = declaration(local.buffer).parent
     assert scope is not None
-    return local.buffer.owner.parent is nest.parent and accesses_to(local.buffer, scope)[0] is local
+    accesses = [op for op in ops_in(scope, AccessOp) if op.buffer is local.buffer]
+    is_at_an_end = local is accesses[0 if isinstance(local, StoreOp) else -1]
+    return is_at_an_end and time_loops(declaration(local.buffer)) == time_loops(nest)
 
 
 def _box_copy(
@@ -175,8 +193,20 @@ def _box_copy(
         access.redirect(buffer := landing.result, [variable(loop.index) for loop in axes])
     rows = bound["rows"]
     boxes = rows.trips if channel is OverlayChannel.COLUMN and position.uses(rows.index) else 1
+    is_result, size = channel is OverlayChannel.RESULT, spec_of(argument).element.size
+    tail = inner_tail(axes, conditions, size) if is_result else None
     return BoxCopy(
-        nest, argument, channel, position, axes, conditions, buffer, is_plain, is_constant, boxes
+        nest,
+        argument,
+        channel,
+        position,
+        axes,
+        conditions,
+        buffer,
+        is_plain,
+        is_constant,
+        tail,
+        boxes,
     )
 
 

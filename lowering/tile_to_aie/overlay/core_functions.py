@@ -67,10 +67,10 @@ def outlined(ops: Sequence[Operation]) -> tuple[func.FuncOp, list[Argument]]:
             )
         own = parameter(variable(value) if value in indices else value)
         value.replace_uses_with_if(own, lambda use: body.is_ancestor(use.operation))
-    return _function("compute", body, ops[0]), arguments
+    return function_of("compute", body, ops[0]), arguments
 
 
-def _function(name: str, body: Block, origin: Operation | None = None) -> func.FuncOp:
+def function_of(name: str, body: Block, origin: Operation | None = None) -> func.FuncOp:
     body.add_op(func.ReturnOp())
     function = func.FuncOp(name, (body.arg_types, []), Region(body))
     if origin:
@@ -82,7 +82,7 @@ def bytes_spec(size: int) -> TensorSpec:
     return TensorSpec((size,), I8)
 
 
-def _over_bytes(size: int) -> ForOp:
+def over_bytes(size: int) -> ForOp:
     loop = ForOp("byte", size)
     loop.lanes, loop.unroll = _VECTOR_BYTES, IntegerAttr(_UNROLL, i64)
     return loop
@@ -91,7 +91,7 @@ def _over_bytes(size: int) -> ForOp:
 def mover(object_bytes: int, own_bytes: int, *, inwards: bool) -> func.FuncOp:
     """Copies between an object, from `first` to before `end`, and own memory `shift` further on."""
     memories = [memref_type(bytes_spec(size)) for size in (object_bytes, own_bytes)]
-    body, loop = Block(arg_types=[*memories, *[IndexType()] * 3]), _over_bytes(object_bytes)
+    body, loop = Block(arg_types=[*memories, *[IndexType()] * 3]), over_bytes(object_bytes)
     for value, name in zip(body.args, ("object", "own", "first", "end", "shift"), strict=True):
         value.name_hint = name
     byte, (first, end, shift) = variable(loop.index), map(variable, body.args[2:])
@@ -100,13 +100,13 @@ def mover(object_bytes: int, own_bytes: int, *, inwards: bool) -> func.FuncOp:
     source, destination = ends if inwards else reversed(ends)
     loop.block.add_ops([value := LoadOp(*source), StoreOp(value.result, *destination)])
     body.add_op(loop)
-    return _function("unpack" if inwards else "pack", body)
+    return function_of("unpack" if inwards else "pack", body)
 
 
 def clearer(object_bytes: int) -> func.FuncOp:
     """For an object of results that the core may not fill."""
-    body, loop = Block(arg_types=[memref_type(bytes_spec(object_bytes))]), _over_bytes(object_bytes)
+    body, loop = Block(arg_types=[memref_type(bytes_spec(object_bytes))]), over_bytes(object_bytes)
     body.args[0].name_hint, zero = "object", constant_op(0, I8)
     loop.block.add_op(StoreOp(zero.result, body.args[0], [variable(loop.index)]))
     body.add_ops([zero, loop])
-    return _function("clear", body)
+    return function_of("clear", body)

@@ -3,28 +3,26 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
 from ....passes.task.arena_packing import pack_buffers
 from ....support.ir.ir_types import spec_of
 from ....support.maths.shapes import round_up
 from ..dataflow import ALIGNMENT
-from .copies import OverlayChannel
+from .copies import OverlayChannel, declaration, time_loops
 from .statements import (
     CoreStatement,
     Message,
     Repeat,
     buffers_of,
     leaves,
-    time_loops,
     uses_channel,
 )
 
 
 def _depth(buffer: SSAValue) -> int:
     """How many loops in time are around its declaration."""
-    assert isinstance(buffer.owner, Operation)
-    return len(time_loops(buffer.owner))
+    return len(time_loops(declaration(buffer)))
 
 
 class CoreMemory:

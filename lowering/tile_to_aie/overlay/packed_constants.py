@@ -1,7 +1,8 @@
 """Packs the constants of a message at compile time, as its streams carry them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -11,8 +12,8 @@ from ....dialects.tile.loops import ForOp
 from ....support.maths.affine import Affine
 from ....support.maths.row_major import linearize
 from ....support.tensors.elements import Array
-from .copies import OverlayChannel
-from .statements import CoreView, Message, time_loops
+from .copies import OverlayChannel, time_loops
+from .statements import CoreView, Message
 
 
 def _gathered(flat: Array, position: Affine, loops: Sequence[ForOp]) -> Array:
@@ -25,7 +26,9 @@ def _gathered(flat: Array, position: Affine, loops: Sequence[ForOp]) -> Array:
     steps = [stride * flat.itemsize for stride in strides if stride is not None]
     if len(steps) == len(loops):
         return as_strided(padded[before + position.evaluate(lambda _: 0) :], shape, steps)
-    grid = {x.index: n for x, n in zip(loops, np.indices(shape, sparse=True), strict=True)}
+    grid = dict[Hashable, Any](
+        zip((x.index for x in loops), np.indices(shape, sparse=True), strict=True)
+    )
     return np.broadcast_to(
         padded[before + position.evaluate(lambda var: grid.get(var.key, 0))], shape
     )

@@ -33,7 +33,7 @@ MAX_TASKS = 1 << 16
 _MAX_MESSAGES = 1 << 17
 _MARGIN_ELEMENTS = 1 << 16  # How far beyond a padded buffer junk may lie, besides its own length.
 
-Indices: TypeAlias = Mapping[Hashable, Any]
+Indices: TypeAlias = Mapping[Any, Any]
 """The values of loops' indices."""
 
 
@@ -76,7 +76,8 @@ class _Addresses:
             zip(axes, np.indices(self._shape, sparse=True), strict=True)
         )
         # An input's junk is harmless wherever it comes from, so only results have conditions.
-        conditions = dict.fromkeys([*copy.conditions, *message.masks]) if self._is_result else ()
+        conditions = [*copy.conditions, *message.masks] if self._is_result else []
+        conditions = dict.fromkeys([copy.tail.condition, *conditions] if copy.tail else conditions)
         self._parts = [
             separated(each.substitute(copy.unused), lambda var: var.key not in axes)
             for each in (copy.position, *conditions)
@@ -114,11 +115,16 @@ class _Addresses:
         for condition, limit in zip(conditions, limits, strict=True):
             valid = valid & (condition < limit)
         cores = 1 if self._copy.channel is OverlayChannel.ROW else self._shape[0]
-        boxes = [
-            np.broadcast_to(x, self._shape).reshape(cores, -1) for x in (position + shift, valid)
-        ]
+
+        def by_core(values: Array) -> Array:
+            return np.broadcast_to(values, self._shape).reshape(cores, -1)
+
+        position, valid = by_core(position + shift), by_core(valid)
+        if self._copy.tail:
+            order = np.argsort(by_core(conditions[0] >= limits[0]), kind="stable")
+            position, valid = (np.take_along_axis(each, order, -1) for each in (position, valid))
         try:
-            words, is_used = as_words(*boxes, self._per_word)
+            words, is_used = as_words(position, valid, self._per_word)
         except TegulaError as error:
             name = f"%{label_of(self._copy.argument)}"
             raise refusal(self._copy.nest, f"the DMA for {name} {error.message}") from None

@@ -99,11 +99,6 @@ def object_bytes(overlay: Overlay, channel: OverlayChannel) -> int:
     }[channel]
 
 
-def time_loops(op: Operation) -> list[ForOp]:
-    """The loops around `op` that are not spread over the cores, outermost first."""
-    return [loop for loop in loops_around(op) if loop.binding not in AXES]
-
-
 class CoreView:
     """This takes the kernel apart. An axis that it does not bind has one core."""
 
@@ -159,6 +154,9 @@ class CoreView:
                     yield from computed()
                     stretch.append(op)
                 yield from computed()
+                if tail := copy.tail:
+                    arguments = [copy.buffer, tail.valid_bytes]
+                    yield Compute(tail.compactor(), arguments, [*masks, *tail.is_partial])
                 yield self._message(copy, masks)
                 if not (is_result or copy.is_plain):
                     stretch.append(op)
