@@ -30,7 +30,7 @@ def as_words(addresses: Array, valid: Array, per_word: int) -> tuple[Array, Arra
     """The same for words, given the addresses of elements and which of those count."""
     if addresses.shape[-1] % per_word == 0:
         elements, counts = (x.reshape(*x.shape[:-1], -1, per_word) for x in (addresses, valid))
-        words, is_used = elements[..., 0] // per_word, counts.any(-1)
+        words, is_used = elements[..., 0] // per_word, np.asarray(counts.any(-1))
         in_place = elements == words[..., None] * per_word + np.arange(per_word)
         if (counts & in_place).all(-1)[is_used].all():
             return words, is_used

@@ -82,7 +82,8 @@ class ColumnPrograms:
         number = code.read("parameters", record, launch)
         launch.add_ops([scf.IndexSwitchOp(number, numbers, last, cases, []), scf.YieldOp()])
         dispatch.add_ops([scf.ForOp(first, end, code.constant(1), [], launch), scf.YieldOp()])
-        forever = scf.ForOp(*map(code.constant, (0, sys.maxsize, 1)), [], dispatch)
+        zero, endless, one = map(code.constant, (0, sys.maxsize, 1))
+        forever = scf.ForOp(zero, endless, one, [], dispatch)
         code.entry.add_ops([forever, EndOp()])
         for use in ops_in(forever, FifoUse):
             use.fifo = SymbolRefAttr(fifos[use.fifo.root_reference.data])
