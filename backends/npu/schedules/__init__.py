@@ -7,8 +7,11 @@ from ....passes.loop.schedule import Kernel
 from ....support.devices.npu import Npu
 from .products import match_product
 from .sweep import SweepMapping
+from .windows import match_convolution, match_pooling
 
 FAMILIES: Sequence[Callable[[Kernel, Npu], OverlayMapping | None]] = [
+    match_convolution,
+    match_pooling,
     match_product,
     SweepMapping,
 ]
