@@ -1,7 +1,6 @@
 """Quantisation, and operators on quantised tensors."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.dynamic_quantization import DynamicQuantize
@@ -143,7 +142,8 @@ def quantized_product(node: Node) -> Tensor:
 
 
 def _byte_conv(node: Node, x: Tensor, w: Tensor, x_zero: Tensor, w_zero: Tensor) -> Tensor:
-    contract = Int8Conv(**asdict(conv_of(node, x, w)))
+    conv = conv_of(node, x, w)
+    contract = Int8Conv(conv.strides, conv.dilations, conv.pads, conv.groups)
     return node.graph.apply(contract, x, w, scalar(x_zero), _along(w_zero, 0, 1))
 
 
