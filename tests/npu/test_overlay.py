@@ -97,7 +97,48 @@ def test_two_kernels_are_one_dispatch(case):
     for seed in range(2):
         rng = np.random.default_rng(seed)
         x, u = (rng.integers(-9, 9, shape).astype("f4") for shape in ((m, n), m))
-        profile = model.profile({"x": x, "u": u})
+        profile = model.profile({"x": x, "u": u}, strict=True)
         added = np.arange(n) + u[:, None]
         np.testing.assert_array_equal(profile.outputs["out0"], (x * 2 + added) * 2 + added)
         assert profile.dispatches == 1
+
+
+def doubling(count, box):
+    whole, at = f"memref<{count}xi8>", f"(%column * 4 + %row) * {box} + %a"
+    nest, local = f"tile.for %a to {box} where {at} < {count}", f"memref<{box}xi8>"
+    return f"""
+    func.func @main(%x: {whole}) -> {whole} {{
+      %t = task.alloc : {whole}
+      task.launch @double reads(%x : {whole}) writes(%t : {whole})
+      %y = task.alloc : {whole}
+      task.launch @double reads(%t : {whole}) writes(%y : {whole})
+      return %y : {whole}
+    }}
+    func.func private @double(%x: {whole}, %y: {whole}) attributes {{{OVERLAY.format(32, 32, 32)}}} {{
+      tile.for %column to 2 bind columns {{ tile.for %row to 4 bind rows {{
+        %xs = tile.buffer : {local}
+        {nest} {{
+          %0 = tile.load %x[{at}] : {whole}
+          tile.store %0, %xs[%a] : {local}
+        }}
+        {nest} {{
+          %0 = tile.load %xs[%a] : {local}
+          %1 = arith.addi %0, %0 : i8
+          tile.store %1, %y[{at}] : {whole}
+        }}
+      }} }}
+      return
+    }}"""
+
+
+@pytest.mark.parametrize(("count", "box"), [(1, 4), (61, 8)])
+def test_a_buffer_may_end_within_a_word(count, box):
+    x = np.arange(1, count + 1, dtype="i1") % 31
+    profile = tegula.compile(doubling(count, box), target="npu1").profile({"x": x}, strict=True)
+    np.testing.assert_array_equal(profile.outputs["out0"], 4 * x)
+    assert profile.dispatches == 1
+
+
+def test_cores_cannot_share_a_word():
+    with pytest.raises(tegula.TegulaError, match="the DMA for %x needs runs of whole 32-bit words"):
+        tegula.compile(doubling(48, 6), target="npu1")

@@ -26,15 +26,20 @@ def junk(words: int) -> list[Stretch]:
     return [Stretch(JUNK, 0, (Dim(words, 1),))] if words else []
 
 
-def as_words(addresses: Array, valid: Array, per_word: int) -> tuple[Array, Array]:
-    """The same for words, given the addresses of elements and which of those count."""
-    if addresses.shape[-1] % per_word == 0:
-        elements, counts = (x.reshape(*x.shape[:-1], -1, per_word) for x in (addresses, valid))
-        words, is_used = elements[..., 0] // per_word, np.asarray(counts.any(-1))
-        in_place = elements == words[..., None] * per_word + np.arange(per_word)
-        if (counts & in_place).all(-1)[is_used].all():
-            return words, is_used
-    raise TegulaError("needs runs of whole 32-bit words")
+def as_words(addresses: Array, valid: Array, spare: int, per_word: int) -> tuple[Array, Array]:
+    """The same for words, given rows of the addresses of elements, and which of those count.
+
+    A word is moved whole, so with a valid element it may hold only others from `spare` on.
+    """
+    further = np.arange(1, -addresses.shape[1] % per_word + 1)
+    addresses = np.hstack([addresses, addresses[:, -1:] + further])
+    valid = np.pad(valid, [(0, 0), (0, len(further))])
+    elements, counts = (x.reshape(len(x), -1, per_word) for x in (addresses, valid))
+    words, is_used = elements[..., 0] // per_word, np.asarray(counts.any(-1))
+    in_place = elements == words[..., None] * per_word + np.arange(per_word)
+    if not (in_place & (counts | (elements >= spare)))[is_used].all():
+        raise TegulaError("needs runs of whole 32-bit words")
+    return words, is_used
 
 
 def folded(stretches: Iterable[Stretch]) -> list[Stretch]:

@@ -14,12 +14,13 @@ from xdsl.ir import Operation, SSAValue
 
 from ....dialects.aie import addressing
 from ....dialects.ccuo.constants import constant_attribute
-from ....dialects.task.ops import AllocOp, ConstantOp, LaunchOp, ViewOp, extent_of, root_of
+from ....dialects.task.ops import AllocOp, ConstantOp, CopyOp, LaunchOp, ViewOp, extent_of, root_of
 from ....passes.task.arena_packing import pack_buffers
 from ....support.devices.npu import WORD_BYTES
 from ....support.ir.ir_types import memref_type, spec_of
 from ....support.maths.shapes import round_up
 from ....support.maths.stream_ordering import HOST
+from ....support.sizes import exact_quotient
 from ....support.tensors.arrays import raw_bytes
 from ....support.tensors.elements import I32, Array, TensorSpec
 from ..dataflow import ALIGNMENT
@@ -81,10 +82,11 @@ def _margins(phases: Sequence[Phase]) -> dict[SSAValue, tuple[int, int]]:
 
 
 class ChainBuffers:
-    """`ops` define those of `reads` and `writes` that the program does not have yet."""
+    """`ops` go before the launch with `reads` and `writes`, and others `afterwards`."""
 
     def __init__(self, phases: Sequence[Phase]) -> None:
         self.ops, self.reads, self.writes = list[Operation](), list[SSAValue](), list[SSAValue]()
+        self.afterwards: list[Operation] = []
         self._addresses: dict[Hashable, Address] = {}
         by_root = defaultdict[SSAValue, list[SSAValue]](list)
         lives: dict[SSAValue, tuple[int, int]] = {}
@@ -153,11 +155,24 @@ class ChainBuffers:
             groups = [x for x in groups if x not in meeting]
             groups.append([*(x for group in meeting for x in group), operand])
         for group in groups:
-            whole = self._covering(group)
-            (self.reads if written.isdisjoint(group) else self.writes).append(whole)
+            whole, is_written = self._covering(group), not written.isdisjoint(group)
+            argument = self._in_whole_words(whole, is_written)
+            (self.writes if is_written else self.reads).append(argument)
             for operand in group:
                 start = extent_of(operand).start - extent_of(whole).start
-                self._addresses[operand] = Address(whole, start)
+                self._addresses[operand] = Address(argument, start)
+
+    def _in_whole_words(self, buffer: SSAValue, is_written: bool) -> SSAValue:
+        """The host copies one that ends within a word."""
+        spec = spec_of(buffer)
+        if exact_quotient(spec.nbytes, WORD_BYTES) is not None:
+            return buffer
+        padded = AllocOp(bytes_spec(round_up(spec.nbytes, WORD_BYTES)))
+        own = ViewOp(padded.result, spec)
+        self.ops += [padded, own, CopyOp(buffer, own.result)]
+        if is_written:
+            self.afterwards.append(CopyOp(own.result, buffer))
+        return padded.result
 
     def _covering(self, group: Sequence[SSAValue]) -> SSAValue:
         if len(group) == 1:

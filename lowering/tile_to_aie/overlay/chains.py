@@ -37,6 +37,7 @@ from ....support.ir.locations import inherit_location, joint_location
 from ....support.ir.records import get_text, to_attribute
 from ....support.ir.rewriting import fresh_name, ops_in
 from ....support.ir.watching import as_one_rewrite, each_rewrite
+from ....support.sizes import exact_quotient
 from ..dataflow import refusal
 from .chain_buffers import ChainBuffers, Phase, constant_positions, is_internal
 from .overlay_design import OverlayDesign, fifo_name
@@ -48,9 +49,11 @@ _Planning: TypeAlias = Callable[..., PhasePlan]
 
 
 def _align(launch: LaunchOp) -> None:
-    """A DMA cannot start within a word, so the host copies an operand that does."""
+    """A DMA moves whole words, so the host copies an operand that shares one with other data."""
     for position, operand in enumerate(launch.operands):
-        if extent_of(operand).start % WORD_BYTES and position not in constant_positions(launch):
+        ends = () if is_whole(operand) else (extent_of(operand).start, extent_of(operand).stop)
+        is_in_words = all(exact_quotient(end, WORD_BYTES) is not None for end in ends)
+        if not is_in_words and position not in constant_positions(launch):
             insert_before(launch, aligned := AllocOp(spec_of(operand)))
             launch.operands[position] = aligned.result
             if position < len(launch.reads):
@@ -154,7 +157,7 @@ def _relaunch(chain: Sequence[Phase], buffers: ChainBuffers, callee: SymbolRefAt
     launches = [phase.launch for phase in chain]
     joined = LaunchOp(callee, buffers.reads, buffers.writes, launches[0].stream)
     joined.attributes, joined.location = launches[0].attributes, joint_location(launches)
-    insert_before(launches[-1], *buffers.ops, joined)
+    insert_before(launches[-1], *buffers.ops, joined, *buffers.afterwards)
     operands = [operand for launch in launches for operand in launch.operands]
     for launch in launches:
         Rewriter.erase_op(launch)

@@ -14,7 +14,7 @@ from ....support.devices.npu import WORD_BYTES, Npu
 from ....support.ir.ir_types import spec_of
 from ....support.ir.locations import blaming
 from ....support.ir.records import get_record
-from ....support.maths.shapes import ceil_div
+from ....support.maths.shapes import ceil_div, round_up
 from ..dataflow import refusal
 from .copies import OverlayChannel
 from .core_functions import mover
@@ -70,7 +70,10 @@ class PhasePlan:
         for _, (source, start, pattern) in self.tasks:
             if isinstance(source, int):
                 end = (start + addressing.reach(pattern)) * WORD_BYTES
-                beyond = -start * WORD_BYTES, end - spec_of(self.kernel.args[source]).nbytes
+                beyond = (
+                    -start * WORD_BYTES,
+                    end - round_up(spec_of(self.kernel.args[source]).nbytes, WORD_BYTES),
+                )
                 before, after = map(max, margins.get(source, (0, 0)), beyond)
                 margins[source] = before, after
         return {position: margin for position, margin in margins.items() if any(margin)}

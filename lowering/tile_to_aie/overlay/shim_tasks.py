@@ -102,7 +102,7 @@ class _Addresses:
             for offset, (_, least, most) in zip(offsets, conditions, strict=True)
         )
         first, end = -self._margin, self._spec.count + self._margin
-        inside = max(first - start, low), min(end - start, high + 1)
+        inside = max(first - start, low), min(end - start, high + self._per_word)
         word, misalignment = divmod(start, self._per_word)
         for each in self._relative(coupled, misalignment, inside, limits):
             yield each if each.source == JUNK else each._replace(start=each.start + word)
@@ -123,8 +123,9 @@ class _Addresses:
         if self._copy.tail:
             order = np.argsort(by_core(conditions[0] >= limits[0]), kind="stable")
             position, valid = (np.take_along_axis(each, order, -1) for each in (position, valid))
+        spare = shift + inside[1 if self._is_result else 0]
         try:
-            words, is_used = as_words(position, valid, self._per_word)
+            words, is_used = as_words(position, valid, spare, self._per_word)
         except TegulaError as error:
             name = f"%{label_of(self._copy.argument)}"
             raise refusal(self._copy.nest, f"the DMA for {name} {error.message}") from None
