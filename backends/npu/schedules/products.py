@@ -20,7 +20,8 @@ from ....dialects.program.npu_overlay import Overlay
 from ....dialects.tile.loops import ForOp, loops_around
 from ....dialects.tile.memory import AccessOp, BufferOp, LoadOp, StoreOp
 from ....passes.aie.costs.product_search import ProductSearch
-from ....passes.aie.costs.product_time import LANES, ManyRows, ProductOperand, TiledProduct
+from ....passes.aie.costs.product_tiles import ManyRows, ProductOperand
+from ....passes.aie.costs.product_time import LANES, TiledProduct
 from ....passes.aie.costs.products import matrix_instruction
 from ....passes.loop.matmul_nest import MatmulNest, labelled_matmul
 from ....passes.loop.packing import PackFactor, before_extension, ops_behind
@@ -159,7 +160,7 @@ class ProductMapping:
             before = f"{tile.order[1]}.0" if name == tile.kept else "i.2"
             kernel = kernel.apply(PackFactor(f"{_SIDES[name]}.2", before, name))
             key, step = self.factors[name], f"{name}.step"
-            if name == tile.kept and not operand.is_constant:  # It still comes step by step.
+            if name == tile.kept and not tiled.is_plain(operand):  # It still comes step by step.
                 kernel = staged_in_dram_order(kernel, key, f"{name}.k.0", step)
             elif not operand.in_words:
                 layout = [_packing_loop(name, axis) for axis in operand.axes]

@@ -9,7 +9,8 @@ from ....support.devices.npu import Npu
 from ....support.maths.shapes import ceil_div, round_up
 from ....support.python.lazy import cached_property
 from .overlay_time import OBJECT_CYCLES
-from .product_time import CoreTile, ManyRows, TiledProduct, spread_of
+from .product_tiles import CoreTile, ManyRows, spread_of
+from .product_time import TiledProduct
 from .products import microkernel_cycles
 
 # Products of different sizes share a microkernel only if they have one tile, so there are few.
@@ -56,11 +57,7 @@ def _outlines(problem: ManyRows, npu: Npu) -> Iterator[CoreTile]:
 
 def _least_seconds(problem: ManyRows, tile: CoreTile, npu: Npu) -> float:
     """No depth and no overlay makes the cores or the reading of the factors faster than this."""
-    timing, (along_m, along_n) = (
-        npu.timing,
-        (npu.compute_rows, npu.columns)[:: -1 if tile.swapped else 1],
-    )
-    down, across = spread_of(problem.m, tile.m, along_m), spread_of(problem.n, tile.n, along_n)
+    timing, (down, across) = npu.timing, (spread_of(problem, tile, axis, npu) for axis in "ij")
     sums = down.tiles * across.tiles * tile.m * tile.n
     a = down.tiles * tile.m * problem.k * problem.a.size * (1 if tile.kept == "a" else across.tiles)
     b = across.tiles * tile.n * problem.k * problem.b.size * (1 if tile.kept == "b" else down.tiles)
@@ -95,7 +92,7 @@ class ProductSearch:
         if overlay not in self._best:
             best: TiledProduct | None = None
             for least, outline in self._ranked:
-                if best and least >= best.busy_seconds:
+                if best and least + self._npu.timing.startup_seconds >= best.seconds:
                     break
                 options = [*self._completed(outline, overlay), *filter(None, [best])]
                 best = min(options, key=lambda x: x.seconds, default=None)
