@@ -24,6 +24,7 @@ from .editing import accesses_to, clone, insert_before, nest, require_unmarked, 
 from .flattening import free_label, perfected_nest
 from .merging import merge_rows
 from .primitive import Primitive
+from .sweep_nest import is_independent
 from .tiling import tile
 
 _LONG_ROW = 1024  # Elements. Pieces keep their own loops over a shorter last axis.
@@ -64,7 +65,7 @@ def _statements(function: func.FuncOp) -> list[Operation]:
 def _wrapped(function: func.FuncOp) -> ForOp:
     """The only statement of the kernel, which may be a new loop of one iteration."""
     match statements := _statements(function):
-        case [ForOp() as only]:
+        case [ForOp() as only] if is_independent(only):
             return only
         case _:
             end = function.body.block.last_op
@@ -132,37 +133,41 @@ class _PiecePlace(NamedTuple):
     start: int
 
 
-def _placement(piece: _NestPiece, result: SSAValue, axis: int) -> _PiecePlace | None:
-    index, *others = {x.expressions[axis] for x in piece.accesses if x.buffer is result}
+def _placement(piece: _NestPiece, results: Sequence[SSAValue], axis: int) -> _PiecePlace | None:
+    index, *others = {x.expressions[axis] for x in piece.accesses if x.buffer in results}
     if others or not index.terms:
         return None if others else _PiecePlace(None, index.constant)
     loops = (loop for loop in piece.loops if index - index.constant == variable(loop.index))
     return next((_PiecePlace(loop, index.constant) for loop in loops), None)
 
 
-def _common_result(pieces: Sequence[_NestPiece], function: func.FuncOp) -> SSAValue | None:
-    """The one buffer that several pieces depend on each other through, if all only write it."""
+def _common_results(pieces: Sequence[_NestPiece], function: func.FuncOp) -> list[SSAValue]:
+    """The buffers that pieces share, if those are results of one shape that all only write."""
     written = {store.buffer for store in ops_in(function, StoreOp)}
     touched = [{access.buffer for access in piece.accesses} & written for piece in pieces]
     shared = [x for x in written if sum(x in each for each in touched) > 1]
-    if len(shared) != 1 or any(shared[0] not in each for each in touched):
-        return None
-    is_written = all(isinstance(x, StoreOp) for x in accesses_to(shared[0], function))
-    return shared[0] if is_written and shared[0] in function.args else None
+    are_results = all(
+        x in function.args
+        and spec_of(x).shape == spec_of(shared[0]).shape
+        and all(x in each for each in touched)
+        and all(isinstance(access, StoreOp) for access in accesses_to(x, function))
+        for x in shared
+    )
+    return shared if are_results else []
 
 
 def _align_pieces(function: func.FuncOp) -> None:
     statements = _statements(function)
     pieces = list(_pieces(statements, ()))
-    if len(pieces) < 2 or not (result := _common_result(pieces, function)):
+    if len(pieces) < 2 or not (results := _common_results(pieces, function)):
         return
-    shape = spec_of(result).shape
+    shape = spec_of(results[0]).shape
     axes = [axis for axis, extent in enumerate(shape) if extent != 1]
     if not axes or not is_static(*shape):
         return
     placements: dict[int, list[_PiecePlace]] = {}
     for axis in axes if shape[axes[-1]] > _LONG_ROW else axes[:-1]:
-        found = [x for piece in pieces if (x := _placement(piece, result, axis))]
+        found = [x for piece in pieces if (x := _placement(piece, results, axis))]
         if len(found) == len(pieces):
             placements[axis] = found
     if not placements:
@@ -172,7 +177,7 @@ def _align_pieces(function: func.FuncOp) -> None:
     label = free_label("piece", [function])
     for piece, *own in zip(pieces, *placements.values(), strict=True):
         guard = _run_within(shared, piece, own, label)
-        for store in accesses_to(result, guard):
+        for store in (x for x in ops_in(guard, StoreOp) if x.buffer in results):
             index = dict(zip(placements, (variable(x.index) for x in shared), strict=True))
             store.set_expressions([index.get(n, x) for n, x in enumerate(store.expressions)])
         _drop_if_trivial(guard)

@@ -80,7 +80,7 @@ def sweep_nest(function: func.FuncOp, *, in_chunks: bool) -> SweepNest:
         raise TegulaError("data decide what it reads, and a DMA's addresses are fixed")
     if not is_static(*(loop.trips for loop in ops_in(function, ForOp))):
         raise TegulaError("the extents of its loops vary by call")
-    outer = list(takewhile(lambda x: _is_linear(x) and is_parallel(x), perfect_nest(nests[0])))
+    outer = list(takewhile(is_independent, perfect_nest(nests[0])))
     if not outer:
         raise TegulaError("its outermost loop has no independent iterations")
     axes, body = _runs(outer), outer[-1]
@@ -98,6 +98,11 @@ def _outside(loop: ForOp) -> list[AccessOp]:
 def _is_linear(loop: ForOp) -> bool:
     strides = (access.position.stride(loop.index) for access in _outside(loop))
     return not loop.conditions and all(stride is not None for stride in strides)
+
+
+def is_independent(loop: ForOp) -> bool:
+    """Whether it can be part of an axis."""
+    return _is_linear(loop) and is_parallel(loop)
 
 
 def _is_worth_chunks(run: LoopRun) -> bool:
