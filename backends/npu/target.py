@@ -24,14 +24,10 @@ _SWEPT_TYPES = "f32", "bf16", "i32"
 _STAGES = {
     "place": ["npu-place{narrow=$narrows}", "simplify"],
     "shape": ["npu-pad"],
-    "fuse": ["fuse{skip=pads,chains,sequels}"],  # The cores take one nest of loops at a time.
+    "fuse": ["fuse{mask-pads=true}", "npu-divide"],
     "schedule": [
-        "append-in-place",
-        "npu-schedule",
-        "npu-offload",
-        "tile-to-aie",
-        "legalize-dma",
-        "allocate-bds",
+        *["append-in-place", "npu-schedule", "npu-offload", "group-launches"],
+        *["tile-to-aie", "legalize-dma", "allocate-bds"],
     ],
     "streams": ["assign-streams"],
     "finish": ["lower-objectfifos"],
@@ -49,9 +45,12 @@ def _schedules() -> Schedules:
     from ...dialects.program.module import target_npu
     from ...dialects.program.npu_tiling import SPACE, TILING
     from .gemm import schedule_matmul
+    from .schedules import FAMILIES
 
     gemm = SearchSpace("gemm", ["matmul"], SPACE, attribute=TILING)
-    return Schedules(schedule_matmul, spaces=[gemm], device="npu", machine=target_npu)
+    return Schedules(
+        schedule_matmul, spaces=[gemm], device="npu", machine=target_npu, families=FAMILIES
+    )
 
 
 def _peak(name: str, element: Element) -> tuple[str, float]:

@@ -25,7 +25,7 @@ from ...dialects.task import control, exchanges, sizes
 from ...dialects.task import ops as task
 from ...support.ir.ir_types import memref_type, spec_of
 from ...support.ir.rewriting import ops_in
-from .kernels import HEIGHT, Group, clear, push, zero
+from .kernels import HEIGHT, clear, group_of, push, zero
 from .tasks import Bufferization, Buffers, Tasks, Yielded
 from .views import view_offset
 
@@ -53,17 +53,13 @@ def lower_view(op: OperatorOp | FusionOp, tasks: Tasks) -> Buffers | None:
 
 
 def lower_operator(op: OperatorOp, tasks: Tasks) -> Buffers:
-    inputs = list(dict.fromkeys(op.operands))
-    return tasks.compute(Group([op], inputs, op.results, op.annotations), inputs)
+    group = group_of(op)
+    return tasks.compute(group, group.inputs)
 
 
 def lower_fusion(fusion: FusionOp, tasks: Tasks) -> Buffers:
-    *body, _ = fusion.block.ops
-    # Single numbers become literals of the kernel; other constants are passed to it.
-    arrays = [op for op in body if isinstance(op, ConstantOp) and spec_of(op.result).count != 1]
-    inputs = [*fusion.block.args, *(op.result for op in arrays)]
-    ops = [op for op in body if op not in arrays]
-    group = Group(ops, inputs, fusion.yielded, fusion.attributes)
+    group = group_of(fusion)
+    arrays = (x.owner for x in group.inputs if isinstance(x.owner, ConstantOp))
     return tasks.compute(group, [*fusion.operands, *map(tasks.constant, arrays)])
 
 

@@ -16,9 +16,8 @@ from xdsl.ir import Block, Operation, SSAValue
 from ...dialects.ccuo.constants import ConstantOp
 from ...dialects.ccuo.contract import Anchor, Fusion, Inlinable, Sink, Source
 from ...dialects.ccuo.ops import OperatorOp
-from ...dialects.program.module import DEVICE
 from ...dialects.tile import dsl
-from ...passes.graph.grouping import anchors_of
+from ...passes.graph.grouping import anchors_of, is_anchor
 from ...passes.graph.nests import Nest, Nesting, frame_of, masked_pad
 from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import blaming, error_at
@@ -69,7 +68,7 @@ def compose(
     stored, own, names = dict(inputs), dict(outputs), set[str]()
     nests, main = _nests(ops, list(own)), anchors_of(ops)[-1:]
     for members, results in nests:
-        anchor = next((op for op in members if _is_anchor(op)), members[-1])
+        anchor = next((op for op in members if is_anchor(op)), members[-1])
         assert isinstance(anchor, OperatorOp)
         # xDSL takes a suffix such as _1 for its own, and drops it.
         numbered = (f"{anchor.CONTRACT.name}{number or ''}" for number in itertools.count())
@@ -87,16 +86,11 @@ def compose(
     _Composition(ops, stored, rest).fill(rest)
 
 
-def _is_anchor(op: Operation) -> bool:
-    return isinstance(op, OperatorOp) and issubclass(op.CONTRACT, Anchor) and not masked_pad(op)
-
-
 def _nests(
     ops: Sequence[Operation], results: Sequence[SSAValue]
 ) -> list[tuple[list[Operation], list[SSAValue]]]:
-    """The ops and the results of each, producers first. On a device all are one nest."""
-    anchors = sum(map(_is_anchor, ops))
-    if anchors == 1 and (len(ops) == 1 or any(DEVICE in op.attributes for op in ops)):
+    """The ops and the results of each, producers first."""
+    if len(ops) == 1 and is_anchor(ops[0]):
         return [(list(ops), list(results))]
     nests = Nesting(ops, escaping=results).nests
     makers = {result: nest for nest in nests for result in nest.results}
@@ -119,7 +113,7 @@ def _trace(
     for result in (result for op in ops for result in op.results):
         stored.pop(result, None)
     composition, streamed = _Composition(ops, stored, outputs), None
-    if isinstance(contract, Anchor) and _is_anchor(anchor):
+    if isinstance(contract, Anchor) and is_anchor(anchor):
         streamed = _epilogue(anchor, ops) if contract.fusion != Fusion.REVISITING else None
         sinks: Sequence[Sink] = [_Result(composition, result) for result in anchor.results]
         if not streamed:

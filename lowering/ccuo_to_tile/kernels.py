@@ -8,8 +8,10 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, StringAttr, UnitAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from ...dialects.ccuo.constants import ConstantOp
 from ...dialects.ccuo.contract import Specs, View
 from ...dialects.ccuo.ops import OperatorOp
+from ...dialects.ccuo.region_ops import FusionOp
 from ...dialects.program.module import symbol_names
 from ...dialects.task import ops as task
 from ...dialects.task.workload import OPERATIONS
@@ -44,6 +46,16 @@ class Group:
         outputs = tuple(number[output] for output in self.outputs)
         inputs = tuple(map(spec_of, self.inputs))
         return inputs, steps, outputs, frozenset(self.annotations.items())
+
+
+def group_of(op: OperatorOp | FusionOp) -> Group:
+    """Single numbers become literals of the kernel. A fusion's other constants are passed to it."""
+    if isinstance(op, OperatorOp):
+        return Group([op], list(dict.fromkeys(op.operands)), op.results, op.annotations)
+    *body, _ = op.block.ops
+    arrays = [x for x in body if isinstance(x, ConstantOp) and spec_of(x.result).count != 1]
+    inputs = [*op.block.args, *(x.result for x in arrays)]
+    return Group([x for x in body if x not in arrays], inputs, op.yielded, op.attributes)
 
 
 class Kernels:

@@ -1,1 +1,1 @@
-"""Moves kernels other than matrix products to an NPU's array, where `tile-to-aie` can map them."""
+"""Puts kernels on an NPU: it chooses their design, their overlay, their schedules and places."""

@@ -19,7 +19,8 @@ from ...dialects.ccuo.operators.patches import SlidingWindows
 from ...dialects.ccuo.operators.shape import Concat
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import DIVISIBLE, FusionOp, IfOp, WhileOp
-from ...dialects.program.module import DEVICE, functions
+from ...dialects.program.module import functions
+from ...dialects.program.npu_placement import may_use_overlay
 from ...support.errors import TegulaError
 from ...support.ir.rewriting import ops_in, used_by
 from ...support.ir.watching import each_rewrite, explain
@@ -44,8 +45,9 @@ _FEWEST_BUFFERS = 3  # Those of a binary operator.
 _CHAINED = Fusion.REDUCTION, Fusion.LIGHT
 
 
-def _class_on_host(op: Operation) -> Fusion | None:
-    return None if DEVICE in op.attributes else fusion_class(op)
+def _class_of(op: Operation) -> Fusion | None:
+    """What is on another device stays by itself, unless that is an NPU's overlay."""
+    return fusion_class(op) if may_use_overlay(op) else None
 
 
 def _is_matmul(op: Operation) -> bool:
@@ -57,7 +59,7 @@ def _is_read_in_windows(op: Operation) -> bool:
     users = [use.operation for use in op.results[0].uses]
     return bool(users) and all(
         isinstance(user, OperatorOp)
-        and _class_on_host(user) in VIEWS
+        and _class_of(user) in VIEWS
         and (user.CONTRACT is SlidingWindows or _is_read_in_windows(user))
         for user in users
     )
@@ -212,15 +214,15 @@ class FuseOperators(Switched):
     def _fuse(self, block: Block, apart: Iterable[str]) -> None:
         width = min(self.max_buffers - 1, _MOST_PARTS) if self.max_buffers else _MOST_PARTS
         for op in list(block.ops):
-            if isinstance(op, OperatorOp) and op.CONTRACT is Concat and _class_on_host(op):
+            if isinstance(op, OperatorOp) and op.CONTRACT is Concat and _class_of(op):
                 _split(op, width)
-            is_frame = self.mask_pads and _class_on_host(op) and frame_of(op)
+            is_frame = self.mask_pads and _class_of(op) and frame_of(op)
             if is_frame and Pad.name not in apart and _is_read_in_windows(op):
                 op.attributes[MASKED] = UnitAttr()
         inlining = {rule: rule not in self.skip for rule in ("epilogues", "prologues")}
         pads = "pads" not in self.skip and Pad.name not in apart
         nesting = Nesting(
-            list(block.ops), _class_on_host, (), pads=pads, max_buffers=self.max_buffers, **inlining
+            list(block.ops), _class_of, (), pads=pads, max_buffers=self.max_buffers, **inlining
         )
         joined = _Chains(nesting, apart)
         if "sequels" not in self.skip:

@@ -25,13 +25,17 @@ def operands_first(results: Sequence[SSAValue], members: Container[Operation]) -
     return list(post_order(makers(results), lambda op: makers(op.operands)))
 
 
+def is_anchor(op: Operation) -> bool:
+    """Whether it brings loops."""
+    return isinstance(op, OperatorOp) and issubclass(op.CONTRACT, Anchor) and not masked_pad(op)
+
+
 def anchors_of(ops: Sequence[Operation]) -> list[OperatorOp]:
     """The operators that bring loops, or if just one of them is a contraction, that one.
 
     A pad with a constant counts only if it is alone.
     """
-    anchors = [op for op in ops if isinstance(op, OperatorOp) and issubclass(op.CONTRACT, Anchor)]
-    anchors = [op for op in anchors if not masked_pad(op)]
+    anchors = [op for op in ops if isinstance(op, OperatorOp) and is_anchor(op)]
     anchors = [op for op in anchors if not frame_of(op)] or anchors
     heavy = [op for op in anchors if op.CONTRACT.fusion == Fusion.CONTRACTION]
     return heavy if len(heavy) == 1 else anchors

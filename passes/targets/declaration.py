@@ -62,6 +62,8 @@ class Schedules:
     """The description that a schedule gets. Measured results are kept by its fields."""
     places_last: bool = False
     """Whether every kernel is meant for the device, although it is placed only once it is made."""
+    families: Sequence[Callable[..., Any]] = ()
+    """Those of an NPU's overlay. Each takes a kernel and the machine, and may give a mapping."""
 
 
 @dataclass(frozen=True, kw_only=True)

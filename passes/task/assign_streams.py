@@ -68,7 +68,7 @@ def _with_events(tasks: Sequence[OrderedTask[Operation]]) -> list[Operation]:
     return ops
 
 
-def _rewrite(block: Block, tasks: Sequence[Operation]) -> None:
+def reorder_tasks(block: Block, tasks: Sequence[Operation]) -> None:
     """Each buffer is defined just before its first use."""
     old = [block.detach_op(op) for op in list(block.ops)]
     waiting = {*old, *tasks}
@@ -89,13 +89,13 @@ def renew_events(block: Block) -> None:
     """Keep the order of the tasks, and give them just the events that they now need."""
     for event in reversed([op for op in block.ops if isinstance(op, RecordOp | WaitOp)]):
         block.erase_op(event)
-    _rewrite(block, _with_events(tasks_of(block)))
+    reorder_tasks(block, _with_events(tasks_of(block)))
 
 
 def _schedule(block: Block) -> None:
     tasks = tasks_of(block)
     if any(task.stream != HOST for task in tasks):
-        _rewrite(block, _with_events(_scheduled(tasks)))
+        reorder_tasks(block, _with_events(_scheduled(tasks)))
     for task in tasks:
         for region in task.source.regions:
             _schedule(region.block)

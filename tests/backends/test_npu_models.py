@@ -1,5 +1,6 @@
 """Whole graphs on the array: epilogues, multiplexed channels, placement and the report."""
 
+import dataclasses
 import itertools
 import json
 import math
@@ -19,7 +20,7 @@ from tegula.dialects.ccuo.operators.attention import Attention
 from tegula.dialects.ccuo.operators.linear import Matmul
 from tegula.dialects.program.npu_tiling import Tiling, completed, instruction_for
 from tegula.passes.aie.costs.balance import Problem, Sizes, estimate
-from tegula.passes.aie.costs.profitability import Option, worth_moving
+from tegula.passes.aie.costs.profitability import Handover, Option, PlacedSteps
 from tegula.passes.aie.costs.tiling_search import shared_tilings
 from tegula.support.devices.npu import npu_named
 from tegula.support.ir.records import set_record
@@ -133,18 +134,40 @@ def test_only_an_npu_can_be_forced():
 
 
 seconds = st.integers(0, 9)
+steps = st.builds(
+    Option, seconds, seconds | st.just(math.inf), st.sampled_from("ab"), st.booleans()
+)
 
 
-@given(st.lists(st.builds(Option, seconds, seconds, st.just(1), st.sampled_from("abc")), max_size=6), seconds)  # fmt: skip
-def test_placement_finds_the_shortest_run(options, load):
+@given(st.lists(steps, min_size=1, max_size=6), seconds, seconds, st.data())
+def test_placement_finds_the_shortest_run(options, dispatch, load, data):
+    count, values = len(options), []
+    for writer in None, *range(count):
+        readers = [n for n in range(0 if writer is None else writer + 1, count) if data.draw(st.booleans())]  # fmt: skip
+        values.append(Handover(data.draw(seconds), writer, readers, data.draw(st.booleans())))
+
     def total(moves):
-        loaded = [x.configuration for x, moved in zip(options, moves, strict=True) if moved]
-        changes = sum(a != b for a, b in zip(loaded, loaded[1:] + loaded[:1], strict=True))
-        pairs = zip(options, moves, strict=True)
-        return changes * load + sum(x.array + x.transfer if moved else x.host for x, moved in pairs)
+        runs = []
+        for n in itertools.compress(range(count), moves):
+            own, previous = options[n], options[n - 1]
+            shares = own.configuration == previous.configuration and not (
+                own.alone or previous.alone
+            )
+            runs.append([*runs.pop(), n] if n and moves[n - 1] and shares else [n])
+        loaded = [options[each[0]].configuration for each in runs]
+        spent = load * sum(a != b for a, b in zip(loaded, loaded[1:] + loaded[:1], strict=True))
+        for own, x in itertools.product(runs, values):
+            leaves = x.is_output or not set(x.readers) <= set(own)
+            spent += x.seconds * (leaves if x.writer in own else bool(set(x.readers) & set(own)))
+        spent += sum(x.array if moved else x.host for x, moved in zip(options, moves, strict=True))
+        return spent + dispatch * len(runs)
 
-    best = min(map(total, itertools.product([False, True], repeat=len(options))))
-    assert total(worth_moving(options, load)) == best
+    npu = npu_named("npu2")
+    timing = dataclasses.replace(npu.timing, dispatch_seconds=dispatch, configure_seconds=load)
+    in_order = [range(n) for n in range(count)]
+    placed = PlacedSteps(options, in_order, values, dataclasses.replace(npu, timing=timing))
+    best = min(map(total, itertools.product([False, True], repeat=count)))
+    assert placed.seconds == total([n in placed.moved for n in range(count)]) == best
 
 
 def test_the_shared_tiling_suits_the_products_as_a_whole():

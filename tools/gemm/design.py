@@ -17,6 +17,7 @@ from ...dialects.aie.sequence import SequenceOp
 from ...dialects.ccuo.graph import Graph
 from ...dialects.ccuo.operators.linear import Matmul
 from ...dialects.program.module import DEVICE, ENTRY, NPU_CHANGES, TARGET, named
+from ...dialects.program.npu_placement import NPU
 from ...dialects.program.npu_tiling import TILING, Tiling, completed
 from ...driver.npu.designs import Design, Simulation
 from ...driver.pipelines import pipeline
@@ -24,7 +25,6 @@ from ...driver.single_pass import run_pass
 from ...passes.aie.costs.balance import Problem, dispatch_sizes
 from ...passes.aie.costs.tiling_search import ranked
 from ...passes.graph.npu.pad import transposition
-from ...passes.graph.npu.place import NPU
 from ...support.devices.npu import Npu
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import tensor_type

@@ -7,6 +7,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import BlockArgument, Operation
 
+from ....dialects.program.npu_placement import CONSTANTS
 from ....dialects.task.ops import launches_by_callee
 from ....dialects.tile.dependence import describe_access
 from ....dialects.tile.loops import ForOp, loops_around
@@ -18,11 +19,14 @@ from ....passes.aie.costs.product_time import LANES
 from ....support.devices.npu import WORD_BYTES, Npu
 from ....support.ir.ir_types import spec_of
 from ....support.ir.locations import error_at
+from ....support.ir.records import plain_value
 from ....support.tensors.elements import Array
 
 
 def constant_arguments(function: func.FuncOp) -> frozenset[int]:
     """The positions of those that are constants at every launch."""
+    if CONSTANTS in function.attributes:
+        return frozenset(plain_value(function.attributes[CONSTANTS]))
     module = function.parent_op()
     launches = launches_by_callee(module).get(function, []) if isinstance(module, ModuleOp) else []
     return (

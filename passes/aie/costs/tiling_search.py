@@ -10,7 +10,6 @@ from ....dialects.program.npu_tiling import Tiling
 from ....support.devices.npu import MatrixInstruction, Npu
 from ....support.errors import TegulaError
 from ....support.maths.shapes import round_up
-from ...graph.npu.epilogue import MOST_VECTORS
 from .balance import Problem, Sizes, estimate, fits_l2, l1_bytes, step_cycles
 
 _LONGEST_SIDE, _DEEPEST = 512, 1024
@@ -106,29 +105,15 @@ def ranked(
     return list(candidates.values())
 
 
-def lent_bytes(npu: Npu) -> int:
-    """What a configuration leaves of L1 if other kernels are to use its FIFOs."""
-    return npu.tiles["compute"].memory_bytes * 9 // 16
-
-
-def has_room_for_epilogue(problem: Problem, tile: Sizes, npu: Npu, reserved: int = 0) -> Any:
-    """The accumulators and the vectors are then in the core's memory, beside `reserved` bytes."""
-    vectors = MOST_VECTORS * (np.maximum(tile.m, tile.n) + 16)
-    own = np.maximum((tile.m * tile.n + vectors) * problem.output.size, reserved)
-    return l1_bytes(problem, tile) + own <= npu.tiles["compute"].usable_bytes - 4 * _COUNTER_BYTES
-
-
-def shared_tilings(
-    problems: Sequence[Problem], npu: Npu, reserved: int = 0
-) -> dict[MatrixInstruction, Tiling]:
+def shared_tilings(problems: Sequence[Problem], npu: Npu) -> dict[MatrixInstruction, Tiling]:
     """For each instruction, the one with which all its problems take the least time in all."""
     counts = defaultdict[MatrixInstruction, Counter[Problem]](Counter)
     for problem in problems:
         counts[problem.instruction][problem] += 1
-    return {mac: _shared(own, npu, reserved) for mac, own in counts.items()}
+    return {mac: _shared(own, npu) for mac, own in counts.items()}
 
 
-def _shared(counts: Counter[Problem], npu: Npu, reserved: int) -> Tiling:
+def _shared(counts: Counter[Problem], npu: Npu) -> Tiling:
     """The host's time to pad A counts too. Of those about as fast, it has the fewest steps."""
     first = next(iter(counts))
     choices = zip(
@@ -139,7 +124,8 @@ def _shared(counts: Counter[Problem], npu: Npu, reserved: int) -> Tiling:
     along_m = np.minimum(npu.compute_rows, _blocks(max(x.m for x in counts), m))
     along_n = np.minimum(npu.columns, _blocks(max(x.n for x in counts), n))
     tiles = Sizes(*np.broadcast_arrays(m, k, n, k * steps, 1, along_m, along_n))
-    fits = fits_l2(first, tiles, npu) & has_room_for_epilogue(first, tiles, npu, reserved)
+    room = npu.tiles["compute"].usable_bytes - _COUNTER_BYTES
+    fits = fits_l2(first, tiles, npu) & (l1_bytes(first, tiles) <= room)
     if not fits.any():
         raise TegulaError(f"no tile fits a core's {npu.tiles['compute'].usable_bytes} bytes")
     tiles, seconds, calls = _chosen(tiles, fits), 0, 0

@@ -1,7 +1,7 @@
-"""Brings each matmul on the NPU into the form that its design takes.
+"""Brings each matmul that gets the NPU's GEMM design into the form that this takes.
 
 Its operands are padded with zeros to whole steps of the array, a weight is stored column by column,
-its epilogue joins it, and a product that would outlast the driver's watchdog becomes several.
+and a product that would outlast the driver's watchdog becomes several.
 """
 
 import dataclasses
@@ -20,26 +20,30 @@ from ....dialects.ccuo.graph import Graph, Tensor
 from ....dialects.ccuo.operators.borders import Pad
 from ....dialects.ccuo.operators.casts import Cast
 from ....dialects.ccuo.operators.linear import Matmul
-from ....dialects.ccuo.operators.shape import Broadcast, Concat, Slice, Transpose
+from ....dialects.ccuo.operators.shape import Concat, Slice, Transpose
 from ....dialects.ccuo.ops import OperatorOp
 from ....dialects.ccuo.region_ops import FusionOp, YieldOp
 from ....dialects.program.module import DEVICE, target_npu
+from ....dialects.program.npu_placement import DEDICATED, NPU, SECONDS
 from ....dialects.program.npu_tiling import TILING, Tiling, completed, instruction_for
 from ....dialects.program.size_scopes import require_static
-from ....dialects.task.workload import OPERATIONS
+from ....dialects.task.workload import HOST_SECONDS, OPERATIONS
 from ....support.corrections.patterns import apply_patterns
 from ....support.devices.npu import MatrixInstruction, Npu
 from ....support.errors import TegulaError
 from ....support.ir.ir_types import spec_of
-from ....support.ir.locations import blaming, inherit_location, joint_location
+from ....support.ir.locations import blaming, inherit_location
 from ....support.ir.records import get_record, set_record, to_attribute
-from ....support.ir.rewriting import ops_in
 from ....support.maths.shapes import round_up
-from ....support.tensors.elements import Element
-from ...aie.costs.balance import Problem, Sizes, dispatch_sizes
-from ...aie.costs.tiling_search import has_room_for_epilogue, lent_bytes, shared_tilings
-from .epilogue import BroadcastVector, Epilogue, epilogue_of
-from .place import FORCE_NPU, NPU, problems_of
+from ....support.tensors.elements import U8, Element
+from ...aie.costs.balance import Problem, Sizes, dispatch_sizes, estimate
+from ...aie.costs.profitability import Option
+from ...aie.costs.tiling_search import shared_tilings
+from ...loop.schedule_catalog import scheduled_by_users
+from ..layers import outside_fusions
+from .products import PRODUCTS, problems_of, seconds_on_host, seconds_on_overlay
+
+_LONGEST = 0.25  # Of the watchdog's time, for one product on an overlay by its rough estimate.
 
 
 def transposition(rank: int) -> Transpose:
@@ -79,63 +83,88 @@ def _joined(parts: list[Tensor], axis: int) -> Tensor:
     return first.graph.apply(Concat(axis % first.spec.rank), *parts) if parts[1:] else first
 
 
-def _vector_parts(x: Tensor, axis: int, extent: int, size: int) -> list[Tensor]:
-    """One for each slab of C, as a row or a column."""
-    line = x.reshape((x.spec.count,))
-    line = _applied(line, Broadcast((extent,))) if x.spec.count != extent else line
-    return _parts(line.reshape((1, extent) if axis == -1 else (extent, 1)), axis, size, 1)
+def fits_gemm_design(op: OperatorOp, element: Element, npu: Npu) -> bool:
+    a, b, *_ = op.operand_specs
+    return op.CONTRACT is Matmul and a.element == b.element and bool(npu.instruction_for(element))
+
+
+def is_dedicated(op: OperatorOp, element: Element, module: ModuleOp) -> bool:
+    """Whether a product with factors of this type gets the GEMM design, if it is placed.
+
+    A user's tiling or schedule is for that, and only there is a product cut into dispatches.
+    """
+    if {TILING, DEDICATED} & op.attributes.keys():
+        return True
+    npu = target_npu(module)
+    if not fits_gemm_design(op, element, npu):
+        return False
+    is_too_long = seconds_on_overlay(op, element, npu) > _LONGEST * npu.timing.watchdog_seconds
+    return is_too_long or Matmul.name in scheduled_by_users(module, "npu")
+
+
+def dedicated_option(op: OperatorOp, element: Element, module: ModuleOp) -> Option | None:
+    """Its time in the GEMM design, if it gets that."""
+    if not is_dedicated(op, element, module):
+        return None
+    npu, given = target_npu(module), get_record(op, TILING, Tiling)
+    problem, *_ = problems_of(op, element, npu)
+    with blaming(op):
+        tiling = given or shared_tilings([problem], npu)[problem.instruction]
+        seconds = _seconds(problem, completed(tiling, npu, problem.instruction.input), npu)
+    return Option(0, seconds, (given, problem.instruction), alone=True)
+
+
+def _seconds(problem: Problem, tiling: Tiling, npu: Npu) -> float:
+    """Without the dispatch."""
+    return float(estimate(problem, Sizes.of(tiling), npu).seconds) - npu.timing.dispatch_seconds
 
 
 @dataclass
 class PadMatmul(RewritePattern):
     npu: Npu
+    matmuls: set[Operation]
     shared: dict[MatrixInstruction, Tiling]
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: OperatorOp, rewriter: PatternRewriter, /) -> None:
-        if DEVICE not in op.attributes:
+        if op not in self.matmuls:
             return
         problem, tiling = self._problem(op)
-        last, epilogue = op, Epilogue([op], {})
-        if tiling.narrows:
-            last = _narrowing(op)
-        elif not tiling.is_gemv and has_room_for_epilogue(problem, Sizes.of(tiling), self.npu):
-            last = (epilogue := epilogue_of(op)).ops[-1]
-        location = joint_location(epilogue.ops)
-        graph = Graph(lambda new: rewriter.insert(new, InsertPoint.before(last)), location)
+        last = _narrowing(op) if tiling.narrows else op
+        graph = Graph(lambda new: rewriter.insert(new, InsertPoint.before(last)), op.location)
         a, b = map(graph.tensor, op.operands)
-        sizes = dispatch_sizes(problem, tiling, self.npu)
+        m, n = dispatch_sizes(problem, tiling, self.npu)
         depth, is_col = round_up(problem.k, tiling.k_mt), tiling.b_layout == "col"
-        shape = spec_of(op.results[0]).shape
         if is_col:
             b = _untransposed(b) or _applied(b, transposition(b.spec.rank))
-        slabs = _parts(b, -2 if is_col else -1, sizes[-1], depth)
-        lines = {
-            x: _vector_parts(graph.tensor(x.source), x.axis, shape[x.axis], sizes[x.axis])
-            for x in epilogue.vectors
+        slabs, strips = _parts(b, -2 if is_col else -1, n, depth), _parts(a, -2, m, depth)
+        count = len(strips) * len(slabs)
+        seconds = _seconds(dataclasses.replace(problem, m=m, n=n), tiling, self.npu)
+        workload = {
+            OPERATIONS: to_attribute(problem.operations // count),  # Padding is not counted.
+            SECONDS: to_attribute(seconds),
+            HOST_SECONDS: to_attribute(seconds_on_host(op, self.npu) / count),
         }
-        strips, rows = _parts(a, -2, sizes[-2], depth), list[Tensor]()
-        useful = sum(each.contract.operations(each.operand_specs) for each in epilogue.ops)
-        count = to_attribute(useful // (len(strips) * len(slabs)))  # Padding is not counted.
-        for down, x in enumerate(strips):
+        rows: list[Tensor] = []
+        for x in strips:
             products: list[Tensor] = []
-            for across, y in enumerate(slabs):
-                vectors = {v: parts[(down, across)[v.axis]] for v, parts in lines.items()}
-                fusion = _product(x, y, vectors, epilogue, tiling, problem.output)
-                fusion.attributes[OPERATIONS] = count
+            for y in slabs:
+                fusion = _product(x, y, op, tiling, problem.output)
+                fusion.attributes.update(workload)
                 products += graph.add(fusion)
             rows.append(_joined(products, -1))
-        whole = _joined(rows, -2)
+        whole, shape = _joined(rows, -2), spec_of(op.results[0]).shape
         trimmed = whole if whole.shape == shape else whole.apply(Slice.leading(shape))
-        rewriter.replace(last, [], [trimmed.reshape(spec_of(last.results[0]).shape).value])
-        for dead in reversed(epilogue.ops[: -1 if last in epilogue.ops else None]):
-            rewriter.erase(dead)
+        rewriter.replace(last, [], [trimmed.value])
+        if last is not op:
+            rewriter.erase(op)
 
     def _problem(self, op: OperatorOp) -> tuple[Problem, Tiling]:
         (a, _), b = op.operand_specs, Graph(lambda _: None).tensor(op.operands[1])
         (problem,) = problems_of(op, a.element, self.npu)
         given = get_record(op, TILING, Tiling) or self.shared[problem.instruction]
-        tiling = completed(given, self.npu, a.element)
+        name = given.instruction or problem.instruction.name
+        tiling = completed(dataclasses.replace(given, instruction=name), self.npu, a.element)
         is_free = _untransposed(b) is not None or isinstance(b.value.owner, ConstantOp)
         if not tiling.b_layout:
             tiling = dataclasses.replace(tiling, b_layout="col" if is_free else "row")
@@ -155,49 +184,52 @@ def _narrowing(matmul: OperatorOp) -> OperatorOp:
 
 
 def _product(
-    a: Tensor,
-    b: Tensor,
-    vectors: dict[BroadcastVector, Tensor],
-    epilogue: Epilogue,
-    tiling: Tiling,
-    element: Element,
+    a: Tensor, b: Tensor, origin: OperatorOp, tiling: Tiling, element: Element
 ) -> FusionOp:
-    """One dispatch: a fusion of the matmul, B's transposition, and the epilogue or the cast."""
-    operands, origin = [x.value for x in (a, b, *vectors.values())], epilogue.ops[0]
-    body = Block(arg_types=[operand.type for operand in operands])
-    x, y, *lines = map(Graph(body.add_op).tensor, body.args)
+    """One dispatch: a fusion of the matmul, B's transposition, and the cast that narrows."""
+    body = Block(arg_types=[a.value.type, b.value.type])
+    x, y = map(Graph(body.add_op).tensor, body.args)
     y = y.apply(transposition(y.spec.rank)) if tiling.b_layout == "col" else y
-    c = epilogue.applied(x.graph.apply(Matmul(), x, y), dict(zip(vectors, lines, strict=True)))
-    body.add_op(YieldOp(result := c.cast(element).value))
-    fusion = FusionOp(operands, [result.type], Region(body))
+    body.add_op(YieldOp(result := x.graph.apply(origin.contract, x, y).cast(element).value))
+    fusion = FusionOp([a.value, b.value], [result.type], Region(body))
     inherit_location(fusion, origin.location)
     fusion.attributes.update(origin.annotations)
+    fusion.attributes.pop(DEDICATED, None)
     set_record(fusion, TILING, tiling)
     return fusion
 
 
 @dataclass(frozen=True)
 class NpuPad(ModulePass):
-    """Give the NPU's matmuls a tiling and their epilogues, pad them, and cut them into dispatches.
+    """Pad the matmuls that get the NPU's GEMM design, and cut them into dispatches.
 
-    Those without a tiling share the one that is best for them all.
+    Those are the ones with an `npu.tiling`, a user's schedule or `npu.dedicated`, and any that
+    would outlast the watchdog. Those without a tiling share the one that is best for them all.
     """
 
     name = "npu-pad"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        if not (placed := [x for x in ops_in(op, OperatorOp) if DEVICE in x.attributes]):
+        operators = (x for x in outside_fusions(op) if isinstance(x, OperatorOp))
+        if not (placed := [x for x in operators if DEVICE in x.attributes]):
             return
         require_static(op, "an NPU")
-        npu, problems = target_npu(op), list[Problem]()
-        for matmul in placed:
-            with blaming(matmul):
-                if matmul.CONTRACT is not Matmul or matmul.attributes[DEVICE] != NPU:
-                    raise TegulaError(f"only a matmul can have a '{DEVICE}', which must be {NPU}")
-                if not all(spec.count for spec in matmul.operand_specs):
+        npu, problems, matmuls = target_npu(op), list[Problem](), set[Operation]()
+        for product in placed:
+            with blaming(product):
+                if product.CONTRACT not in PRODUCTS or product.attributes[DEVICE] != NPU:
+                    which = "only a matmul or another product can have a"
+                    raise TegulaError(f"{which} '{DEVICE}', which must be {NPU}")
+                if not all(spec.count for spec in product.operand_specs[:2]):
                     raise TegulaError("the NPU cannot multiply an empty matrix")
-                own = problems_of(matmul, matmul.operand_specs[0].element, npu)
-                if TILING not in matmul.attributes:
-                    problems += own
-        reserved = lent_bytes(npu) if FORCE_NPU in op.attributes else 0
-        apply_patterns(op, [PadMatmul(npu, shared_tilings(problems, npu, reserved))])
+                element = product.operand_specs[0].element
+                if product.CONTRACT is Matmul and element != U8:
+                    instruction_for(npu, element)
+                if not is_dedicated(product, element, op):
+                    continue
+                if not fits_gemm_design(product, element, npu):
+                    raise TegulaError("the NPU's GEMM design takes only a matmul of i8 or of bf16")
+                matmuls.add(product)
+                if TILING not in product.attributes:
+                    problems += problems_of(product, element, npu)
+        apply_patterns(op, [PadMatmul(npu, matmuls, shared_tilings(problems, npu))])

@@ -1,110 +1,137 @@
-"""Decides which matrix products run on the array."""
+"""Decides which products run on the array: those of matrices, and attention."""
 
 import math
-from collections.abc import Container, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr, UnitAttr
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+from xdsl.traits import IsTerminator
 
 from ....dialects.ccuo.constants import ConstantOp
+from ....dialects.ccuo.contract import View
+from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.attention import Attending
 from ....dialects.ccuo.operators.linear import Matmul
 from ....dialects.ccuo.ops import OperatorOp
-from ....dialects.ccuo.region_ops import FusionOp
+from ....dialects.ccuo.region_ops import DIVISIBLE, FusionOp
 from ....dialects.program.module import DEVICE, ROUNDED, target_npu
-from ....dialects.program.npu_tiling import instruction_for
+from ....dialects.program.npu_placement import FORCE_NPU, NPU
 from ....dialects.program.size_scopes import require_static
-from ....support.corrections.patterns import apply_patterns
 from ....support.devices.npu import Npu
-from ....support.ir.rewriting import ops_in
+from ....support.ir.ir_types import spec_of
+from ....support.ir.rewriting import ops_in, used_by
 from ....support.ir.size_attributes import size_names
 from ....support.ir.watching import each_rewrite, explain
-from ....support.tensors.elements import BF16, F16, F32, Element
-from ...aie.costs.balance import Problem, Sizes, estimate
-from ...aie.costs.profitability import Option, worth_moving
-from ...aie.costs.tiling_search import shared_tilings
+from ....support.sizes import typical
+from ....support.tensors.elements import BF16, F16, F32, I8, U8, Element
+from ...aie.costs.profitability import Handover, Option, PlacedSteps
 from ...loop.schedule_catalog import scheduled_by_users
 from ...targets.gate import DEVICE_GATE, refuses
-from ..decompose import Decompose, ExpandComposite
+from ...targets.lookup import target_named
 from ..deferring import DEFERRED, KEPT
-from ..editing import graph_before
-from ..layers import WeightedLayer, Weights
+from ..editing import graph_before, operands_of
+from ..grouping import dissolve
+from ..layers import WeightedLayer, Weights, outside_fusions
+from ..narrow_attention import for_an_npu
 from ..narrowing import rounded, rounded_operands
+from ..nests import frame_of
+from .pad import dedicated_option
+from .products import PRODUCTS, seconds_on_host, seconds_on_overlay
 
-NPU = StringAttr("npu")
-FORCE_NPU = "tegula.force_npu"  # Of the module.
-
-
-def problems_of(op: OperatorOp, element: Element, npu: Npu) -> list[Problem]:
-    """The products of a matmul or of attention, with factors of this type."""
-    a, b, *others = (spec.shape for spec in op.operand_specs)
-    if op.CONTRACT is Matmul:
-        batch, sides = math.prod(a[:-2]), [(*a[-2:], b[-1])]
-    else:
-        batch, rows = math.prod(b[:2]), a[1] // max(b[1], 1) * a[2]
-        sides = [(rows, a[3], b[2]), (rows, b[2], others[0][3])]
-    mac = instruction_for(npu, element)
-    return [Problem(m, k, n, mac, mac.accumulator, "col", batch) for m, k, n in sides]
+_MOST_UNREAD = 8  # A view's source is rounded in its place if it is at most so many times larger.
 
 
-def _has_weight(op: OperatorOp) -> bool:
-    """Whether one of `op`'s operands is a constant, or a view or conversion of one."""
-
-    def is_weight(value: SSAValue) -> bool:
-        while isinstance(value.owner, OperatorOp) and len(value.owner.operands) == 1:
-            value = value.owner.operands[0]
-        return isinstance(value.owner, ConstantOp)
-
-    return any(map(is_weight, op.operands))
+def _is_product(op: Operation) -> bool:
+    return isinstance(op, OperatorOp) and op.CONTRACT in PRODUCTS
 
 
-def _option(op: OperatorOp, problems: Sequence[Problem], tile: Sizes, npu: Npu) -> Option:
-    """The host hands over each factor that is not a weight, and takes each result."""
-    work = sum(x.operations for x in problems) / npu.host.operations_per_second
-    weights = sum(x.batch * x.k * x.n * x.instruction.input.size for x in problems)
-    others = sum(x.batch * x.m * x.k * x.instruction.input.size for x in problems)
-    others += sum(x.batch * x.m * x.n * x.output.size for x in problems)
-    host = max(work, (weights + others) / npu.host.bytes_per_second)
-    transfer = (others if _has_weight(op) else others + weights) / npu.host.bytes_per_second
-    array = sum(float(estimate(x, tile, npu).seconds) for x in problems)
-    return Option(host, array, transfer, problems[0].instruction)
-
-
-def _repaying(factors: dict[OperatorOp, Element], npu: Npu) -> dict[OperatorOp, Element]:
-    problems = {op: problems_of(op, element, npu) for op, element in factors.items()}
-    tilings = shared_tilings([x for own in problems.values() for x in own], npu)
-    options = {
-        op: _option(op, own, Sizes.of(tilings[own[0].instruction]), npu)
-        for op, own in problems.items()
-    }
-    load = npu.timing.configure_seconds
-    moves = dict(zip(options, worth_moving(list(options.values()), load), strict=True))
-    for op in (op for op in options if not moves[op]):
-        _stays(op, options[op].why_not(npu.name, load))
-    return {op: element for op, element in factors.items() if moves[op]}
+def _rounded_at_source(x: Tensor) -> Tensor:
+    """The cast goes before views and zero padding, where it can join the kernel that makes x."""
+    op = x.value.owner
+    if x.element not in (F32, F16) or not isinstance(op, OperatorOp) or len(op.operands) != 1:
+        return rounded(x)
+    (source,), pad = operands_of(x), frame_of(op)
+    is_view = issubclass(op.CONTRACT, View) or (pad and pad.value == 0)
+    is_near = typical(source.spec.count) <= _MOST_UNREAD * typical(x.spec.count)
+    if is_view and is_near and source.element == x.element and source.spec.is_static:
+        return _rounded_at_source(source).apply(op.contract)
+    return rounded(x)
 
 
 def _round(matmul: OperatorOp, weights: Weights) -> None:
     """A weight is rounded now, and not in every run."""
     graph, known = graph_before(matmul), [x in weights for x in matmul.operands]
-    if any(known) and BF16 not in {spec.element for spec in matmul.operand_specs}:
-        operands = rounded_operands(WeightedLayer(matmul, (), int(known[1])), graph)
+    matmul.operands = [
+        x if is_weight else _rounded_at_source(graph.tensor(x)).value
+        for x, is_weight in zip(matmul.operands, known, strict=True)
+    ]
+    if any(known) and matmul.operand_specs[position := int(known[1])].element != BF16:
+        operands = rounded_operands(WeightedLayer(matmul, (), position), graph)
     else:
         operands = [rounded(graph.tensor(x)) for x in matmul.operands]
     matmul.operands = [x.value for x in operands]
 
 
-def _expanded(module: ModuleOp, composites: Container[Operation]) -> list[OperatorOp]:
-    """Decompose these, and give the matmuls that this makes."""
-    known, is_composite = set(ops_in(module, OperatorOp)), Decompose().lowers
-    apply_patterns(
-        module, [ExpandComposite(lambda x: x in composites or (x not in known and is_composite(x)))]
-    )
-    return [x for x in ops_in(module, OperatorOp) if x.CONTRACT is Matmul and x not in known]
+def _streamed(attention: OperatorOp, *, narrow: bool) -> OperatorOp:
+    """Replace it by the form that an NPU takes, and give that."""
+    graph = graph_before(attention)
+    if narrow and not size_names(attention):
+        factors = (_rounded_at_source(graph.tensor(x)).value for x in attention.operands[:3])
+        attention.operands = [*factors, *attention.operands[3:]]
+    results = [x.value for x in for_an_npu(attention, graph, narrow=narrow)]
+    new = attention.prev_op
+    while not (isinstance(new, OperatorOp) and issubclass(new.CONTRACT, Attending)):
+        assert new is not None
+        new = new.prev_op
+    Rewriter.replace_op(attention, [], results)
+    return new
+
+
+def _may_run_on(npu: Npu, op: Operation) -> bool:
+    """A guess for what is not a product, since only its kernel will tell."""
+    if not isinstance(op, OperatorOp) or _is_product(op):
+        return isinstance(op, FusionOp) and not any(map(_is_product, op.block.ops))
+    is_declared = bool(target_named(npu.name).types_of(op.CONTRACT))
+    return is_declared or issubclass(op.CONTRACT, View) or bool(size_names(op))
+
+
+def _handovers(steps: Sequence[Operation], block: Block, npu: Npu) -> Iterator[Handover]:
+    """A state, which has a symbolic size, stays where it is used."""
+    number = {op: position for position, op in enumerate(steps)}
+    readers: dict[SSAValue, set[int]] = {x: set() for op in steps for x in op.results}
+    for op in steps:
+        for value in used_by(op):
+            if value.owner in number or not isinstance(value.owner, Operation):
+                readers.setdefault(value, set()).add(number[op])
+    outputs = set(block.last_op.operands if block.last_op else ())
+    for value, own in readers.items():
+        if (spec := spec_of(value)).is_static:
+            writer = number[value.owner] if isinstance(value.owner, Operation) else None
+            yield Handover(spec.nbytes / npu.host.bytes_per_second, writer, own, value in outputs)
+
+
+def _repaying(block: Block, options: dict[OperatorOp, Option], npu: Npu) -> set[Operation]:
+    """The other operators mostly join the products' kernels, so they cost nothing here."""
+    steps, constant = dict[Operation, int](), set[object]()
+    for op in (x for x in block.ops if not x.has_trait(IsTerminator)):
+        is_known = all(x.owner in constant for x in op.operands) and op not in options
+        if isinstance(op, ConstantOp) or (isinstance(op, OperatorOp) and is_known):
+            constant.add(op)
+        else:
+            steps[op] = len(steps)
+    either, known = Option(0, 0), dict[Operation, Option](options.items())
+    own = [known.get(op) or (either if _may_run_on(npu, op) else Option(0)) for op in steps]
+    after = [{steps[x.owner] for x in used_by(op) if x.owner in steps} for op in steps]
+    placed = PlacedSteps(own, after, list(_handovers(list(steps), block, npu)), npu)
+    for op in (op for op in options if op in steps and steps[op] not in placed.moved):
+        if DEVICE not in op.attributes:
+            _stays(op, placed.why_not(steps[op]))
+    return {op for op, number in steps.items() if number in placed.moved}
 
 
 @dataclass(frozen=True)
@@ -119,7 +146,9 @@ class ForceNpu(ModulePass):
 
 @dataclass(frozen=True)
 class NpuPlace(ModulePass):
-    """Put on the NPU the matmuls, and the products of attention, that repay the cost of that.
+    """Put on the NPU the products of matrices, and the attention, that repay the cost of that.
+
+    Those with nothing between them that needs the host share a dispatch.
 
     With `narrow`, it rounds to bf16 the factors of what it places: attention, the layers that
     `lower-precision` has left to it, and if the NPU is forced any product without a weight.
@@ -135,55 +164,77 @@ class NpuPlace(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         require_static(op, "an NPU")
-        npu, is_forced = target_npu(op), FORCE_NPU in op.attributes
-        weights = Weights(op.walk())
-        factors = ((x, self._factors(x, npu, op, weights)) for x in ops_in(op, OperatorOp))
-        moved = {each: element for each, element in factors if element}
+        divisible = (x for x in ops_in(op, FusionOp) if DIVISIBLE in x.attributes)
+        holding = [x for x in divisible if any(map(_is_product, x.block.ops))]
+        for fusion in each_rewrite("division", holding):
+            dissolve(fusion)
+        npu, weights = target_npu(op), Weights(op.walk())
+        products = [x for x in outside_fusions(op) if isinstance(x, OperatorOp) and _is_product(x)]
+        factors = {x: element for x in products if (element := self._factors(x, npu, op, weights))}
         op.attributes.pop(DEFERRED, None)
-        moved = moved if is_forced else _repaying(moved, npu)
-        is_users = Matmul.name in scheduled_by_users(op, "npu")
-        if moved and not is_users and refuses(op, DEVICE_GATE, [Matmul.name]):
-            return
-        if attentions := {each for each in moved if each.CONTRACT is not Matmul}:
-            moved |= dict.fromkeys(_expanded(op, attentions), BF16)
-        matmuls = [each for each in moved if each.parent and each not in attentions]
-        for matmul in each_rewrite("product", matmuls):
-            matmul.attributes[DEVICE] = NPU
-            if any(spec.element != moved[matmul] for spec in matmul.operand_specs):
-                _round(matmul, weights)
+        moved = set[Operation](factors)
+        if FORCE_NPU not in op.attributes:
+            options = {x: _option(x, element, op) for x, element in factors.items()}
+            blocks = dict.fromkeys(x.parent for x in factors if x.parent)
+            moved = {x for block in blocks for x in _repaying(block, options, npu)}
+        placed = [x for x in factors if x in moved and DEVICE not in x.attributes]
+        names = {x.CONTRACT.name for x in placed} - scheduled_by_users(op, "npu")
+        refused = {name for name in names if refuses(op, DEVICE_GATE, [name])}
+        for product in each_rewrite(
+            "product", [x for x in placed if x.CONTRACT.name not in refused]
+        ):
+            element = factors[product]
+            if rounds := element == BF16 and product.operand_specs[0].element != BF16:
                 op.attributes[ROUNDED] = StringAttr(BF16.name)
+            if issubclass(product.CONTRACT, Attending):
+                narrow = element == BF16 and self._may_round(product, op, weights)
+                product = _streamed(product, narrow=narrow)
+            elif rounds:
+                _round(product, weights)
+            product.attributes[DEVICE] = NPU
 
     def _may_round(self, op: OperatorOp, module: ModuleOp, weights: Weights) -> bool:
         if not self.narrow or KEPT in op.attributes:
             return False
         if op.CONTRACT is not Matmul:
-            return True
+            return issubclass(op.CONTRACT, Attending)
         is_layer = any(x in weights for x in op.operands)
         return (DEFERRED if is_layer else FORCE_NPU) in module.attributes
 
     def _factors(
         self, op: OperatorOp, npu: Npu, module: ModuleOp, weights: Weights
     ) -> Element | None:
-        """The type in which the array would multiply them, if it can."""
-        is_attention = issubclass(op.CONTRACT, Attending)
-        if not (is_attention or op.CONTRACT is Matmul) or isinstance(op.parent_op(), FusionOp):
+        """The type that its first operand would have on the array, if it can run there."""
+        is_attention, (a, b, *_) = issubclass(op.CONTRACT, Attending), op.operand_specs
+        if op.attributes.get(DEVICE, NPU) != NPU or not (a.count and b.count):
             return None
-        factors = op.operand_specs[: 3 if is_attention else 2]
-        if DEVICE in op.attributes or not all(spec.count for spec in factors):
-            return None
-        if size_names(op):
+        if size_names(op) and not is_attention:
             _stays(op, f"{npu.name} needs static shapes, but it has the length of a state")
             return None
-        a, b = (spec.element for spec in factors[:2])
-        if a in (F32, F16, BF16) and self._may_round(op, module, weights):
+        is_real, is_placed = a.element in (F32, F16, BF16), DEVICE in op.attributes
+        if is_real and not is_placed and self._may_round(op, module, weights):
             return BF16
-        if is_attention:
+        is_exact = is_real and (a.element == BF16 or bool(size_names(op)))
+        if (
+            {a.element, b.element} <= {I8, U8}
+            or is_exact
+            or not (is_attention or op.CONTRACT is Matmul)
+        ):
+            return a.element
+        if is_attention and is_real:
             _stays(op, f"{npu.name} would round its factors to bf16, but their precision is kept")
-        elif a != b or not npu.instruction_for(a):
-            _stays(op, f"{npu.name} cannot multiply {' by '.join(dict.fromkeys([a.name, b.name]))}")
         else:
-            return a
+            _stays(op, f"{npu.name} cannot multiply {a.element}")
         return None
+
+
+def _option(op: OperatorOp, element: Element, module: ModuleOp) -> Option:
+    npu = target_npu(module)
+    option = dedicated_option(op, element, module) or Option(
+        0, seconds_on_overlay(op, element, npu)
+    )
+    host = math.inf if DEVICE in op.attributes else seconds_on_host(op, npu)
+    return replace(option, host=host, is_product=True)
 
 
 def _stays(op: OperatorOp, reason: str) -> None:

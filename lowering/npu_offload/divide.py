@@ -1,0 +1,151 @@
+"""Divides the fusions that the array cannot take whole, or takes faster in parts.
+
+A fusion may be cut at the operands and the results of its anchors. The search begins with all of
+those cuts, and drops each one without which the parts take no longer.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from ...dialects.ccuo.constants import ConstantOp
+from ...dialects.ccuo.ops import OperatorOp
+from ...dialects.ccuo.region_ops import FusionOp
+from ...dialects.program.module import DEVICE, functions, is_graph
+from ...dialects.program.npu_overlay import OVERLAY, Overlay
+from ...dialects.program.npu_placement import FORCE_NPU, may_use_overlay
+from ...passes.graph.cutting import cut_fusion, cutting_points
+from ...passes.graph.grouping import is_anchor
+from ...passes.graph.layers import outside_fusions
+from ...support.ir.ir_types import spec_of
+from ...support.ir.locations import blaming
+from ...support.ir.records import get_record
+from ...support.ir.rewriting import used_by
+from ...support.ir.watching import each_rewrite
+from ..ccuo_to_tile.kernels import Kernels, group_of
+from ..ccuo_to_tile.views import view_offset
+from .offers import Offer
+from .schedule import overlay_of
+
+_Launched: TypeAlias = OperatorOp | FusionOp
+_Seconds: TypeAlias = Callable[[Offer], float]
+
+
+def _launched(module: ModuleOp) -> list[_Launched]:
+    ops = outside_fusions(*filter(is_graph, functions(module)))
+    found = (op for op in ops if isinstance(op, OperatorOp | FusionOp) and may_use_overlay(op))
+    return [op for op in found if _needs_kernel(op)]
+
+
+def _needs_kernel(op: _Launched) -> bool:
+    return view_offset(op) is None and any(spec_of(result).count for result in op.results)
+
+
+def _among_products(module: ModuleOp) -> set[Operation]:
+    """The placed products, and all that is needed by one and needs another."""
+    ops = outside_fusions(module)
+    before = {op for op in ops if DEVICE in op.attributes and may_use_overlay(op)}
+    after = set(before)
+    for op in ops:
+        if any(x.owner in after for x in used_by(op)):
+            after.add(op)
+    for op in reversed(ops):
+        if op in before:
+            before.update(x.owner for x in used_by(op) if isinstance(x.owner, Operation))
+    return before & after
+
+
+def _is_constant(value: SSAValue) -> bool:
+    while isinstance(op := value.owner, OperatorOp | FusionOp) and view_offset(op) is not None:
+        value = op.operands[0]
+    return isinstance(value.owner, ConstantOp)
+
+
+class _Divider:
+    """Each distinct kernel is traced and offered once."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        self._module, self._kernels = module, Kernels(ModuleOp([]))
+        self._offers = dict[Hashable, Offer]()
+
+    def offer(self, op: _Launched) -> Offer:
+        group, outside = group_of(op), dict[SSAValue, SSAValue]()
+        if isinstance(op, FusionOp):
+            outside.update(zip(op.block.args, op.operands, strict=True))
+        operands = (outside.get(x, x) for x in group.inputs)
+        constants = tuple(n for n, x in enumerate(operands) if _is_constant(x))
+        with blaming(op):
+            function = self._kernels.kernel_for(group, op)
+        if (function, constants) not in self._offers:
+            self._offers[function, constants] = Offer(function, constants, self._module)
+        return self._offers[function, constants]
+
+    def launches(self, ops: Sequence[_Launched]) -> dict[Offer, list[_Launched]]:
+        found = defaultdict[Offer, list[_Launched]](list)
+        for op in ops:
+            found[self.offer(op)].append(op)
+        return found
+
+    def divide(self, ops: Sequence[_Launched], seconds: _Seconds, *, for_speed: bool) -> None:
+        """Those that are refused, and `for_speed` also those with several anchors."""
+        for offer, own in self.launches([op for op in ops if isinstance(op, FusionOp)]).items():
+            fusions = [op for op in own if isinstance(op, FusionOp)]
+            has_stages = sum(map(is_anchor, fusions[0].block.ops)) > 1
+            if seconds(offer) < math.inf and not (for_speed and has_stages):
+                continue
+            if cuts := self._best_cuts(fusions[0], seconds):
+                for fusion in each_rewrite("division", fusions):
+                    cut_fusion(fusion, cuts)
+
+    def _best_cuts(self, fusion: FusionOp, seconds: _Seconds) -> list[int]:
+        cuts = cutting_points(fusion)
+        least, tried = self._total(fusion, cuts, seconds), None
+        while cuts != tried:
+            for dropped in (tried := cuts):
+                fewer = [cut for cut in cuts if cut != dropped]
+                if (total := self._total(fusion, fewer, seconds)) <= least:
+                    cuts, least = fewer, total
+        return cuts if least < self._total(fusion, [], seconds) else []
+
+    def _total(self, fusion: FusionOp, cuts: Collection[int], seconds: _Seconds) -> float:
+        """The parts are tried beside the fusion, so that they have its operands."""
+        Rewriter.insert_op(copy := fusion.clone(), InsertPoint.before(fusion))
+        parts = cut_fusion(copy, cuts)
+        offers = [self.offer(part) for part in parts if _needs_kernel(part)]
+        for part in reversed(parts):
+            Rewriter.erase_op(part)
+        return sum(min(seconds(x), x.seconds_elsewhere) for x in offers)
+
+
+@dataclass(frozen=True)
+class NpuDivide(ModulePass):
+    """Divide the fusions that an NPU's overlay refuses, or runs faster in parts.
+
+    It looks at the placed products and what lies between them, and with `force-npu` at all. It
+    gives the module the `npu.overlay` that suits the parts best, unless that has one.
+    """
+
+    name = "npu-divide"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        def wanted() -> list[_Launched]:
+            among = None if FORCE_NPU in op.attributes else _among_products(op)
+            return [each for each in _launched(op) if among is None or each in among]
+
+        def if_accepted(offer: Offer) -> float:
+            return offer.seconds(overlay) if offer.scheduled(ctx, overlay) else math.inf
+
+        if not wanted():
+            return
+        divider, given = _Divider(op), get_record(op, OVERLAY, Overlay)
+        divider.divide(wanted(), lambda offer: offer.seconds(given), for_speed=True)
+        overlay = overlay_of(op, divider.launches(_launched(op)))
+        divider.divide(wanted(), if_accepted, for_speed=False)
