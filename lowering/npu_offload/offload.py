@@ -19,7 +19,7 @@ from ...dialects.program.npu_tiling import TILING
 from ...dialects.program.state_attributes import fed_inputs
 from ...dialects.task.ops import ANCHOR, AllocOp, ConstantOp, LaunchOp, kernels, programs, root_of
 from ...dialects.task.order import tasks_of
-from ...passes.aie.costs.profitability import Handover, Option, PlacedSteps
+from ...passes.aie.costs.profitability import Option, PassedValue, PlacedSteps
 from ...passes.graph.npu.products import PRODUCT_NAMES
 from ...passes.loop.schedule import install
 from ...passes.task.list_scheduling import dependences_of
@@ -74,7 +74,7 @@ class _Offloading:
         """Gives the block's time on the host, and as it is placed."""
         tasks = tasks_of(block)
         options = [self._option(task) for task in tasks]
-        values = list(self._handovers(tasks, block, program))
+        values = list(self._passed_values(tasks, block, program))
         placed = PlacedSteps(options, dependences_of(tasks), values, self._npu)
         for number, task in enumerate(tasks):
             if isinstance(launch := task.source, LaunchOp) and (offer := self._offers.get(launch)):
@@ -110,9 +110,9 @@ class _Offloading:
         seconds = plain_value(kernel.attributes[SECONDS]) if SECONDS in kernel.attributes else 0
         return Option(math.inf, seconds, design, alone=overlay is None)
 
-    def _handovers(
+    def _passed_values(
         self, tasks: Sequence[OrderedTask[Operation]], block: Block, program: func.FuncOp
-    ) -> Iterator[Handover]:
+    ) -> Iterator[PassedValue]:
         """Constants are on the device from the start, and states stay where they are used."""
         states = {program.args[position] for position in fed_inputs(program).values()}
         users, writers = defaultdict[Hashable, set[int]](set), dict[Hashable, int]()
@@ -128,7 +128,9 @@ class _Offloading:
             if buffer not in states and (spec := spec_of(buffer)).is_static:
                 is_local = isinstance(buffer.owner, AllocOp) and buffer.owner.parent is block
                 seconds = spec.nbytes / self._npu.host.bytes_per_second
-                yield Handover(seconds, writers.get(buffer), own, buffer in outputs or not is_local)
+                yield PassedValue(
+                    seconds, writers.get(buffer), own, buffer in outputs or not is_local
+                )
 
 
 def _blocks(program: func.FuncOp) -> list[Block]:

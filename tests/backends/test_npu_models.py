@@ -20,7 +20,7 @@ from tegula.dialects.ccuo.operators.attention import Attention
 from tegula.dialects.ccuo.operators.linear import Matmul
 from tegula.dialects.program.npu_tiling import Tiling, completed, instruction_for
 from tegula.passes.aie.costs.balance import Problem, Sizes, estimate
-from tegula.passes.aie.costs.profitability import Handover, Option, PlacedSteps
+from tegula.passes.aie.costs.profitability import Option, PassedValue, PlacedSteps
 from tegula.passes.aie.costs.tiling_search import shared_tilings
 from tegula.support.devices.npu import npu_named
 from tegula.support.ir.records import set_record
@@ -144,7 +144,7 @@ def test_placement_finds_the_shortest_run(options, dispatch, load, data):
     count, values = len(options), []
     for writer in None, *range(count):
         readers = [n for n in range(0 if writer is None else writer + 1, count) if data.draw(st.booleans())]  # fmt: skip
-        values.append(Handover(data.draw(seconds), writer, readers, data.draw(st.booleans())))
+        values.append(PassedValue(data.draw(seconds), writer, readers, data.draw(st.booleans())))
 
     def total(moves):
         runs = []

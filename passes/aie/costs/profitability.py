@@ -32,7 +32,7 @@ class Option:
     is_product: bool = False
 
 
-class Handover(NamedTuple):
+class PassedValue(NamedTuple):
     """A value, and the host's time to hand it to the array or to take it back."""
 
     seconds: float
@@ -70,7 +70,7 @@ class PlacedSteps:
         self,
         options: Sequence[Option],
         after: Sequence[Collection[int]],
-        values: Sequence[Handover],
+        values: Sequence[PassedValue],
         npu: Npu,
     ) -> None:
         self._options, self._values, self._npu = options, values, npu

@@ -29,7 +29,7 @@ from ....support.ir.size_attributes import size_names
 from ....support.ir.watching import each_rewrite, explain
 from ....support.sizes import typical
 from ....support.tensors.elements import BF16, F16, F32, I8, U8, Element
-from ...aie.costs.profitability import Handover, Option, PlacedSteps
+from ...aie.costs.profitability import Option, PassedValue, PlacedSteps
 from ...loop.schedule_catalog import scheduled_by_users
 from ...targets.gate import DEVICE_GATE, refuses
 from ...targets.lookup import target_named
@@ -100,7 +100,7 @@ def _may_run_on(npu: Npu, op: Operation) -> bool:
     return is_declared or issubclass(op.CONTRACT, View) or bool(size_names(op))
 
 
-def _handovers(steps: Sequence[Operation], block: Block, npu: Npu) -> Iterator[Handover]:
+def _passed_values(steps: Sequence[Operation], block: Block, npu: Npu) -> Iterator[PassedValue]:
     """A state, which has a symbolic size, stays where it is used."""
     number = {op: position for position, op in enumerate(steps)}
     readers: dict[SSAValue, set[int]] = {x: set() for op in steps for x in op.results}
@@ -112,7 +112,9 @@ def _handovers(steps: Sequence[Operation], block: Block, npu: Npu) -> Iterator[H
     for value, own in readers.items():
         if (spec := spec_of(value)).is_static:
             writer = number[value.owner] if isinstance(value.owner, Operation) else None
-            yield Handover(spec.nbytes / npu.host.bytes_per_second, writer, own, value in outputs)
+            yield PassedValue(
+                spec.nbytes / npu.host.bytes_per_second, writer, own, value in outputs
+            )
 
 
 def _repaying(block: Block, options: dict[OperatorOp, Option], npu: Npu) -> set[Operation]:
@@ -127,7 +129,7 @@ def _repaying(block: Block, options: dict[OperatorOp, Option], npu: Npu) -> set[
     either, known = Option(0, 0), dict[Operation, Option](options.items())
     own = [known.get(op) or (either if _may_run_on(npu, op) else Option(0)) for op in steps]
     after = [{steps[x.owner] for x in used_by(op) if x.owner in steps} for op in steps]
-    placed = PlacedSteps(own, after, list(_handovers(list(steps), block, npu)), npu)
+    placed = PlacedSteps(own, after, list(_passed_values(list(steps), block, npu)), npu)
     for op in (op for op in options if op in steps and steps[op] not in placed.moved):
         if DEVICE not in op.attributes:
             _stays(op, placed.why_not(steps[op]))
