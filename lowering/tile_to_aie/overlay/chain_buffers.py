@@ -4,6 +4,7 @@ Buffers that only those launches use share one workspace, and constants are pack
 operands that overlap become one argument, so that the sequence sees which transfers meet.
 """
 
+import functools
 from collections import defaultdict
 from collections.abc import Container, Hashable, Iterator, Sequence
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ from ....support.devices.npu import WORD_BYTES
 from ....support.ir.ir_types import memref_type, spec_of
 from ....support.maths.shapes import round_up
 from ....support.maths.stream_ordering import HOST
-from ....support.sizes import exact_quotient
+from ....support.sizes import exact_quotient, larger, smaller
 from ....support.tensors.arrays import raw_bytes
 from ....support.tensors.elements import I32, Array, TensorSpec
 from ..dataflow import ALIGNMENT
@@ -30,6 +31,7 @@ from .core_functions import bytes_spec
 from .packed_constants import PackedMessage
 from .plan import PhasePlan
 from .shim_tasks import ShimTask
+from .sized_addresses import SizedSource
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,8 +67,8 @@ def _users(buffer: SSAValue) -> Iterator[Operation]:
 
 def _junk_bytes(phases: Sequence[Phase], *, of_results: bool) -> int:
     tasks = (task for plan in {x.plan for x in phases} for task in plan.tasks)
-    own = (x for x in tasks if (x.stream.channel is OverlayChannel.RESULT) == of_results)
-    words = (x.start + addressing.reach(x.pattern) for _, x in own if x.source == JUNK)
+    own = (x.stretch for x in tasks if (x.stream.channel is OverlayChannel.RESULT) == of_results)
+    words = (x.start + addressing.reach(x.pattern) for x in own if x.source == JUNK)
     return round_up(max(words, default=0) * WORD_BYTES, ALIGNMENT)
 
 
@@ -126,8 +128,8 @@ class ChainBuffers:
         match source := task.stretch.source:
             case PackedMessage():
                 return self._addresses[_key(source, launch)]
-            case int():
-                return self._addresses[launch.operands[source]]
+            case int(position) | SizedSource(position=position):
+                return self._addresses[launch.operands[position]]
             case _ if task.stream.channel is OverlayChannel.RESULT:
                 return self._addresses[JUNK, task.stream.number]
             case _:
@@ -178,7 +180,10 @@ class ChainBuffers:
         if len(group) == 1:
             return group[0]
         extents = list(map(extent_of, group))
-        start, stop = min(x.start for x in extents), max(x.stop for x in extents)
+        start, stop = (
+            functools.reduce(smaller, (x.start for x in extents)),
+            functools.reduce(larger, (x.stop for x in extents)),
+        )
         for operand, extent in zip(group, extents, strict=True):
             if (extent.start, extent.stop) == (start, stop):
                 return operand

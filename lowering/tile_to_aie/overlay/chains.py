@@ -3,6 +3,8 @@
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from itertools import groupby
 from typing import TypeAlias
 
 from xdsl.dialects import func
@@ -37,11 +39,14 @@ from ....support.ir.locations import inherit_location, joint_location
 from ....support.ir.records import get_text, to_attribute
 from ....support.ir.rewriting import fresh_name, ops_in
 from ....support.ir.watching import as_one_rewrite, each_rewrite
-from ....support.sizes import exact_quotient
+from ....support.sizes import Size, exact_quotient, is_static
 from ..dataflow import refusal
-from .chain_buffers import ChainBuffers, Phase, constant_positions, is_internal
+from .chain_buffers import Address, ChainBuffers, Phase, constant_positions, is_internal
 from .overlay_design import OverlayDesign, fifo_name
 from .plan import PhasePlan
+from .sequence_numbers import SequenceNumbers
+from .shim_tasks import ShimTask
+from .sized_addresses import SizedSource
 
 _WATCHDOG_SHARE = 0.4  # Of its time, that a chain may take by the estimate.
 _Declaration = AllocOp | ConstantOp | ViewOp
@@ -101,18 +106,35 @@ def _within_bounds(phase: Phase, launches: Container[Operation], plan_of: _Plann
     )
 
 
-def _transfers(
-    phase: Phase, number: int, buffers: ChainBuffers, arguments: Mapping[SSAValue, SSAValue]
-) -> Iterator[Operation]:
-    for task in phase.plan.tasks:
-        buffer, base = buffers.address_of(task, phase.launch)
-        size = spec_of(buffer).element.size
-        per_word, (*outer, run) = WORD_BYTES // size, task.stretch.pattern
-        pattern = (*(Dim(n, step * per_word) for n, step in outer), Dim(run.size * per_word, 1))
-        start = base // size + task.stretch.start * per_word
-        transfer = TransferOp(arguments[buffer], start, pattern, fifo_name(task.stream), number)
-        transfer.phase, transfer.location = number, phase.launch.location
-        yield transfer
+def _transfer(
+    task: ShimTask, address: Address, argument: SSAValue, number: int, numbers: SequenceNumbers
+) -> TransferOp:
+    size, source = spec_of(argument).element.size, task.stretch.source
+    per_word, (*outer, run) = WORD_BYTES // size, task.stretch.pattern
+    pattern = (*(Dim(n, step * per_word) for n, step in outer), Dim(run.size * per_word, 1))
+    word = task.stretch.start + (source.offset if isinstance(source, SizedSource) else 0)
+    start, offset = address.start // size + word * per_word, None
+    if not is_static(start):
+        start, offset = 0, numbers.value(start)
+    length = None if task.length is None else numbers.value(task.length * per_word)
+    fifo = fifo_name(task.stream)
+    return TransferOp(argument, start, pattern, fifo, number, offset=offset, length=length)
+
+
+def _add_transfers(
+    phase: Phase,
+    number: int,
+    buffers: ChainBuffers,
+    arguments: Mapping[SSAValue, SSAValue],
+    numbers: SequenceNumbers,
+) -> None:
+    for loop, tasks in groupby(phase.plan.tasks, lambda task: task.loop):
+        with numbers.repeating(loop.trips) if loop else nullcontext():
+            for task in tasks:
+                address = buffers.address_of(task, phase.launch)
+                transfer = _transfer(task, address, arguments[address.buffer], number, numbers)
+                transfer.phase, transfer.location = number, phase.launch.location
+                numbers.block.add_op(transfer)
 
 
 def _workload(kernels: Sequence[func.FuncOp]) -> dict[str, Attribute]:
@@ -128,20 +150,23 @@ def _workload(kernels: Sequence[func.FuncOp]) -> dict[str, Attribute]:
 
 
 def _sequence(
-    name: str, chain: Sequence[Phase], buffers: ChainBuffers, start: Sequence[Operation]
+    name: str, chain: Sequence[Phase], buffers: ChainBuffers, design: OverlayDesign, first: int
 ) -> SequenceOp:
     operands = [*buffers.reads, *buffers.writes]
-    block = Block(start, arg_types=[operand.type for operand in operands])
+    block = Block(arg_types=[operand.type for operand in operands])
     arguments = dict[SSAValue, SSAValue](zip(operands, block.args, strict=True))
     for number, (operand, argument) in enumerate(arguments.items()):
         argument.name_hint = "workspace" if operand.name_hint == "workspace" else f"arg{number}"
+    design.start(first, first + len(chain), numbers := SequenceNumbers(block))
     for number, phase in enumerate(chain):
-        block.add_ops(_transfers(phase, number, buffers, arguments))
+        _add_transfers(phase, number, buffers, arguments, numbers)
     sequence, kernels = SequenceOp(StringAttr(name), Region(block)), [x.plan.kernel for x in chain]
     sequence.attributes.update(
         (x, y) for x, y in kernels[0].attributes.items() if x in (TIER, DEVICE)
     )
     sequence.attributes.update(_workload(kernels))
+    if numbers.names:
+        sequence.sizes = list(map(Size.named, numbers.names))
     describe_phases(sequence, ((phase.plan.kernel, phase.launch) for phase in chain))
     inherit_location(sequence, kernels[0].location)
     return sequence
@@ -214,7 +239,7 @@ def _add_design(
         names.add(name := fresh_name(stem, names))
         launches = {phase.launch for phase in chain}
         chain = [_within_bounds(phase, launches, plan_of) for phase in chain]
-        buffers, start = ChainBuffers(chain), design.start(first, first + len(chain))
-        design.device.block.add_op(_sequence(name, chain, buffers, start))
+        buffers = ChainBuffers(chain)
+        design.device.block.add_op(_sequence(name, chain, buffers, design, first))
         _relaunch(chain, buffers, SymbolRefAttr(device, [name]))
         first += len(chain)

@@ -32,6 +32,8 @@ from ....support.ir.rewriting import ops_in
 from .control_code import ControlCode
 from .copies import OverlayChannel
 
+FIRST_SIZE = 2  # Its slot in `span`.
+
 
 class _SharedProgram:
     """The code of kernels that differ only in their numbers."""
@@ -48,6 +50,9 @@ class _SharedProgram:
 
 class ColumnPrograms:
     def __init__(self, launches: Sequence[ControlCode]) -> None:
+        self.launches = launches
+        self.sizes = list(dict.fromkeys(size for code in launches for size in code.sizes))
+        """The symbolic numbers, whose values follow the first and the last launch in `span`."""
         alike = defaultdict[Hashable, list[ControlCode]](list)
         for code in dict.fromkeys(launches):
             alike[code.structure()].append(code)
@@ -76,6 +81,8 @@ class ColumnPrograms:
         dispatch, launch = (Block(arg_types=[IndexType()]) for _ in range(2))
         dispatch.add_op(UseLockOp(memories["start"], LockAction.ACQUIRE))
         first, end = (code.read("span", code.constant(slot), dispatch) for slot in (0, 1))
+        for slot, size in enumerate(self.sizes, FIRST_SIZE):
+            code.define(size, code.read("span", code.constant(slot), dispatch))
         record = code.read("order", launch.args[0], launch)
         *cases, last = (code.instance(program, record) for program in self._programs)
         numbers = DenseArrayBase.from_list(i64, range(len(cases)))
@@ -101,6 +108,10 @@ class _CoreCode:
             op.result.name_hint = "forever" if number == sys.maxsize else f"c{abs(number)}"
             self._constants[number] = op.result
         return self._constants[number]
+
+    def define(self, size: int, value: SSAValue) -> None:
+        """A symbolic size is a constant for one dispatch."""
+        self._constants[size] = value
 
     def read(self, table: str, position: SSAValue, block: Block) -> SSAValue:
         word = memref.LoadOp.get(self._memories[table], [position])

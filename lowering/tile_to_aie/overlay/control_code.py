@@ -20,6 +20,7 @@ from ....dialects.tile.ops import CallOp
 from ....support.ir.ir_types import memref_type, spec_of
 from ....support.ir.labels import label_of
 from ....support.maths.affine import Affine, Atom, FloorDivision, Var
+from ....support.sizes import is_static
 from ..outlining import Library
 from .copies import OverlayChannel
 from .core_functions import bytes_spec, clearer, mover
@@ -39,15 +40,21 @@ class ControlCode:
         self._point, self._values = self.block, dict[Hashable, SSAValue]()
 
     def structure(self) -> Hashable:
-        """Equal for code that differs only in its numbers."""
+        """Equal for code that differs only in those of its numbers that are static."""
         blocks = (x for op in self.block.walk() for region in op.regions for x in region.blocks)
         values: list[SSAValue] = [x for block in (self.block, *blocks) for x in block.args]
         values += (result for op in self.block.walk() for result in op.results)
         number = {value: position for position, value in enumerate(values)}
-        return tuple(
+        sizes = tuple(None if is_static(x) else x for x in self.numbers)
+        return sizes, *(
             (op.name, *op.properties.items(), *op.result_types, *map(number.get, op.operands))
             for op in self.block.walk()
         )
+
+    @property
+    def sizes(self) -> list[int]:
+        """Those of its numbers that are symbolic."""
+        return [number for number in self.numbers if not is_static(number)]
 
     def drain(self, objects: int) -> None:
         """A column without work must still take what its rows get."""

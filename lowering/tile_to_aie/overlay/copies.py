@@ -24,9 +24,11 @@ from ....support.ir.rewriting import move, ops_in
 from ....support.maths.affine import Affine
 from ....support.maths.row_major import linearize
 from ....support.maths.shapes import round_up
+from ....support.sizes import is_static, typical
 from ....support.tensors.elements import TensorSpec
 from ..dataflow import AXES, refusal
 from .compaction import InnerTail, inner_tail
+from .sized_kernels import is_sized
 
 
 class OverlayChannel(Enum):
@@ -114,7 +116,7 @@ def _nest_of(access: AccessOp, arguments: Collection[SSAValue]) -> ForOp:
     if not _is_innermost_of_copy(nest, arguments):
         raise _unstaged(access)
     while isinstance(outer := nest.parent_op(), ForOp):
-        if outer.binding in AXES or outer.only_loop is not nest:
+        if outer.binding in AXES or outer.only_loop is not nest or not is_static(outer.trips):
             break
         nest = outer
     return nest
@@ -139,7 +141,7 @@ def _step(position: Affine, loop: ForOp) -> int:
     first, second = (
         position.evaluate(lambda var, n=n: n if var.key is loop.index else 0) for n in (0, 1)
     )
-    return abs(second - first)
+    return abs(typical(second - first))
 
 
 def _channel(access: AccessOp, bound: Mapping[str, ForOp]) -> OverlayChannel:
@@ -177,6 +179,7 @@ def _box_copy(
 ) -> BoxCopy:
     argument, position, channel = access.buffer, access.position, _channel(access, bound)
     assert isinstance(argument, BlockArgument)
+    is_constant &= not is_sized(position)  # It could not be packed.
     copy = as_copy(nest)
     local = copy and (copy.load if copy.store is access else copy.store)
     axes = [x for x in perfect_nest(nest) if x.trips > 1 and position.uses(x.index)]

@@ -15,9 +15,11 @@ from ....support.ir.ir_types import memref_type
 from ....support.ir.labels import label_of
 from ....support.ir.locations import inherit_location
 from ....support.ir.rewriting import free_values, ops_in
+from ....support.ir.size_attributes import size_names
 from ....support.maths.affine import Affine, Var
 from ....support.tensors.elements import I8, TensorSpec
 from ..dataflow import refusal
+from .sized_kernels import is_sized
 
 Argument: TypeAlias = SSAValue | Affine
 """A buffer, or an expression in the indices of the loops around the call."""
@@ -53,10 +55,11 @@ def outlined(ops: Sequence[Operation]) -> tuple[func.FuncOp, list[Argument]]:
 
     def lifted(expression: Affine) -> Affine:
         outer, inner = separated(expression, lambda var: var.key in indices)
-        return inner + variable(parameter(outer)) if outer.terms else expression
+        return inner + variable(parameter(outer)) if outer.terms or is_sized(outer) else expression
 
     for op in ops_in(body, IndexedOp):
-        if not isinstance(op, AccessOp) and not indices.isdisjoint(op.operands):
+        is_outer = not indices.isdisjoint(op.operands) or any(map(is_sized, op.expressions))
+        if is_outer and not isinstance(op, AccessOp):
             op.set_expressions(list(map(lifted, op.expressions)))
     for value in free_values(body.ops):
         if value.owner is body:
@@ -67,7 +70,9 @@ def outlined(ops: Sequence[Operation]) -> tuple[func.FuncOp, list[Argument]]:
             )
         own = parameter(variable(value) if value in indices else value)
         value.replace_uses_with_if(own, lambda use: body.is_ancestor(use.operation))
-    return function_of("compute", body, ops[0]), arguments
+    if names := size_names(function := function_of("compute", body, ops[0])):
+        raise refusal(ops[0], f"an index within a core depends on the size '{names[0]}'")
+    return function, arguments
 
 
 def function_of(name: str, body: Block, origin: Operation | None = None) -> func.FuncOp:

@@ -3,7 +3,8 @@
 import functools
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import BytesAttr, DenseIntOrFPElementsAttr, MemRefType, i32
+import numpy as np
+from xdsl.dialects.builtin import BytesAttr, DenseIntOrFPElementsAttr
 from xdsl.ir import Operation, SSAValue
 
 from ....dialects.aie.array import CoreOp, DeviceOp, TileOp
@@ -18,11 +19,12 @@ from ....support.ir.locations import inherit_location
 from ....support.tensors.elements import Array, TensorSpec
 from ..dataflow import ALIGNMENT, refusal
 from ..outlining import Library
-from .column_programs import ColumnPrograms
+from .column_programs import FIRST_SIZE, ColumnPrograms
 from .control_code import ControlCode
 from .copies import OverlayChannel
 from .core_functions import bytes_spec
 from .plan import PhasePlan
+from .sequence_numbers import SequenceNumbers
 from .shim_tasks import ShimStream
 
 _COUNTER_BYTES = 256  # Of L1, for a core's place in each FIFO, and the alignment of its tables.
@@ -81,7 +83,7 @@ class OverlayDesign:
         self._npu, self._programs = npu, OverlayPrograms(launches, npu)
         self._programs.require_room()
         self._tiles: dict[Position, TileOp] = {}
-        self._starts: list[tuple[str, SSAValue]] = []
+        self._starts: list[tuple[str, SSAValue, ColumnPrograms]] = []
         self.functions = list(self._programs.library.functions.values())
         columns, rows = range(len(self._programs.columns)), range(npu.compute_rows)
         used = {message.channel for plan in launches for message in plan.messages}
@@ -97,13 +99,16 @@ class OverlayDesign:
         self.device.block.add_ops([*(self._tiles[x] for x in sorted(self._tiles)), *ops])
         inherit_location(self.device, launches[0].kernel.location)
 
-    def start(self, first: int, end: int) -> list[Operation]:
-        """The commands that have the cores run these of the launches."""
-        return [
-            op
-            for span, lock in self._starts
-            for op in (RtpWriteOp(span, 0, first), RtpWriteOp(span, 1, end), SetLockOp(lock, 1))
-        ]
+    def start(self, first: int, end: int, numbers: SequenceNumbers) -> None:
+        """Add the commands that have the cores run these of the launches."""
+        for span, lock, programs in self._starts:
+            numbers.block.add_ops([RtpWriteOp(span, 0, first), RtpWriteOp(span, 1, end)])
+            needed = {size for code in set(programs.launches[first:end]) for size in code.sizes}
+            for slot, size in enumerate(programs.sizes, FIRST_SIZE):
+                if size in needed:
+                    (write := RtpWriteOp(span, slot, 0)).give("value", numbers.word(size))
+                    numbers.block.add_op(write)
+            numbers.block.add_op(SetLockOp(lock, 1))
 
     def _tile(self, column: int, row: int) -> SSAValue:
         position = Position(column, row)
@@ -154,14 +159,14 @@ class OverlayDesign:
         tile, programs = self._tile(column, FIRST_COMPUTE_ROW + row), self._programs.columns[column]
         memories = {
             "start": LockOp(tile, 0),
-            "span": BufferOp(tile, MemRefType(i32, [2])),
+            "span": _table(tile, np.zeros(FIRST_SIZE + len(programs.sizes), np.int32)),
             "order": _table(tile, programs.order),
             "parameters": _table(tile, programs.parameters),
             "own": BufferOp(tile, memref_type(bytes_spec(self._programs.own_bytes))),
         }
         label = f"c{column}r{row}"
         values = {name: op.named(f"{name}.{label}").result for name, op in memories.items()}
-        self._starts.append((f"span.{label}", values["start"]))
+        self._starts.append((f"span.{label}", values["start"], programs))
         streams = zip(OverlayChannel, (row, column, column), strict=True)
         fifos = {channel.value: fifo_name(ShimStream(channel, n)) for channel, n in streams}
         fifos[OverlayChannel.RESULT.value] += f".r{row}"

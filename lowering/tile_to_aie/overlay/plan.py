@@ -15,6 +15,7 @@ from ....support.ir.ir_types import spec_of
 from ....support.ir.locations import blaming
 from ....support.ir.records import get_record
 from ....support.maths.shapes import ceil_div, round_up
+from ....support.sizes import typical
 from ..dataflow import refusal
 from .copies import OverlayChannel
 from .core_functions import mover
@@ -60,14 +61,14 @@ class PhasePlan:
         with blaming(kernel):
             self.tasks = TaskPlanner(view, self.packed, padded, npu).tasks(view.statements)
         self._words = Counter[ShimStream]()
-        for stream, stretch in self.tasks:
-            self._words[stream] += addressing.length(stretch.pattern)
+        for task in self.tasks:
+            self._words[task.stream] += addressing.length(task.stretch.pattern) * task.runs
 
     @functools.cached_property
     def margins(self) -> dict[int, tuple[int, int]]:
         """For each argument that is read beyond its ends, the bytes before and after it."""
         margins: dict[int, tuple[int, int]] = {}
-        for _, (source, start, pattern) in self.tasks:
+        for source, start, pattern in (task.stretch for task in self.tasks):
             if isinstance(source, int):
                 end = (start + addressing.reach(pattern)) * WORD_BYTES
                 beyond = (
@@ -86,7 +87,7 @@ class PhasePlan:
 
     @functools.cached_property
     def work(self) -> PhaseWork:
-        """Iterations that are skipped count in its cycles."""
+        """At the typical sizes. Iterations that are skipped count in its cycles."""
         row, column, results = map(self._traffic, OverlayChannel)
         return PhaseWork(self._cycles(self.view.statements), row, column, results, self.columns)
 
@@ -95,14 +96,16 @@ class PhasePlan:
         return phase_seconds(self.work, self._npu)
 
     def _traffic(self, channel: OverlayChannel) -> Traffic:
-        tasks = Counter(task.stream for task in self.tasks if task.stream.channel is channel)
+        tasks = Counter[ShimStream]()
+        for task in (task for task in self.tasks if task.stream.channel is channel):
+            tasks[task.stream] += typical(task.runs)
         if not tasks:
             return Traffic()
         own = [x for x in self.messages if x.channel is channel]
         exposed = own[0].objects * own[0].object_bytes
         if channel is OverlayChannel.RESULT:
             exposed = own[-1].objects * own[-1].object_bytes * self._npu.compute_rows
-        size = self._words[ShimStream(channel, 0)] * WORD_BYTES
+        size = typical(self._words[ShimStream(channel, 0)]) * WORD_BYTES
         return Traffic(size, tasks.total() / len(tasks), exposed)
 
     def _cycles(self, body: Sequence[CoreStatement]) -> float:
@@ -111,7 +114,7 @@ class PhasePlan:
     def _statement_cycles(self, statement: CoreStatement) -> float:
         match statement:
             case Repeat():
-                return statement.loop.trips * self._cycles(statement.body)
+                return typical(statement.loop.trips) * self._cycles(statement.body)
             case Compute():
                 return cycles_of(statement.function, self._npu)
             case Message() if statement in self.memory.held:

@@ -8,7 +8,8 @@ import functools
 import itertools
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -21,12 +22,15 @@ from ....support.errors import TegulaError
 from ....support.ir.ir_types import spec_of
 from ....support.ir.labels import label_of
 from ....support.maths.affine import Affine
+from ....support.sizes import is_static, larger
 from ....support.tensors.elements import Array
 from ..dataflow import refusal
 from .address_streams import JUNK, Stretch, as_words, folded, junk, stretches_of
 from .copies import BoxCopy, OverlayChannel
 from .core_functions import separated
 from .packed_constants import PackedMessage
+from .sequence_numbers import ITERATION
+from .sized_addresses import SizedSource, sized_copy, within_buffer
 from .statements import CoreStatement, CoreView, Message, Repeat
 
 MAX_TASKS = 1 << 16
@@ -44,11 +48,30 @@ class ShimStream(NamedTuple):
     number: int
 
 
+@dataclass(eq=False)
+class SequenceLoop:
+    """A loop with a symbolic number of iterations, which stays one in the runtime sequence."""
+
+    trips: int
+
+
 class ShimTask(NamedTuple):
-    """The stretch's source is an argument's position, a `PackedMessage` or `JUNK`."""
+    """The source is an argument's position, a `SizedSource`, a `PackedMessage` or `JUNK`."""
 
     stream: ShimStream
     stretch: Stretch
+    loop: SequenceLoop | None = None
+    length: int | None = None
+    """How many of its words it moves, if that depends on sizes."""
+
+    @property
+    def is_stand_in(self) -> bool:
+        """Whether it only makes up for what the task before it lacks."""
+        return self.length is not None and self.stretch.source == JUNK
+
+    @property
+    def runs(self) -> int:
+        return 0 if self.is_stand_in else self.loop.trips if self.loop else 1
 
 
 def _value(expression: Affine, indices: Indices) -> Any:
@@ -59,9 +82,16 @@ class _Addresses:
     """Those of a copy's box. Runs of the copy that differ only by their start share the work."""
 
     def __init__(
-        self, copy: BoxCopy, message: Message, view: CoreView, npu: Npu, padded: Container[int]
+        self,
+        copy: BoxCopy,
+        message: Message,
+        view: CoreView,
+        npu: Npu,
+        padded: Container[int],
+        *,
+        is_bounded: bool = True,
     ) -> None:
-        self._copy, self._spec = copy, spec_of(copy.argument)
+        self._copy, self._spec, self._is_bounded = copy, spec_of(copy.argument), is_bounded
         self._is_result = copy.channel is OverlayChannel.RESULT
         is_padded = copy.argument.index in padded and not self._is_result
         self._margin = self._spec.count + _MARGIN_ELEMENTS if is_padded else 0
@@ -102,7 +132,9 @@ class _Addresses:
             for offset, (_, least, most) in zip(offsets, conditions, strict=True)
         )
         first, end = -self._margin, self._spec.count + self._margin
-        inside = max(first - start, low), min(end - start, high + self._per_word)
+        inside = low, high + self._per_word
+        if self._is_bounded:
+            inside = max(first - start, low), min(end - start, inside[1])
         word, misalignment = divmod(start, self._per_word)
         for each in self._relative(coupled, misalignment, inside, limits):
             yield each if each.source == JUNK else each._replace(start=each.start + word)
@@ -139,15 +171,27 @@ class _Addresses:
         return filled.reshape(len(filled), -1, self._object_words).swapaxes(0, 1)
 
 
-def _runs(body: Sequence[CoreStatement], indices: Indices) -> Iterator[tuple[Message, Indices]]:
+class _Run(NamedTuple):
+    message: Message
+    indices: Indices
+    loop: SequenceLoop | None
+
+
+def _runs(
+    body: Sequence[CoreStatement], indices: Indices, loop: SequenceLoop | None = None
+) -> Iterator[_Run]:
     for statement in body:
         if isinstance(statement, Message):
-            yield statement, indices
+            yield _Run(statement, indices, loop)
+        elif isinstance(statement, Repeat) and not is_static(trips := statement.loop.trips):
+            inner = {**indices, statement.loop.index: ITERATION}
+            if all(_value(each, inner) < 0 for each in statement.conditions):
+                yield from _runs(statement.body, inner, SequenceLoop(larger(trips, 0)))
         elif isinstance(statement, Repeat):
             for iteration in range(statement.loop.trips):
                 inner = {**indices, statement.loop.index: iteration}
                 if all(_value(each, inner) < 0 for each in statement.conditions):
-                    yield from _runs(statement.body, inner)
+                    yield from _runs(statement.body, inner, loop)
 
 
 class _StreamLog:
@@ -168,6 +212,20 @@ class _StreamLog:
         return self._times[message], word - self._firsts[message]
 
 
+def _filled_up(task: ShimTask) -> Iterator[ShimTask]:
+    """Where an input runs beyond the end of its buffer, filler follows in a task of its own."""
+    if task.stream.channel is OverlayChannel.RESULT or not isinstance(
+        task.stretch.source, SizedSource
+    ):
+        yield task
+        return
+    for stretch, length in within_buffer(task.stretch):
+        yield task._replace(stretch=stretch, length=length)
+        if length is not None:
+            (filler,) = junk(words := addressing.length(stretch.pattern))
+            yield task._replace(stretch=filler, length=words - length)
+
+
 class TaskPlanner:
     """Junk may be read from beyond the ends of the `padded` arguments, which spares tasks."""
 
@@ -182,6 +240,7 @@ class TaskPlanner:
         self._addresses = functools.cache(
             functools.partial(_Addresses, view=view, npu=npu, padded=padded)
         )
+        self._sized = functools.cache(functools.partial(sized_copy, view=view))
         self._as_tasks = functools.cache(
             functools.partial(addressing.as_tasks, element_bytes=WORD_BYTES, npu=npu)
         )
@@ -200,13 +259,28 @@ class TaskPlanner:
         whole = message.objects * message.object_bytes // WORD_BYTES
         if packed := self._packed.get(message):
             return [Stretch(packed, _value(packed.number, indices) * whole, (Dim(whole, 1),))]
-        own = [x for copy in message.copies for x in self._addresses(copy, message).at(indices)]
+        own = [x for copy in message.copies for x in self._box(copy, message, indices)]
         is_result = message.channel is OverlayChannel.RESULT
         return own if is_result else [*own, *junk(whole - message.size // WORD_BYTES)]
 
+    def _box(self, copy: BoxCopy, message: Message, indices: Indices) -> Iterator[Stretch]:
+        if not (sized := self._sized(copy, message)):
+            return self._addresses(copy, message).at(indices)
+        static = self._addresses(sized.static, message, is_bounded=False)
+        return sized.placed(static.at(indices), indices)
+
     def tasks(self, body: Sequence[CoreStatement]) -> list[ShimTask]:
+        """Nothing folds across the ends of a loop of the sequence."""
+        return [
+            part
+            for loop, runs in itertools.groupby(_runs(body, {}), lambda run: run.loop)
+            for task in self._folded_tasks(runs)
+            for part in _filled_up(task._replace(loop=loop))
+        ]
+
+    def _folded_tasks(self, runs: Iterable[_Run]) -> list[ShimTask]:
         logs = defaultdict[ShimStream, _StreamLog](_StreamLog)
-        for time, (message, indices) in enumerate(_runs(body, {})):
+        for time, (message, indices, _) in enumerate(runs):
             if time > _MAX_MESSAGES:
                 raise refusal(message.copies[0].nest, f"it has over {_MAX_MESSAGES} messages")
             for stream, place in self.streams(message.channel):

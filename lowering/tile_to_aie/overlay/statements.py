@@ -1,8 +1,8 @@
 """A kernel as one core sees it: loops in time, messages on its channels, and calls.
 
-A condition that is the same for all cores skips an iteration. One that is not is a mask: the
-core then leaves out its calls, but still takes and gives its objects, as the others of its row
-and its column do.
+A condition that is the same for all cores skips an iteration. One that is not, or that depends on
+a symbolic size, is a mask: the core then leaves out its calls, but still takes and gives its
+objects, as the others of its row and its column do.
 """
 
 from __future__ import annotations
@@ -27,6 +27,7 @@ from ....support.maths.shapes import ceil_div
 from ..dataflow import AXES, bound_loops, refusal
 from .copies import BoxCopy, OverlayChannel, box_copies
 from .core_functions import Argument, outlined
+from .sized_kernels import is_sized, require_static_cores
 
 
 @dataclass(eq=False)
@@ -105,6 +106,7 @@ class CoreView:
     def __init__(
         self, kernel: func.FuncOp, overlay: Overlay, npu: Npu, constants: Collection[int]
     ) -> None:
+        require_static_cores(kernel)
         self._overlay, bound = overlay, bound_loops(kernel, npu)
         self.bound = {axis: bound.get(axis) or ForOp(axis, 1) for axis in AXES}
         self._copies = {copy.nest: copy for copy in box_copies(kernel, self.bound, constants)}
@@ -183,7 +185,7 @@ class CoreView:
             yield from self._statements(loop.block, [*masks, *loop.conditions])
             return
         cores = [bound.index for bound in self.bound.values()]
-        varying = [x for x in loop.conditions if any(map(x.uses, cores))]
+        varying = [x for x in loop.conditions if any(map(x.uses, cores)) or is_sized(x)]
         body = _joined(list(self._statements(loop.block, [*masks, *varying])))
         yield Repeat(loop, [x for x in loop.conditions if x not in varying], body)
 
