@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass, replace
 from typing import NamedTuple
 
+from ...passes.loop.attention_nests import OPERATORS
 from ...passes.targets.search_space import SearchSpace
 from ...support.devices.gpu import Gpu
 from ...support.errors import TegulaError
@@ -11,7 +12,6 @@ from ...support.maths.shapes import ceil_div
 from ...support.sizes import is_static, typical, upper_bound
 from ...support.tensors.elements import TensorSpec
 
-OPERATORS = "attention", "flash_attention"
 FEW_QUERIES = 8  # Below this, each has a work-group of its own.
 
 _VECTOR_BYTES = 16  # The widest load of one thread.

@@ -8,14 +8,16 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ...dialects.ccuo.graph import Graph, Tensor
 from ...dialects.ccuo.operators.attention import Attending, Attention, FlashAttention
+from ...dialects.ccuo.operators.positions import MAX_POSITION
 from ...dialects.ccuo.ops import OperatorOp
+from ...dialects.ccuo.size_folding import known_sizes
 from ...dialects.program.module import TARGET, functions, target_cpu
 from ...dialects.program.precisions import FLOAT, KEEP, LayerPrecision
 from ...dialects.program.state_attributes import has_varying_state
 from ...support.devices.npu import WORD_BYTES
 from ...support.ir.records import get_text
 from ...support.sizes import exact_quotient, is_static, typical, upper_bound
-from ...support.tensors.elements import BF16, BOOL, F16, F32
+from ...support.tensors.elements import BF16, BOOL, F16, F32, I32
 from ..targets.lookup import target_named
 from .layers import node_name
 from .narrowing import operator_in_bf16, rewritten, rounded
@@ -72,7 +74,7 @@ def for_an_npu(op: OperatorOp, graph: Graph, *, narrow: bool) -> Sequence[Tensor
     contract = op.contract
     assert isinstance(contract, Attending)
     contract = replace(contract, streamed=True)
-    q, k, v, mask, *others = (graph.tensor(x) for x in op.operands)
+    q, k, v, mask, offsets, lengths, *others = (graph.tensor(x) for x in op.operands)
     is_cache = not is_static(k.shape[2])  # Each step would round all of it again.
     if narrow and not is_cache:
         q, k, v = map(rounded, (q, k, v))
@@ -80,7 +82,16 @@ def for_an_npu(op: OperatorOp, graph: Graph, *, narrow: bool) -> Sequence[Tensor
         contract = replace(contract, rounds_weights=True)
     elif narrow and (q.element == BF16 or upper_bound(q.shape[2]) >= _FEW_QUERIES):
         contract = replace(contract, rounds_factors=True)
-    return rewritten(op, contract, [q, k, v, _in_words(mask), *others])
+    positions = map(_in_32_bits, (offsets, lengths))
+    return rewritten(op, contract, [q, k, v, _in_words(mask), *positions, *others])
+
+
+def _in_32_bits(positions: Tensor) -> Tensor:
+    """Those that data decide, which saturate. The kernel needs no operand for a size."""
+    if positions.spec.count == 1 and known_sizes(positions.value):
+        return positions
+    clamped = positions.op("maximum", -MAX_POSITION).op("minimum", MAX_POSITION)
+    return clamped.cast(I32)
 
 
 def _in_words(mask: Tensor) -> Tensor:

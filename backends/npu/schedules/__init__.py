@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from ....passes.aie.costs.mapping import OverlayMapping
 from ....passes.loop.schedule import Kernel
 from ....support.devices.npu import Npu
+from .attention import match_attention
 from .products import match_product
 from .sweep import SweepMapping
 from .windows import match_convolution, match_pooling
@@ -12,6 +13,7 @@ from .windows import match_convolution, match_pooling
 FAMILIES: Sequence[Callable[[Kernel, Npu], OverlayMapping | None]] = [
     match_convolution,
     match_pooling,
+    match_attention,
     match_product,
     SweepMapping,
 ]

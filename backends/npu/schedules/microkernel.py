@@ -43,13 +43,19 @@ def multiply_in_blocks(kernel: Kernel, product: BlockProduct, mac: MatrixInstruc
     kernel = _in_blocks(kernel, b, {k: s, j: t}, outer=(j, k))
     kernel = _in_blocks(kernel, c, {i: r, j: t}, outer=(i, j))
     kernel = kernel.tile({i: r}).tile({j: t}).tile({k: s})
-    kernel = kernel.reorder(f"{i}.0", f"{j}.0", f"{k}.0", f"{i}.1", f"{k}.1", f"{j}.1")
     left, right = (spec_of(kernel.buffers(factor)[0]) for factor in (a, b))
     name = _BY_SIGNS.get((left.element == U8, right.element == U8), mac.name)
-    kernel = kernel.vectorize(f"{j}.1").unroll(f"{i}.1").unroll(f"{k}.1").tensorize(f"{i}.1", name)
+    kernel = as_instructions(kernel, i, j, k, name)
     if mac.is_bfp16:
         kernel = kernel.apply(RoundToBfp16(a, left.rank - 1)).apply(RoundToBfp16(b, right.rank - 2))
     return kernel
+
+
+def as_instructions(kernel: Kernel, i: str, j: str, k: str, instruction: str) -> Kernel:
+    """For a product whose three loops have been tiled by the instruction's shape."""
+    kernel = kernel.reorder(f"{i}.0", f"{j}.0", f"{k}.0", f"{i}.1", f"{k}.1", f"{j}.1")
+    kernel = kernel.vectorize(f"{j}.1").unroll(f"{i}.1").unroll(f"{k}.1")
+    return kernel.tensorize(f"{i}.1", instruction)
 
 
 def _in_blocks(

@@ -62,11 +62,11 @@ def dram_order(kernel: Kernel, argument: int, at: str) -> list[str]:
     scope, buffer = kernel.loops(at)[0], kernel.function.args[argument]
     access = accesses_to(buffer, scope)[0]
     loops = [loop for loop in loops_around(access, scope) if not access.is_invariant_in(loop)]
-    strides = {loop.label.data: _first_step(access.position, loop) for loop in loops}
+    strides = {loop.label.data: first_step(access.position, loop) for loop in loops}
     return sorted(strides, key=lambda name: -strides[name])
 
 
-def _first_step(position: Affine, loop: ForOp) -> int:
+def first_step(position: Affine, loop: ForOp) -> int:
     """The stride, also of a loop whose index is divided."""
     first, second = (
         position.evaluate(lambda var, n=n: n if var.key is loop.index else 0) for n in (0, 1)

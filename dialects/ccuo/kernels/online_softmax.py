@@ -180,7 +180,7 @@ class QueryHead:
         """The first key that a query sees, and the one after its last."""
         (left, right), first, last = self._rules.window, constant(0, I64), length
         if max(left, right) >= 0:
-            position = repeated(self._offsets, self._head[0])
+            position = repeated(self._offsets, self._head[0]).to(I64)
             position = position if self._is_alone else position + Scalar.of_index(i)
             first = clamped(position - left, 0, length) if left >= 0 else first
             last = clamped(position + (right + 1), 0, length) if right >= 0 else last

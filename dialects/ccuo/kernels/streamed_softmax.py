@@ -57,7 +57,8 @@ class _StreamedHead(QueryHead):
             self._keys = smaller(larger(known, 0), self._keys)
         else:
             self._length = self._local("length", element=I32)
-            self._length[()] = clamped(repeated(self._lengths, head[0]), 0, self._keys).to(I32)
+            length = repeated(self._lengths, head[0]).to(I64)
+            self._length[()] = clamped(length, 0, self._keys).to(I32)
 
     def take_all_keys(self) -> None:
         self._note_windows()

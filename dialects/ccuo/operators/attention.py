@@ -18,6 +18,7 @@ from ....support.tensors.elements import (
     F16,
     F64,
     FLOATS,
+    I32,
     I64,
     Array,
     Element,
@@ -114,6 +115,9 @@ class Attending(Chain, Anchor, Composite):
         return [q, k, v, mask, *(x.cast(I64).reshape((x.spec.count,)) for x in (offsets, lengths))]
 
     def _output(self, operands: Specs, *more: str) -> TensorSpec:
+        if self.streamed:
+            wide = (x.retyped(I64) if x.element == I32 else x for x in operands[4:_USUAL])
+            operands = [*operands[:4], *wide, *operands[_USUAL:]]
         sizes = extents(self, operands, *_PATTERNS, *more)
         require_multiple(sizes, "heads", "key_heads")
         require_positions(-1, left_window=self.left_window, right_window=self.right_window)
@@ -161,7 +165,7 @@ class Attending(Chain, Anchor, Composite):
         exists = np.arange(int(k.shape[2])) < lengths[:, None, None, None]
         near = CausalMask(q.shape[2], k.shape[2], self.left_window, self.right_window)
         near = replace(near, right_window=0) if self.causal else near
-        seen = near.reference([offsets])[:, None] & exists
+        seen = near.reference([offsets.astype(np.int64)])[:, None] & exists
         scores = self._masked_array(scores, operands)
         weights, log_sum = normalized(np.where(seen, scores, -np.inf))
         if self.softmax == "plain":
@@ -185,7 +189,7 @@ class Attending(Chain, Anchor, Composite):
 
     def scores(self, operands: Sequence[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
         """Whole and in the working type: scaled, then capped, then masked."""
-        q, k, _, _, offsets, lengths = operands[:6]
+        (q, k, *_), (offsets, lengths) = operands, (x.cast(I64) for x in operands[4:_USUAL])
         scaled = grouped_product(q, k.transpose((0, 1, 3, 2))) * self.scale
         capped = scaled.op("softcap", cap=self.softcap) if self.softcap else scaled
         near = offsets.apply(CausalMask(q.shape[2], k.shape[2], *self.window))
@@ -201,7 +205,7 @@ class Attending(Chain, Anchor, Composite):
 
     @staticmethod
     def _weighted(weights: Tensor, operands: Sequence[Tensor]) -> Tensor:
-        v, lengths = operands[2], operands[5]
+        v, lengths = operands[2], operands[5].cast(I64)
         exists = indices_along(v.graph, v.shape, 2) < lengths.reshape((*lengths.shape, 1, 1, 1))
         return grouped_product(weights, exists.where(v.widened(), 0)).cast(v.element)
 
@@ -245,7 +249,7 @@ class Attention(Attending):
     `rounds_factors`, so may the scaled queries, the keys and the values, of any type but f64.
 
     `streamed` changes only the kernel: it then reads all keys and values once, in an order that no
-    data decide, as a DMA needs.
+    data decide, as a DMA needs. Offsets and lengths may then be of i32.
 
     With `bfp16`, the factors of both products may be rounded to bf16, and then as for `matmul`.
     """
@@ -349,10 +353,8 @@ class Attention(Attending):
         q, k, v, mask, *_ = _sample(draw, (2, 4, 5, 3), 2, 11, draw.special((2, 1, 5, 11)))
         k[0, :, 9:], v[0, :, 9:] = np.nan, np.inf
         yield cls(0.3, causal=True), [q, k, v, mask, np.array([4, -2]), np.array([9, 99])]
-        yield (
-            cls(0.3, True, 3, streamed=True),
-            [q, k, v, mask, np.array([4, -2]), np.array([9, 99])],
-        )
+        positions = np.array([4, -2], np.int32), np.array([9, 99])
+        yield cls(0.3, causal=True, left_window=3, streamed=True), [q, k, v, mask, *positions]
         mask = draw.rng.random((1, 2, 1, 19)) < 0.7
         operands = _sample(draw, (1, 2, 1, 9), 1, 19, mask)
         operands[4] -= 3
