@@ -282,14 +282,11 @@ class _SweepEstimate:
 
     def _in_tails(self, message: _SweptMessage, objects: int) -> int:
         """The further tasks, of all columns, where results that are valid alternate with junk."""
-        (copy,), (*shares, steps), tasks = message.copies, self._grid, 0
+        (*shares, steps), tasks = self._grid, 0
         for axis, (extent, size) in enumerate(zip(self._extents, self._block.sizes, strict=True)):
             columns, rows = (cores if own == axis else 1 for own, cores in shares)
             if extent % (size * rows):
-                pitch = abs(copy.part.strides[axis]) * size * copy.part.element_bytes
-                runs = volume(x for x in copy.axes[1:] if x.stride > pitch)
-                breaks = max(objects, runs) if extent % size else objects
-                each = 2 * breaks * (message.cores // rows if extent % size else 1)
+                each = 2 * objects * (message.cores // rows if extent % size else 1)
                 tasks += each * message.runs // steps[axis] * (shares[0][1] // columns)
         return tasks
 
