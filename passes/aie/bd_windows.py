@@ -10,7 +10,7 @@ depends on through DRAM, and those that depend on nothing, such as weights, are 
 
 import math
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from xdsl.dialects import scf
@@ -89,14 +89,11 @@ class TaskIssuer:
         """For those of a loop: await what they depend on, and all tasks of their channels."""
         self._enter(tasks[0].phase)
         for task in tasks:
-            self._await(task.window, len(task.window.pending))
+            self._await({task.window: len(task.window.pending)})
             self._await_conflicts(task)
 
     def finish(self) -> None:
-        """Await everything. In a chain the inputs come first, since they are done first."""
-        is_chain = self._phase is not None
-        for window in sorted(self._windows, key=lambda x: is_chain and x.writes):
-            self._await(window, len(window.pending))
+        self._await({window: len(window.pending) for window in self._windows})
 
     def _enter(self, phase: int | None) -> list[ShimTask]:
         """Gives the pending tasks of the phase that this ends."""
@@ -108,34 +105,42 @@ class TaskIssuer:
     def _issue(self, task: ShimTask) -> None:
         window = task.window
         if self._follows_results and not window.writes and not self._overlap:
-            for each in self._windows:
-                self._await(each, len(each.pending) if each.writes else 0)
+            self._await({x: len(x.pending) for x in self._windows if x.writes})
         self._follows_results = window.writes
         if task.bd in (bds := [x.bd for x in window.pending]):
             needed = bds.index(task.bd) + 1
             takes_half = all(x.may_spare_token for x in window.pending)
-            self._await(window, max(needed, len(bds) // 2 + 1) if takes_half else needed)
+            self._await({window: max(needed, len(bds) // 2 + 1) if takes_half else needed})
         self._await_conflicts(task)
         window.pending.append(task)
         self._add(task.memcpy, task)
 
     def _await_conflicts(self, task: ShimTask) -> None:
-        for other in [x for x in reversed(self._earlier) if x.conflicts_with(task)]:
-            if other in other.window.pending:
-                self._await(other.window, other.window.pending.index(other) + 1)
+        latest = {x.window: x for x in self._earlier if x.conflicts_with(task)}
+        self._await({window: window.pending.index(x) + 1 for window, x in latest.items()})
 
-    def _await(self, window: BdWindow, count: int) -> None:
-        """Wait until that many of the oldest pending tasks are done."""
-        tasks = [window.pending.popleft() for _ in range(count)]
-        for task in tasks:
-            if task in self._earlier:
-                self._earlier.remove(task)
-            if task.may_spare_token and task is not tasks[-1] and not tasks[-1].condition:
-                task.memcpy.issue_token = None
-            else:
-                wait = WaitOp(window.name)
-                wait.phase = task.phase
-                self._add(wait, task)
+    def _await(self, counts: Mapping[BdWindow, int]) -> None:
+        """Wait until that many of each window's oldest pending tasks are done.
+
+        Taking a token takes time. So in a chain those that come last are taken last: the last ones
+        of the results.
+        """
+        awaited: list[tuple[int, ShimTask]] = []
+        for window, count in counts.items():
+            tasks = [window.pending.popleft() for _ in range(count)]
+            for later, task in zip(reversed(range(count)), tasks, strict=True):
+                if task in self._earlier:
+                    self._earlier.remove(task)
+                if task.may_spare_token and later and not tasks[-1].condition:
+                    task.memcpy.issue_token = None
+                else:
+                    awaited.append((later + (not window.writes), task))
+        if self._phase is not None:
+            awaited.sort(key=lambda each: -each[0])
+        for _, task in awaited:
+            wait = WaitOp(task.window.name)
+            wait.phase = task.phase
+            self._add(wait, task)
 
     def _add(self, command: Operation, task: ShimTask) -> None:
         if task.condition:

@@ -106,7 +106,7 @@ BLAMED = {
 
 # The simulator runs only lowered designs, so these passes also run in the check of an earlier one.
 BLAMED_EARLY = {
-    "a sequence does not wait for its results": Mutant("allocate-bds", "npu_product", "passes.aie.bd_windows", "self._await(window, len(window.pending))", "self._await(window, len(window.pending) - 1)"),
+    "a sequence does not wait for its results": Mutant("allocate-bds", "npu_product", "passes.aie.bd_windows", "{window: len(window.pending) for", "{window: len(window.pending) - 1 for"),
     "a core never moves on to its next buffer": Mutant("lower-objectfifos", "npu_product", "passes.aie.core_fifos", "port.position(op.count, rewriter)", "port.position(0, rewriter)"),
 }
 
