@@ -10,6 +10,7 @@ from xdsl.ir import Operation, SSAValue
 
 from ...dialects.ccuo.contract import Contract, DataMovement, Fusion
 from ...dialects.ccuo.operators.casts import Cast
+from ...dialects.ccuo.operators.scattering import Scatter
 from ...dialects.ccuo.ops import contract_named
 from ...dialects.program.module import DEVICE, target_npu
 from ...dialects.program.npu_overlay import OVERLAY, Overlay
@@ -174,7 +175,7 @@ class Offer:
         return [contract_named(name) for name in names if "." not in name]
 
     def _obstacle(self) -> str | None:
-        """Views compute nothing, so they need no declaration."""
+        """Views compute nothing, and nor does the append to a cache. They need no declaration."""
         if self.is_product:
             return None
         if get_text(self.function, ANCHOR) in PRODUCT_NAMES:
@@ -182,9 +183,9 @@ class Offer:
         target = target_named(self._npu.name)
         elements = {spec_of(argument).element.name for argument in self.function.args}
         for contract in self._contracts:
-            is_view = contract.fusion in (Fusion.VIEW, Fusion.RELAYOUT)
+            only_moves = contract.fusion in (Fusion.VIEW, Fusion.RELAYOUT) or contract is Scatter
             is_declared = not elements.isdisjoint(target.type_names(contract))
-            if not (is_view or (is_declared and target.types_of(contract))):
+            if not (only_moves or (is_declared and target.types_of(contract))):
                 return f"{self._npu.name} does not declare {contract.name} for any of its types"
         if refuses(self._module, DEVICE_GATE, [contract.name for contract in self._contracts]):
             return f"the kernels of {self._npu.name} are not certified"
