@@ -174,6 +174,8 @@ def _add_gemm(parser: ArgumentParser) -> None:
     add("--columns", type=positive, default=0, metavar="N", help="use only so many of the array's")
     add("--k-mt", type=positive, default=0, metavar="N", help="how much of K a MemTile holds")
     add("--c-buffers", type=int, choices=[1, 2], default=0, help="buffers for C in each core")
+    help = "asymmetric tile buffering: a core holds one of N parts of A's rows at a time"
+    add("--a-parts", type=positive, default=0, metavar="N", help=help)
     add("--swap-binds", action="store_true", help="with --tile, spread M over the columns")
     add("--no-bd-overlap", action="store_true", help="set up a round only when the last is done")
     add_load_option(add)

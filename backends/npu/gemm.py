@@ -8,6 +8,9 @@
               for k.2               instructions, which are the loops i.3, k.3, j.3
         for i.2, j.2                the epilogue, if there is one
 
+With asymmetric tile buffering (Wang et al., arXiv 2511.16041) `i.2` is split, and A comes to L1 in
+a part for each `i.2.0`, while B stays.
+
 Nothing here says how data is broadcast or joined, or what the DMAs do: `tile-to-aie` derives that.
 """
 
@@ -22,7 +25,6 @@ from ...support.ir.ir_types import spec_of
 from .gemv import schedule_gemv
 
 _ORDER = "k.0", "k.1", "i.2", "j.2", "k.2", "i.3", "k.3", "j.3"
-_C_TILE = "i.2", "j.2", "i.3", "j.3"
 
 
 def schedule_gemm(kernel: Kernel, nest: MatmulNest, tiling: Tiling, npu: Npu) -> Kernel:
@@ -47,6 +49,11 @@ def schedule_gemm(kernel: Kernel, nest: MatmulNest, tiling: Tiling, npu: Npu) ->
         .bind(row, "rows")
         .stage(sums, at="j.2", around="k.2", layout=["i.3", "j.3"], into="totals")
     )
+    a_step, rows = "k.1", ["i.2"]
+    if tiling.a_parts > 1:
+        kernel = kernel.tile({"i.2": tiling.m // r // tiling.a_parts})
+        a_step, rows = "i.2.0", ["i.2.0", "i.2.1"]
+    a_tile, c_tile = [rows[-1], "k.2", "i.3", "k.3"], [*rows, "j.2", "i.3", "j.3"]
     if spec_of(kernel.buffers("totals")[0]).element != mac.accumulator:
         kernel = kernel.widen("totals", mac.accumulator.name, reassociate=True)
     if b.is_contiguous:  # A DMA moves whole words, so only the core can transpose narrower types.
@@ -57,9 +64,9 @@ def schedule_gemm(kernel: Kernel, nest: MatmulNest, tiling: Tiling, npu: Npu) ->
         .unroll("i.3")
         .unroll("k.3")
         .tensorize("i.3", mac.name)
-        .stage(a.key, at="k.1", level="l1", copies=2, layout=["i.2", "k.2", "i.3", "k.3"], into="a")
+        .stage(a.key, at=a_step, level="l1", copies=2, layout=a_tile, into="a")
         .stage(b.key, at="k.1", level="l1", copies=2, layout=b_tile, into="b")
-        .stage(c, at=row, level="l1", copies=tiling.c_buffers, layout=_C_TILE, into="c")
+        .stage(c, at=row, level="l1", copies=tiling.c_buffers, layout=c_tile, into="c")
     )
     for vector in vectors:
         load, *_ = accesses_to(kernel.function.args[vector], across := kernel.loops(row)[0])
@@ -73,10 +80,10 @@ def schedule_gemm(kernel: Kernel, nest: MatmulNest, tiling: Tiling, npu: Npu) ->
         at, layout = "k.0", ["k.1", "j.2", "j.3", "k.2", "k.3"]
     return (
         kernel.stage(
-            a.key, at="k.0", level="l2", copies=2, layout=["k.1", "i.2", "i.3", "k.2", "k.3"]
+            a.key, at="k.0", level="l2", copies=2, layout=["k.1", *rows, "i.3", "k.2", "k.3"]
         )
         .stage(b.key, at=at, level="l2", copies=2, layout=layout)
-        .stage(c, at=blocks[-1], level="l2", copies=tiling.c_buffers, layout=[row, *_C_TILE])
+        .stage(c, at=blocks[-1], level="l2", copies=tiling.c_buffers, layout=[row, *c_tile])
     )
 
 

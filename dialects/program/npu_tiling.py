@@ -7,7 +7,7 @@ from xdsl.ir import Operation
 
 from ...support.devices.npu import MatrixInstruction, Npu
 from ...support.errors import TegulaError, unknown
-from ...support.ir.records import get_record
+from ...support.ir.records import get_record, rarely_set
 from ...support.tensors.elements import Element
 
 TILING = "npu.tiling"  # The attribute of a matmul, and then of its kernel.
@@ -34,6 +34,11 @@ class Tiling:
     instruction: str = ""  # By default the exact one for the operands' type.
     narrows: bool = False
     """Whether C is kept in the narrower type that it is then cast to, between its tiles of K."""
+    a_parts: int = rarely_set(1)
+    """A core holds only one of so many parts of A's `m` rows at a time, and keeps B for them all.
+
+    That is asymmetric tile buffering. It leaves room for a larger or a deeper tile.
+    """
 
     @property
     def is_gemv(self) -> bool:
@@ -80,6 +85,11 @@ def completed(tiling: Tiling, npu: Npu, element: Element) -> Tiling:
         raise TegulaError(f"k_mt is {k_mt}, which is not a multiple of the tile's k of {tiling.k}")
     if tiling.c_buffers not in (1, 2):
         raise TegulaError(f"C may have 1 or 2 buffers, but not {tiling.c_buffers}")
+    if tiling.is_gemv and tiling.a_parts != 1:
+        raise TegulaError("a product with a vector takes its tiles whole, so A cannot be in parts")
+    if tiling.a_parts < 1 or tiling.m % (tiling.a_parts * units[0]):
+        parts = f"{tiling.a_parts} parts that are multiples of {units[0]}"
+        raise TegulaError(f"the tile's {tiling.m} rows cannot be divided into {parts}")
     if tiling.b_layout not in ("", *LAYOUTS):
         raise unknown("layout of B", tiling.b_layout, LAYOUTS)
     cores = (npu.columns, npu.compute_rows) if tiling.swapped else (npu.compute_rows, npu.columns)

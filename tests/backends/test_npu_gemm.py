@@ -4,6 +4,7 @@ import csv
 import json
 import math
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -63,7 +64,8 @@ def gemms(draw):
         return best_gemm(p, npu)
     m, k, n = (unit * draw(st.integers(1, 4)) for unit in p.instruction.shape)
     cores = {"along_m": draw(st.integers(1, 4)), "along_n": draw(st.integers(1, 4))}
-    tiling = Tiling(m, k, n, k * draw(st.integers(1, 3)), draw(st.integers(1, 2)), draw(st.booleans()), **cores)  # fmt: skip
+    parts = draw(st.integers(1, 3))
+    tiling = Tiling(m * parts, k, n, k * draw(st.integers(1, 3)), draw(st.integers(1, 2)), draw(st.booleans()), a_parts=parts, **cores)  # fmt: skip
     return with_tiling(p, npu, tiling, overlaps_bds=draw(st.booleans()))
 
 
@@ -160,7 +162,21 @@ def test_the_known_effects_come_out_of_the_events():
 @pytest.mark.parametrize("row", ROWS[:8], ids=name_of)
 def test_the_search_simulates_at_least_as_fast_as_the_paper(row):
     theirs = published(row)
-    assert best_gemm(theirs.problem, theirs.npu).seconds <= theirs.seconds
+    gain = 1.05 if row["device"] == "npu2" else 1
+    assert gain * best_gemm(theirs.problem, theirs.npu).seconds <= theirs.seconds
+
+
+def test_a_in_parts_lets_a_larger_tile_fit_and_the_model_knows_its_time():
+    npu = npu_named("npu2")
+    p = problem(npu, (512, 576, 192), "mac.i8", "i8", "col")
+    whole = Tiling(256, 144, 96, 288, along_m=1, along_n=1)
+    with pytest.raises(tegula.TegulaError, match="a core needs 125952 bytes"):
+        _ = with_tiling(p, npu, whole).design
+    gemm = with_tiling(p, npu, replace(whole, a_parts=8))
+    assert gemm.timing.l1_bytes == pytest.approx(l1_bytes(p, Sizes.of(gemm.tiling)), abs=64)
+    assert estimate(p, Sizes.of(gemm.tiling), npu).seconds == pytest.approx(gemm.seconds, rel=0.06)
+    with pytest.raises(tegula.TegulaError, match="256 rows cannot be divided into 3 parts"):
+        with_tiling(p, npu, replace(whole, a_parts=3))
 
 
 def test_the_search_counts_padding_and_keeps_to_what_it_is_given():

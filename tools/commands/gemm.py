@@ -55,16 +55,29 @@ def _problem(options: argparse.Namespace, npu: Npu) -> Problem:
 
 def _gemm(options: argparse.Namespace, problem: Problem, npu: Npu) -> GemmDesign:
     k_mt, c_buffers, overlaps = options.k_mt, options.c_buffers, not options.no_bd_overlap
+    a_parts = options.a_parts or (1 if options.tile or options.export else 0)
     if not options.tile:
         units = stock_multiples(problem, npu) if options.export else ()
         return best_gemm(
-            problem, npu, k_mt=k_mt, c_buffers=c_buffers, overlaps_bds=overlaps, units=units
+            problem,
+            npu,
+            k_mt=k_mt,
+            c_buffers=c_buffers,
+            a_parts=a_parts,
+            overlaps_bds=overlaps,
+            units=units,
         )
-    tiling = Tiling(*options.tile, k_mt=k_mt, c_buffers=c_buffers or 1, swapped=options.swap_binds)
+    tiling = Tiling(
+        *options.tile,
+        k_mt=k_mt,
+        c_buffers=c_buffers or 1,
+        swapped=options.swap_binds,
+        a_parts=a_parts,
+    )
     gemm = with_tiling(problem, npu, tiling, overlaps)  # Refuses a tile of the wrong shape.
     if k_mt or tiling.is_gemv or tiling.swapped:
         return gemm
-    (best,) = ranked(problem, npu, 1, tile=options.tile, c_buffers=c_buffers)
+    (best,) = ranked(problem, npu, 1, tile=options.tile, c_buffers=c_buffers, a_parts=a_parts)
     return with_tiling(problem, npu, best, overlaps)
 
 
@@ -145,6 +158,8 @@ def _rows(gemm: GemmDesign) -> list[tuple[str, str]]:
     padding = f", padded to {'x'.join(map(str, gemm.padded))}" if gemm.padded != sizes else ""
     tile = f"{tiling.m}x{tiling.k}x{tiling.n} in each of {tiling.along_m}x{tiling.along_n} cores"
     how = "in vectors" if tiling.is_gemv else f"k_mt {tiling.k_mt}, with {tiling.instruction}"
+    if tiling.a_parts > 1:
+        how += f", A in {tiling.a_parts} parts"
     if tiling.c_buffers == 2:
         how += ", two buffers for C"
     if count > 1:

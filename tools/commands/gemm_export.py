@@ -32,6 +32,8 @@ def _require_stock(gemm: GemmDesign) -> None:
     )
     if gemm.tiling.is_gemv:
         raise TegulaError("the stock kernel multiplies matrices, so M and N must be more than 1")
+    if gemm.tiling.a_parts > 1:
+        raise TegulaError("the stock kernel takes whole tiles, so A cannot be in parts")
     if any(side % unit for side, unit in zip(tile, units, strict=True)):
         has, needs = ("x".join(map(str, sides)) for sides in (tile, units))
         raise TegulaError(f"the stock kernel needs a tile that is a multiple of {needs}, not {has}")
@@ -48,7 +50,7 @@ def _candidates(options: argparse.Namespace, best: GemmDesign) -> Iterator[GemmD
     """The best, then with less of K in the MemTiles, then other tiles. What was given stays."""
     problem, npu, tilings = best.problem, best.npu, [best.tiling]
     if not options.tile:
-        given = {"k_mt": options.k_mt, "c_buffers": options.c_buffers}
+        given = {"k_mt": options.k_mt, "c_buffers": options.c_buffers, "a_parts": 1}
         tilings += ranked(problem, npu, _OTHER_TILES, units=stock_multiples(problem, npu), **given)
     for tiling in tilings:
         steps = tiling.k_mt // tiling.k

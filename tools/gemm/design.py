@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import accumulate, product
 
 import numpy as np
 from xdsl.dialects import func
@@ -108,7 +108,8 @@ class GemmDesign:
     @property
     def kernel_calls(self) -> int:
         """In one dispatch."""
-        return self.dispatched.operations // (2 * self.tiling.m * self.tiling.k * self.tiling.n)
+        tiling = self.tiling
+        return self.dispatched.operations * tiling.a_parts // (2 * tiling.m * tiling.k * tiling.n)
 
     def module(self, level: str) -> ModuleOp:
         """At the level `ccuo` or `tile` for the whole problem, and at `aie` for one dispatch."""
@@ -219,6 +220,7 @@ def best_gemm(
     *,
     k_mt: int = 0,
     c_buffers: int = 0,
+    a_parts: int = 0,
     overlaps_bds: bool = True,
     units: Sequence[int] = (),
 ) -> GemmDesign:
@@ -227,8 +229,18 @@ def best_gemm(
         tiling = gemv_tiling(
             problem.m, problem.k, problem.n, problem.instruction.input, problem.b_layout, npu
         )
-        return with_tiling(problem, npu, tiling, overlaps_bds)
-    tilings = ranked(problem, npu, _CONFIRMED, k_mt=k_mt, c_buffers=c_buffers, units=units)
-    gemms = [with_tiling(problem, npu, tiling, overlaps_bds) for tiling in tilings]
-    affordable = gemms[: _CONFIRMING_CALLS // gemms[0].kernel_calls]
+        return with_tiling(
+            problem, npu, dataclasses.replace(tiling, a_parts=a_parts or 1), overlaps_bds
+        )
+
+    def candidates(parts: int) -> list[GemmDesign]:
+        given = {"k_mt": k_mt, "c_buffers": c_buffers, "a_parts": parts}
+        tilings = ranked(problem, npu, _CONFIRMED, units=units, **given)
+        return [with_tiling(problem, npu, tiling, overlaps_bds) for tiling in tilings]
+
+    gemms = candidates(a_parts)
+    if not a_parts and gemms[0].kernel_calls > MAX_KERNEL_CALLS:  # Each part is a call.
+        gemms = candidates(1)
+    calls = accumulate(gemm.kernel_calls for gemm in gemms)
+    affordable = gemms[: sum(total <= _CONFIRMING_CALLS for total in calls)]
     return min(affordable, key=lambda gemm: gemm.seconds) if len(affordable) > 1 else gemms[0]

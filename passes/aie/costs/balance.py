@@ -1,7 +1,8 @@
 """The balance model of a GEMM on the array, as plain maths, after Taka et al., arXiv 2512.13282.
 
 A deeper tile makes a core more efficient, and a wider one makes the array read less from DRAM.
-Both compete for L1, and the best design is where the two times meet.
+Both compete for L1, and the best design is where the two times meet. Holding A in parts frees some
+of L1 for either, and costs only the control code for each part.
 """
 
 import math
@@ -17,6 +18,7 @@ from ....support.tensors.elements import Element
 from .dram_time import Runs, mixed_seconds, read_cycles, service_seconds, write_cycles
 
 _CONTROL_CYCLES = 40  # Of a core's locks and counters, for each tile of K.
+_PART_CYCLES = 20  # The same for each further part of A.
 _WRITES_PER_CORE = 4  # Its three trip counts, and the lock that starts it.
 _SHARPNESS = 24  # Two resources that are about as busy delay each other a little.
 _WATCHDOG_SHARE = 0.5
@@ -47,6 +49,7 @@ class Sizes(NamedTuple):
     c_buffers: Any
     along_m: Any
     along_n: Any
+    a_parts: Any = 1
 
     @staticmethod
     def of(tiling: Tiling) -> "Sizes":
@@ -54,7 +57,7 @@ class Sizes(NamedTuple):
 
 
 def l1_bytes(problem: Problem, tile: Sizes) -> Any:
-    operands = 2 * tile.k * (tile.m + tile.n) * problem.instruction.input.size
+    operands = 2 * tile.k * (tile.m // tile.a_parts + tile.n) * problem.instruction.input.size
     return operands + tile.c_buffers * tile.m * tile.n * problem.output.size
 
 
@@ -87,7 +90,7 @@ def kernel_cycles(problem: Problem, tile: Sizes, npu: Npu) -> Any:
 def step_cycles(problem: Problem, tile: Sizes, npu: Npu) -> Any:
     """For one tile of K: the kernel's, unless the streams cannot bring its operands in time."""
     size = np.maximum(tile.m, tile.n) * tile.k * problem.instruction.input.size
-    busy = kernel_cycles(problem, tile, npu) + _CONTROL_CYCLES
+    busy = kernel_cycles(problem, tile, npu) + _CONTROL_CYCLES + (tile.a_parts - 1) * _PART_CYCLES
     return np.maximum(busy, size / npu.timing.stream_bytes_per_cycle)
 
 

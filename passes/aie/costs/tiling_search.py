@@ -16,6 +16,7 @@ _LONGEST_SIDE, _DEEPEST = 512, 1024
 _COUNTER_BYTES = 64  # Of L1, for a core's trip counts and its place in each FIFO.
 _BALANCED_TILES = 2000  # Those that go on to the choice of k_mt.
 _MOST_STEPS_IN_L2 = 32
+_LEAST_PART = 2  # Of A, in the instruction's rows. The measured kernels take 2 x 2 at a time.
 
 _SHARED_SIDES = (8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128)
 _SHARED_DEPTHS, _SHARED_STEPS = (16, 32, 48, 64, 96, 128, 192, 256), (1, 2, 3, 4)
@@ -31,7 +32,22 @@ def _chosen(tiles: Sizes, which: Any) -> Sizes:
     return Sizes(*(sizes[which] for sizes in np.broadcast_arrays(*tiles)))
 
 
-def _tiles(problem: Problem, npu: Npu, c_buffers: int, units: Sequence[int] = ()) -> Sizes:
+def _fewest_parts(problem: Problem, tiles: Sizes, room: int) -> Any:
+    """Of A, with which each tile fits `room` bytes if it can. A part fills a block of registers."""
+    unit = problem.instruction.shape[0]
+    row_bytes = 2 * tiles.k * problem.instruction.input.size
+    spare = room - l1_bytes(problem, tiles) + tiles.m * row_bytes
+    counts = np.arange(1, np.max(tiles.m) // unit + 1)
+    divides = (counts[:, None] % counts == 0) & (counts >= _LEAST_PART)
+    largest = np.maximum.accumulate(divides * counts, axis=1)  # Of those up to each count.
+    whole = tiles.m // unit
+    part = largest[whole - 1, np.clip(spare // (row_bytes * unit), 1, whole) - 1]
+    return np.where(part > 0, whole // np.maximum(part, 1), 1)
+
+
+def _tiles(
+    problem: Problem, npu: Npu, c_buffers: int, units: Sequence[int] = (), a_parts: int = 0
+) -> Sizes:
     """All that fit L1, each on no more cores than it has work for."""
     extents, limits = (problem.m, problem.k, problem.n), (_LONGEST_SIDE, _DEEPEST, _LONGEST_SIDE)
     ranges = [
@@ -43,14 +59,15 @@ def _tiles(problem: Problem, npu: Npu, c_buffers: int, units: Sequence[int] = ()
     m, k, n, buffers = np.ix_(*ranges, np.array([c_buffers] if c_buffers else [1, 2]))
     along_m = np.minimum(npu.compute_rows, _blocks(problem.m, m))
     tiles = Sizes(m, k, n, k, buffers, along_m, np.minimum(npu.columns, _blocks(problem.n, n)))
-    return _chosen(
-        tiles, l1_bytes(problem, tiles) <= npu.tiles["compute"].usable_bytes - _COUNTER_BYTES
-    )
+    room = npu.tiles["compute"].usable_bytes - _COUNTER_BYTES
+    tiles = tiles._replace(a_parts=a_parts or _fewest_parts(problem, tiles, room))
+    is_even = m % (tiles.a_parts * problem.instruction.shape[0]) == 0
+    return _chosen(tiles, is_even & (l1_bytes(problem, tiles) <= room))
 
 
 def single_core_tile(problem: Problem, npu: Npu) -> tuple[int, int, int] | None:
     """The tile that one core is fastest on. It is deep and narrow, so an array of them starves."""
-    tiles = _tiles(problem, npu, c_buffers=1)
+    tiles = _tiles(problem, npu, c_buffers=1, a_parts=1)
     rates = tiles.m * tiles.k * tiles.n / step_cycles(problem, tiles, npu)
     best = _chosen(tiles, np.argmax(rates)) if len(rates) else None
     return best and (int(best.m), int(best.k), int(best.n))
@@ -64,6 +81,7 @@ def ranked(
     tile: tuple[int, ...] = (),
     k_mt: int = 0,
     c_buffers: int = 0,
+    a_parts: int = 0,
     units: Sequence[int] = (),
 ) -> list[Tiling]:
     """By their estimated time, no two with the same `m` and `n`.
@@ -72,13 +90,14 @@ def ranked(
     Other tiles' sides are multiples of `units`, if those are given.
     """
     if tile:
-        given = *tile, tile[1], c_buffers or 1, npu.compute_rows, npu.columns
+        given = *tile, tile[1], c_buffers or 1, npu.compute_rows, npu.columns, a_parts or 1
         tiles = Sizes(*(np.array([size]) for size in given))
     else:
-        tiles = _tiles(problem, npu, c_buffers, units)
+        tiles = _tiles(problem, npu, c_buffers, units, a_parts)
         tiles = _chosen(tiles, k_mt % tiles.k == 0)
     if not len(tiles.m):
         dividing = f", with a k that divides {k_mt}," if k_mt else ""
+        dividing += f" with A in {a_parts} parts" if a_parts > 1 else ""
         raise TegulaError(
             f"no tile{dividing} fits a core's {npu.tiles['compute'].usable_bytes} bytes"
         )
