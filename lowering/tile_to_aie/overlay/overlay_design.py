@@ -58,8 +58,8 @@ class OverlayPrograms:
         code = ControlCode(self.overlay, self.own_bytes, self.library)
         if is_working:
             code.run(plan)
-        else:
-            code.drain(plan.objects(OverlayChannel.ROW))
+        elif objects := plan.objects(OverlayChannel.ROW):
+            code.drain(objects)
         return code
 
     def program_bytes(self) -> int:
