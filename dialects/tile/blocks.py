@@ -13,30 +13,37 @@ result but for rounding. A part may be empty, or be padded with elements that st
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 
-from xdsl.dialects.builtin import StringAttr
+from xdsl.dialects.builtin import StringAttr, UnitAttr
+from xdsl.ir import Attribute
 
 from ...support.maths.affine import Affine
 from .dsl import current_block, loop
 
 BLOCKS_OF, OVER = "tile.blocks_of", "tile.over"
+UNPADDED = "tile.unpadded"  # Of a loop over the axis: it gets a tail, whatever it touches.
 
 
-def _note(key: str, axis: str) -> None:
+def _note(key: str, value: Attribute) -> None:
     op = current_block().parent_op()
     assert op is not None
-    op.attributes[key] = StringAttr(axis)
+    op.attributes[key] = value
 
 
 @contextmanager
 def in_blocks(name: str, axis: str) -> Generator[None]:
     """What is written within it may run for one block of `axis` at a time."""
     for _ in loop(name, 1):
-        _note(BLOCKS_OF, axis)
+        _note(BLOCKS_OF, StringAttr(axis))
         yield
 
 
 def loop_over(axis: str, name: str, extent: int, below: Affine | None = None) -> Iterator[Affine]:
     """A loop that then takes just the block."""
     for index in loop(name, extent, below):
-        _note(OVER, axis)
+        _note(OVER, StringAttr(axis))
         yield index
+
+
+def keep_tail() -> None:
+    """Have the innermost open loop leave out the padding of a last block."""
+    _note(UNPADDED, UnitAttr())

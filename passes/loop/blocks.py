@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from xdsl.ir import SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from ...dialects.tile.blocks import BLOCKS_OF, OVER
+from ...dialects.tile.blocks import BLOCKS_OF, OVER, UNPADDED
 from ...dialects.tile.dependence import describe_access, is_defined_in
 from ...dialects.tile.indexed import variable
 from ...dialects.tile.indexing import value_of
@@ -34,7 +34,8 @@ def block(outer: ForOp, size: int) -> None:
           for i to 20: t[i] = a[i]    ->      for i to 8 where block * 8 + i < 20: t[i] = a[...]
           for i to 20: t[i] *= 2              for i to 8: t[i] *= 2
 
-    Only loops that reach memory outside the block get a tail. With a size of 1 no loop is needed.
+    Only loops that reach memory outside the block, or ask for it, get a tail. With a size of 1 no
+    loop is needed.
     """
     members = _checked_members(outer, size)
     extent = members[0].trips
@@ -47,10 +48,11 @@ def block(outer: ForOp, size: int) -> None:
 
     padded: set[ForOp] = set()
     for member in members:
+        is_unpadded = UNPADDED in member.attributes
         part = _shortened(member, variable(outer.index) * size, size, axes)
         tail = variable(outer.index) * size + variable(part.index) - extent
         is_implied = any((tail - each).maximum() <= 0 for each in (Affine.of(-1), *part.conditions))
-        if not is_implied and (part.conditions or _reaches_outside(part, outer)):
+        if not is_implied and (part.conditions or is_unpadded or _reaches_outside(part, outer)):
             part.set_expressions([*part.conditions, tail])
             padded.add(part)
         elif size == 1 and not part.conditions:

@@ -92,7 +92,6 @@ def _with_a_row_for_each_query(kernel: Kernel, found: StreamedAttention) -> Kern
     kernel = kernel.lay_out("sums", [1, 0], padding=-shape.value_width % step)
     kernel = kernel.lay_out("scores", [1, 0])
     kernel = kernel.lay_out("weights", [1, 0]) if shape.mac else kernel
-    # A block of one query has no loop over the queries.
     ranks = {"query": 0, "key": 1, "key.1": 1, "channel": 2}
     inner = [name for name in kernel.loop_names if name.partition(".")[2] in ranks]
     return kernel.reorder(*sorted(inner, key=lambda name: ranks[name.partition(".")[2]]))
@@ -101,6 +100,8 @@ def _with_a_row_for_each_query(kernel: Kernel, found: StreamedAttention) -> Kern
 def _staged(kernel: Kernel, argument: int, nest: str, at: str) -> Kernel:
     """A plain copy in L1 of what the nest of that name touches of an argument."""
     (scope,), buffer = kernel.loops(at), kernel.function.args[argument]
+    # A block of one query has no loop over the queries.
+    nest = nest if any(x.partition(".")[0] == nest for x in kernel.loop_names) else ""
     accesses = (op for op in ops_in(scope, AccessOp) if op.buffer is buffer)
     access = next(op for op in accesses if _nest_name(op, scope) == nest)
     loops = [x for x in loops_around(access, scope) if not access.is_invariant_in(x)]

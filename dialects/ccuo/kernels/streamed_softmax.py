@@ -15,7 +15,7 @@ from xdsl.rewriter import Rewriter
 from ....support.maths.affine import Affine
 from ....support.sizes import larger, smaller
 from ....support.tensors.elements import I32, I64
-from ...tile.blocks import in_blocks
+from ...tile.blocks import in_blocks, keep_tail
 from ...tile.dsl import Buffer, Index, Scalar, constant, current_block, grid, loop
 from ...tile.ops import ApplyOp
 from ...tile.scalars import constant_value
@@ -121,6 +121,7 @@ class _StreamedHead(QueryHead):
         if self._weight_type:
             weights = self._local("weights", *scores.shape, element=self._weight_type)
         for j in self._each_key():
+            keep_tail()  # Nothing reads the scores of padding, so they may be junk.
             for i in self._each_query():
                 weight = scores[j, i] * inverse[i]
                 weight = self._reweigh(weight, (*self._head, i, j)) if self._reweigh else weight
