@@ -234,8 +234,9 @@ def best_gemm(
         )
 
     def candidates(parts: int) -> list[GemmDesign]:
-        given = {"k_mt": k_mt, "c_buffers": c_buffers, "a_parts": parts}
-        tilings = ranked(problem, npu, _CONFIRMED, units=units, **given)
+        tilings = ranked(
+            problem, npu, _CONFIRMED, k_mt=k_mt, c_buffers=c_buffers, a_parts=parts, units=units
+        )
         return [with_tiling(problem, npu, tiling, overlaps_bds) for tiling in tilings]
 
     gemms = candidates(a_parts)

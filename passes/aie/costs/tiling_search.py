@@ -37,7 +37,7 @@ def _fewest_parts(problem: Problem, tiles: Sizes, room: int) -> Any:
     unit = problem.instruction.shape[0]
     row_bytes = 2 * tiles.k * problem.instruction.input.size
     spare = room - l1_bytes(problem, tiles) + tiles.m * row_bytes
-    counts = np.arange(1, np.max(tiles.m) // unit + 1)
+    counts = np.arange(1, int(np.max(tiles.m)) // unit + 1)
     divides = (counts[:, None] % counts == 0) & (counts >= _LEAST_PART)
     largest = np.maximum.accumulate(divides * counts, axis=1)  # Of those up to each count.
     whole = tiles.m // unit
