@@ -113,7 +113,7 @@ class _Offloading:
     def _passed_values(
         self, tasks: Sequence[OrderedTask[Operation]], block: Block, program: func.FuncOp
     ) -> Iterator[PassedValue]:
-        """Constants are on the device from the start, and states stay where they are used."""
+        """Constants are on the device from the start. A state stays where it is written."""
         states = {program.args[position] for position in fed_inputs(program).values()}
         users, writers = defaultdict[Hashable, set[int]](set), dict[Hashable, int]()
         for number, task in enumerate(tasks):
@@ -125,12 +125,11 @@ class _Offloading:
         for buffer, own in users.items():
             if not isinstance(buffer, SSAValue) or isinstance(buffer.owner, ConstantOp):
                 continue
-            if buffer not in states and (spec := spec_of(buffer)).is_static:
-                is_local = isinstance(buffer.owner, AllocOp) and buffer.owner.parent is block
-                seconds = spec.nbytes / self._npu.host.bytes_per_second
-                yield PassedValue(
-                    seconds, writers.get(buffer), own, buffer in outputs or not is_local
-                )
+            is_local = isinstance(buffer.owner, AllocOp) and buffer.owner.parent is block
+            is_output = buffer not in states and (buffer in outputs or not is_local)
+            if buffer in writers or buffer not in states:
+                seconds = typical(spec_of(buffer).nbytes) / self._npu.host.bytes_per_second
+                yield PassedValue(seconds, writers.get(buffer), own, is_output)
 
 
 def _blocks(program: func.FuncOp) -> list[Block]:
