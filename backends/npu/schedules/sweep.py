@@ -32,6 +32,7 @@ from ....support.ir.rewriting import ops_in
 from ....support.maths.shapes import round_up
 from ....support.maths.strided_boxes import volume
 from ....support.sizes import typical
+from .product_parts import constant_arguments
 from .steps import on_overlay, vectorized
 from .sweep_time import LANES, SweepShape, ranked_spreads
 
@@ -76,7 +77,9 @@ def _form(kernel: Kernel, npu: Npu, *, in_chunks: bool) -> _SweepForm:
     )
     cycles, passes = cycles_of(probe.function, npu) / items, tuple(map(extent_of, sweep.passes))
     scratch = sum(own) + kept * WORD_BYTES
-    return _SweepForm(kernel, SweepShape(extents, passes, tuple(parts), innermost, cycles, scratch))
+    constants = constant_arguments(kernel.function)
+    shape = SweepShape(extents, passes, tuple(parts), innermost, cycles, scratch, constants)
+    return _SweepForm(kernel, shape)
 
 
 def _without_rows(kernel: Kernel) -> Kernel:
@@ -140,7 +143,8 @@ class SweepMapping:
                 break
             try:
                 made = on_overlay(vectorized(kernel.apply(spread), self._npu), overlay)
-                seconds = max(estimate, PhasePlan(made.function, self._npu).seconds)
+                plan = PhasePlan(made.function, self._npu, constant_arguments(made.function))
+                seconds = max(estimate, plan.seconds)
             except TegulaError as refusal:
                 error = refusal
                 continue

@@ -38,6 +38,8 @@ class SweepShape:
     """For each item, in full vectors."""
     scratch: int
     """The bytes of an item's own buffers."""
+    constants: frozenset[int]
+    """The arguments that are packed in the order of their streams."""
 
 
 class _BlockCopy(NamedTuple):
@@ -72,7 +74,7 @@ def _block(shape: SweepShape, sizes: tuple[int, ...], chunk: int) -> _SweptBlock
         aligned = [box.start * unit, *(x * n for x, n, _ in cut), *(x.stride for x in axes[1:])]
         if len(axes) > 1 or len(cut) > 1:  # A single run may end with its buffer, within a word.
             aligned += [axes[0].extent, *(x * e for x, _, e in cut if part.is_result)]
-        if any(n % WORD_BYTES for n in aligned):
+        if part.argument not in shape.constants and any(n % WORD_BYTES for n in aligned):
             return None
         copies.append(_BlockCopy(part, axes, volume(axes), ceil_div(length, own[-1])))
     items, along = math.prod(sizes), 1 if shape.innermost is None else sizes[shape.innermost]
@@ -186,7 +188,7 @@ class _SweepEstimate:
         timing, columns = npu.timing, grid.columns[1]
         dram = timing.clock_hz / timing.dram_bytes_per_second
         self._byte_cycles = max(read_cycles(timing, 1), columns * dram)
-        self._extents = shape.extents
+        self._shape = shape
         channels = self._messages()
         row = self._inputs(channels["row"], overlay.row_bytes)
         column = self._inputs(channels["column"], overlay.column_bytes)
@@ -199,7 +201,7 @@ class _SweepEstimate:
     def _messages(self) -> defaultdict[str, list[_SweptMessage]]:
         """For each channel, the most frequent last."""
         (across, columns), (down, rows), steps = self._grid
-        groups = defaultdict[tuple[int, str, int | None], list[_BlockCopy]](list)
+        groups = defaultdict[tuple[int, str, int | None, bool], list[_BlockCopy]](list)
         for copy in self._block.copies:
             strides, number = copy.part.strides, copy.part.in_pass
             moving = [axis + 1 for axis, n in enumerate(steps) if strides[axis] and n > 1]
@@ -208,10 +210,10 @@ class _SweepEstimate:
             channel = "column" if strides[across] or columns == 1 else "row"
             if copy.part.is_result:  # Each is a message of its own.
                 channel, number = "results", copy.part.argument
-            groups[runs, channel, number].append(copy)
+            groups[runs, channel, number, self._is_constant(copy)].append(copy)
         channels = defaultdict[str, list[_SweptMessage]](list)
         for key in sorted(groups, key=lambda key: key[0]):
-            (runs, channel, _), copies = key, groups[key]
+            (runs, channel, *_), copies = key, groups[key]
             first, sizes = copies[0].part, self._block.sizes
             moves = [
                 x * n * first.element_bytes for x, n in zip(first.strides, sizes, strict=False)
@@ -233,7 +235,9 @@ class _SweepEstimate:
             ]
             objects = ceil_div(total := sum(map(volume, boxes)), size)
             others = sum(x.runs for x in messages if x is not message)
-            if len(boxes) == 1 and total % size == 0 and message is messages[-1]:
+            if self._is_constant(message.copies[0]):
+                tasks += min(others + 1, message.runs)
+            elif len(boxes) == 1 and total % size == 0 and message is messages[-1]:
                 tasks += max(_tasks([*boxes[0], *message.repeats]), min(others, message.runs))
             else:
                 tasks += message.runs * (sum(map(_tasks, boxes)) + bool(total % size))
@@ -244,6 +248,9 @@ class _SweepEstimate:
             sent, viewed = sent + message.runs * objects * size, own * is_view
             first += min(objects, INPUT_DEPTH) * size
         return _ChannelUse(Traffic(sent, tasks, first), cycles, viewed)
+
+    def _is_constant(self, copy: _BlockCopy) -> bool:
+        return copy.part.argument in self._shape.constants
 
     def _is_by_rows(self, message: _SweptMessage) -> bool:
         """Whether its stream has the boxes of a column's cores one after another."""
@@ -283,7 +290,9 @@ class _SweepEstimate:
     def _in_tails(self, message: _SweptMessage, objects: int) -> int:
         """The further tasks, of all columns, where results that are valid alternate with junk."""
         (*shares, steps), tasks = self._grid, 0
-        for axis, (extent, size) in enumerate(zip(self._extents, self._block.sizes, strict=True)):
+        for axis, (extent, size) in enumerate(
+            zip(self._shape.extents, self._block.sizes, strict=True)
+        ):
             columns, rows = (cores if own == axis else 1 for own, cores in shares)
             if extent % (size * rows):
                 each = 2 * objects * (message.cores // rows if extent % size else 1)
@@ -295,7 +304,8 @@ class _SweepEstimate:
 
         def runs(channel: str) -> float:
             copies = ((x, copy) for x in channels[channel] for copy in x.copies)
-            return sum(x.runs * x.cores * volume(copy.axes[1:]) for x, copy in copies)
+            unpacked = ((x, copy) for x, copy in copies if not self._is_constant(copy))
+            return sum(x.runs * x.cores * volume(copy.axes[1:]) for x, copy in unpacked)
 
         timing = self._npu.timing
         reads = (runs("column") * self._grid.columns[1] + runs("row")) * timing.dram_run_seconds
