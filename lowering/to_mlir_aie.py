@@ -17,7 +17,8 @@ from ..dialects.aie.attributes import SubviewType
 from ..dialects.aie.bd import DmaBdOp
 from ..dialects.aie.fifo_uses import AcquireOp, SubviewAccessOp
 from ..dialects.aie.numbers import Deferring, int32
-from ..dialects.aie.sequence import MemcpyOp, SequenceOp, SetLockOp, TransferOp
+from ..dialects.aie.sequence import MemcpyOp, SequenceOp, SetLockOp
+from ..dialects.aie.transfer import TransferOp
 from ..support.corrections.printer import ExactPrinter
 from ..support.devices.npu import npu_named
 from ..support.ir.locations import error_at

@@ -53,8 +53,9 @@ from .scratchpad import (
     SyncParametersOp,
     UpdateFromScratchpadOp,
 )
-from .sequence import MemcpyOp, RtpWriteOp, SequenceOp, SetLockOp, TransferOp, WaitOp
+from .sequence import MemcpyOp, RtpWriteOp, SequenceOp, SetLockOp, WaitOp
 from .tasks import AwaitTaskOp, ConfigureForOp, ConfigureOp, FreeTaskOp, StartTaskOp, SyncOp
+from .transfer import TransferOp
 from .write_bd import WriteBdOp
 
 __all__ = [

@@ -38,9 +38,10 @@ from .fifo_uses import FifoUse
 from .flows import CONTROL, CORE, DMA, TRACE, ChannelId, FlowOp, PacketPort
 from .resources import BufferOp, LockOp, Resource, UseLockOp, lock_of
 from .routing import routes_of
-from .sequence import MemcpyOp, RtpWriteOp, SetLockOp, TransferOp, WaitOp
+from .sequence import MemcpyOp, RtpWriteOp, SetLockOp, WaitOp
 from .symbols import Symbols
 from .tasks import AwaitTaskOp, Configure, FreeTaskOp, SyncOp
+from .transfer import TransferOp
 from .unmodelled import check_attributes
 from .windows import viewed_argument
 

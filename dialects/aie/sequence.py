@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Self
 
-from xdsl.dialects import scf
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     I32,
@@ -24,13 +23,11 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Block, BlockArgument, Region, SSAValue
 from xdsl.irdl import (
-    AttrSizedOperandSegments,
     IRDLOperation,
     attr_def,
     irdl_op_definition,
     operand_def,
     opt_attr_def,
-    opt_operand_def,
     opt_prop_def,
     prop_def,
     region_def,
@@ -45,9 +42,8 @@ from xdsl.utils.hints import isa
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import has_named_sizes, spec_of
 from ...support.ir.size_attributes import SizeAttr, size_attribute, size_in
-from ...support.sizes import is_static
 from ..task.ops import SIZE_ARGUMENTS
-from .addressing import TASK_DIMENSIONS, AccessPattern, Dim, length, merged, reach
+from .addressing import TASK_DIMENSIONS, AccessPattern, Dim
 from .array import DeviceOp
 from .attributes import PacketAttr
 from .numbers import Deferring, Entry, constant_of, int32, parse_entry
@@ -57,18 +53,13 @@ from .windows import viewed_argument
 PHASE = "npu.phase"  # The attribute that numbers the kernel of a chain that a command belongs to.
 
 # A sequence has thousands of commands with the same few attributes, which are slow to make.
-_symbol = lru_cache(maxsize=1024)(SymbolRefAttr)
+symbol_named = lru_cache(maxsize=1024)(SymbolRefAttr)
 _TRUE = BoolAttr.from_bool(True)
 
 
 @lru_cache(maxsize=1024)
-def _int64(value: int) -> IntegerAttr[I64]:
+def int64(value: int) -> IntegerAttr[I64]:
     return IntegerAttr(value, i64)
-
-
-@lru_cache(maxsize=1024)
-def _int64s(*values: int) -> DenseArrayBase[I64]:
-    return DenseArrayBase.from_list(i64, values)
 
 
 def _split(entries: Sequence[Entry]) -> tuple[DenseArrayBase[I64], list[SSAValue]]:
@@ -164,7 +155,7 @@ class Command(IRDLOperation):
         if phase is None:
             self.attributes.pop(PHASE, None)
         else:
-            self.attributes[PHASE] = _int64(phase)
+            self.attributes[PHASE] = int64(phase)
 
 
 @irdl_op_definition
@@ -207,8 +198,8 @@ class MemcpyOp(Command):
             operands=[buffer, dynamic],
             properties={"static": static},
             attributes={
-                "id": _int64(bd),
-                "metadata": _symbol(channel),
+                "id": int64(bd),
+                "metadata": symbol_named(channel),
                 "issue_token": _TRUE,
             },
         )
@@ -294,88 +285,6 @@ class MemcpyOp(Command):
 
 
 @irdl_op_definition
-class TransferOp(Command):
-    """Tegula's own: a transfer of any shape, which has no BD yet and which nothing waits for.
-
-    Neighbours of one `group` are consumed side by side, so their parts must be interleaved. It
-    stands in a runtime sequence, or in one of its loops.
-    """
-
-    name = "aiex.transfer"
-    buffer = operand_def(MemRefType)
-    offset = opt_operand_def(i64)
-    """It is added to `start`."""
-    length = opt_operand_def(i64)
-    """Only so many elements move: none, or some whole steps of the outermost dimension."""
-    channel = prop_def(FlatSymbolRefAttr)
-    start = prop_def(IntegerAttr[I64])
-    sizes = prop_def(DenseArrayBase[I64])
-    strides = prop_def(DenseArrayBase[I64])
-    group = prop_def(IntegerAttr[I64])
-    irdl_options = (AttrSizedOperandSegments(as_property=True),)
-    assembly_format = (
-        "$buffer `at` $start (`plus` $offset^)? `sizes` $sizes `strides` $strides"
-        " (`length` $length^)? `on` $channel `group` $group attr-dict `:` type($buffer)"
-    )
-
-    def __init__(
-        self,
-        buffer: SSAValue,
-        start: int,
-        pattern: AccessPattern,
-        channel: str,
-        group: int,
-        *,
-        offset: SSAValue | None = None,
-        length: SSAValue | None = None,
-    ) -> None:
-        properties = {
-            "channel": _symbol(channel),
-            "start": _int64(start),
-            "sizes": _int64s(*(dim.size for dim in pattern)),
-            "strides": _int64s(*(dim.stride for dim in pattern)),
-            "group": _int64(group),
-        }
-        super().__init__(operands=[buffer, offset, length], properties=properties)
-
-    @property
-    def pattern(self) -> AccessPattern:
-        """Its dimensions, outermost first."""
-        return tuple(map(Dim, self.sizes.get_values(), self.strides.get_values()))
-
-    @pattern.setter
-    def pattern(self, pattern: AccessPattern) -> None:
-        self.sizes = _int64s(*(dim.size for dim in pattern))
-        self.strides = _int64s(*(dim.stride for dim in pattern))
-
-    def at(self, number_of: Callable[[Entry], int]) -> "TransferOp | None":
-        """The static transfer that it is when its operands have those numbers, if there is one."""
-        start, pattern = self.start.value.data + number_of(self.offset or 0), self.pattern
-        if self.length:
-            (_, stride), *inner = merged(pattern)
-            pattern = Dim(number_of(self.length) // length(inner), stride), *inner
-        if not length(pattern):
-            return None
-        channel, group = self.channel.string_value(), self.group.value.data
-        static = TransferOp(self.buffer, start, pattern, channel, group)
-        static.attributes, static.location = dict(self.attributes), self.location
-        return static
-
-    def verify_(self) -> None:
-        pattern, start, count = self.pattern, self.start.value.data, spec_of(self.buffer).count
-        if len(self.sizes) != len(self.strides) or any(n < 1 or step < 0 for n, step in pattern):
-            raise TegulaError("needs a positive size and a stride for each dimension")
-        owner = self.parent_op()
-        owner = owner.parent_op() if isinstance(owner, scf.ForOp) else owner
-        if not isinstance(owner, SequenceOp) or self.buffer.owner is not owner.block:
-            where = "directly in a runtime sequence or in one loop of it"
-            raise TegulaError(f"must stand {where}, and use its argument")
-        is_static_access = len(self.operands) == 1 and is_static(count)
-        if is_static_access and (start < 0 or start + reach(pattern) > count):
-            raise TegulaError(f"starts at {start} and reaches beyond a buffer of {count}")
-
-
-@irdl_op_definition
 class WaitOp(Command):
     """Waits for one completion token of a channel, whichever task issued it."""
 
@@ -384,7 +293,7 @@ class WaitOp(Command):
     assembly_format = "attr-dict"
 
     def __init__(self, channel: str) -> None:
-        super().__init__(attributes={"symbol": _symbol(channel)})
+        super().__init__(attributes={"symbol": symbol_named(channel)})
 
 
 @irdl_op_definition
@@ -397,7 +306,7 @@ class RtpWriteOp(Command, Deferring):
     value = prop_def(IntegerAttr[I32])
 
     def __init__(self, buffer: str, index: int, value: int) -> None:
-        properties = {"buffer": _symbol(buffer), "index": int32(index), "value": int32(value)}
+        properties = {"buffer": symbol_named(buffer), "index": int32(index), "value": int32(value)}
         super().__init__(operands=[[]], properties=properties)
 
     def print(self, printer: Printer) -> None:

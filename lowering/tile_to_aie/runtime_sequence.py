@@ -15,7 +15,8 @@ from xdsl.ir import Block, Operation, Region
 
 from ...dialects.aie import addressing
 from ...dialects.aie.addressing import AccessPattern, Dim
-from ...dialects.aie.sequence import RtpWriteOp, SequenceOp, SetLockOp, TransferOp
+from ...dialects.aie.sequence import RtpWriteOp, SequenceOp, SetLockOp
+from ...dialects.aie.transfer import TransferOp
 from ...dialects.tile.loops import ForOp, loops_around
 from ...support.devices.npu import Npu
 from ...support.errors import TegulaError

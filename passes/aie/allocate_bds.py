@@ -21,14 +21,15 @@ from ...dialects.aie import addressing
 from ...dialects.aie.array import device_of
 from ...dialects.aie.attributes import Direction
 from ...dialects.aie.numbers import Entry
-from ...dialects.aie.sequence import MemcpyOp, SequenceOp, TransferOp
+from ...dialects.aie.sequence import MemcpyOp, SequenceOp
 from ...dialects.aie.symbols import Symbols
+from ...dialects.aie.transfer import TransferOp
 from ...support.devices.npu import Position
 from ...support.ir.locations import error_at, inherit_location
 from ...support.ir.rewriting import ops_in
 from ...support.ir.watching import each_rewrite
 from ...support.maths.shapes import ceil_div
-from .bd_windows import BdWindow, ShimTask, TaskIssuer
+from .bd_windows import BdWindow, QueuedTask, TaskIssuer
 
 
 def _windows(
@@ -70,7 +71,7 @@ class _Allocation:
         self._issuer.finish()
         Rewriter.insert_op(self._issuer.take(), InsertPoint.at_end(self._block))
 
-    def _issue(self, transfers: Sequence[TransferOp], tasks: Sequence[ShimTask]) -> None:
+    def _issue(self, transfers: Sequence[TransferOp], tasks: Sequence[QueuedTask]) -> None:
         self._issuer.issue(tasks)
         Rewriter.insert_op(self._issuer.take(), InsertPoint.after(transfers[-1]))
         for op in transfers:
@@ -81,7 +82,7 @@ class _Allocation:
         Rewriter.insert_op(constant, InsertPoint.at_start(self._block))
         return constant.result
 
-    def _task(self, op: TransferOp, bd_count: int | None = None) -> ShimTask:
+    def _task(self, op: TransferOp, bd_count: int | None = None) -> QueuedTask:
         """It takes the next of its window's first `bd_count` BDs, or of all."""
         start, pattern = op.start.value.data, op.pattern
         if len(pattern) != addressing.TASK_DIMENSIONS or pattern[-1].stride != 1:
@@ -91,7 +92,7 @@ class _Allocation:
         window.issued += 1
         memcpy = MemcpyOp(op.buffer, self._start(op), self._dimensions(op), window.name, bd)
         memcpy.phase, memcpy.location = op.phase, op.location
-        task = ShimTask(memcpy, window, bd, op.phase, op.buffer)
+        task = QueuedTask(memcpy, window, bd, op.phase, op.buffer)
         if not op.offset:
             task.first, task.stop = start, start + addressing.reach(pattern)
         if op.length:
@@ -124,7 +125,7 @@ class _Allocation:
         tasks = [self._task(op, bds[op.channel.string_value()]) for op in transfers]
         self._issuer.make_way(tasks)
         Rewriter.insert_op(self._issuer.take(), InsertPoint.before(loop))
-        carried: list[ShimTask] = []
+        carried: list[QueuedTask] = []
         for task in tasks:
             task.has_fixed_token = True
         for window in counts:
@@ -142,7 +143,7 @@ class _Allocation:
         for task, result in zip(carried, new.results, strict=True):
             task.condition, task.window.issued = result, bds[task.window.name]
 
-    def _flag(self, task: ShimTask) -> SSAValue:
+    def _flag(self, task: QueuedTask) -> SSAValue:
         """Whether an iteration leaves it running."""
         if task not in task.window.pending:
             return self._constant(0, i1)

@@ -30,12 +30,12 @@ class BdWindow:
     writes: bool
     bds: range
     issued: int = 0
-    pending: deque["ShimTask"] = field(default_factory=deque["ShimTask"])
+    pending: deque["QueuedTask"] = field(default_factory=deque["QueuedTask"])
     """The tasks that are not known to be done, oldest first."""
 
 
 @dataclass(eq=False)
-class ShimTask:
+class QueuedTask:
     memcpy: MemcpyOp
     window: BdWindow
     bd: int
@@ -53,7 +53,7 @@ class ShimTask:
         """Whether a later task's token may stand for its own. One to DRAM always issues one."""
         return self.phase is not None and not (self.window.writes or self.has_fixed_token)
 
-    def conflicts_with(self, other: "ShimTask") -> bool:
+    def conflicts_with(self, other: "QueuedTask") -> bool:
         """A channel runs its own tasks in order."""
         return (
             self.buffer is other.buffer
@@ -71,7 +71,7 @@ class TaskIssuer:
         self._windows, self._overlap = list(windows), overlap
         self._commands: list[Operation] = []
         self._phase: int | None = None
-        self._earlier: list[ShimTask] = []
+        self._earlier: list[QueuedTask] = []
         """The pending tasks of other phases than the current one."""
         self._follows_results = False
 
@@ -80,12 +80,12 @@ class TaskIssuer:
         commands, self._commands = self._commands, []
         return commands
 
-    def issue(self, tasks: Sequence[ShimTask]) -> None:
+    def issue(self, tasks: Sequence[QueuedTask]) -> None:
         """Neighbours of one phase."""
         for task in _independent_first(tasks, self._enter(tasks[0].phase)):
             self._issue(task)
 
-    def make_way(self, tasks: Sequence[ShimTask]) -> None:
+    def make_way(self, tasks: Sequence[QueuedTask]) -> None:
         """For those of a loop: await what they depend on, and all tasks of their channels."""
         self._enter(tasks[0].phase)
         for task in tasks:
@@ -95,14 +95,14 @@ class TaskIssuer:
     def finish(self) -> None:
         self._await({window: len(window.pending) for window in self._windows})
 
-    def _enter(self, phase: int | None) -> list[ShimTask]:
+    def _enter(self, phase: int | None) -> list[QueuedTask]:
         """Gives the pending tasks of the phase that this ends."""
         if (before := self._phase) == phase:
             return []
         self._phase, self._earlier = phase, [task for x in self._windows for task in x.pending]
         return [task for task in self._earlier if task.phase == before]
 
-    def _issue(self, task: ShimTask) -> None:
+    def _issue(self, task: QueuedTask) -> None:
         window = task.window
         if self._follows_results and not window.writes and not self._overlap:
             self._await({x: len(x.pending) for x in self._windows if x.writes})
@@ -115,7 +115,7 @@ class TaskIssuer:
         window.pending.append(task)
         self._add(task.memcpy, task)
 
-    def _await_conflicts(self, task: ShimTask) -> None:
+    def _await_conflicts(self, task: QueuedTask) -> None:
         latest = {x.window: x for x in self._earlier if x.conflicts_with(task)}
         self._await({window: window.pending.index(x) + 1 for window, x in latest.items()})
 
@@ -125,7 +125,7 @@ class TaskIssuer:
         Taking a token takes time. So in a chain those that come last are taken last: the last ones
         of the results.
         """
-        awaited: list[tuple[int, ShimTask]] = []
+        awaited: list[tuple[int, QueuedTask]] = []
         for window, count in counts.items():
             tasks = [window.pending.popleft() for _ in range(count)]
             for later, task in zip(reversed(range(count)), tasks, strict=True):
@@ -142,16 +142,18 @@ class TaskIssuer:
             wait.phase = task.phase
             self._add(wait, task)
 
-    def _add(self, command: Operation, task: ShimTask) -> None:
+    def _add(self, command: Operation, task: QueuedTask) -> None:
         if task.condition:
             command = scf.IfOp(task.condition, [], [command, scf.YieldOp()])
         inherit_location(command, task.memcpy.location)
         self._commands.append(command)
 
 
-def _independent_first(tasks: Sequence[ShimTask], running: Sequence[ShimTask]) -> list[ShimTask]:
+def _independent_first(
+    tasks: Sequence[QueuedTask], running: Sequence[QueuedTask]
+) -> list[QueuedTask]:
     """The first tasks of each channel that need not wait for those `running`, then the others."""
-    first: dict[ShimTask, None] = {}
+    first: dict[QueuedTask, None] = {}
     room = {task.window: min(_PREFETCHED_TASKS, len(task.window.bds)) for task in tasks}
     for task in tasks if running else ():
         if room[task.window] and not any(map(task.conflicts_with, running)):

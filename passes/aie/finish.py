@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from xdsl.pattern_rewriter import RewritePattern
 
 from ...dialects.aie.array import DeviceOp
-from ...dialects.aie.sequence import SequenceOp, TransferOp
+from ...dialects.aie.sequence import SequenceOp
 from ...dialects.aie.symbols import Symbols
+from ...dialects.aie.transfer import TransferOp
 from ...support.ir.rewriting import ops_in
 from ...support.ir.watching import as_one_rewrite
 from .allocate_bds import allocate_bds

@@ -16,7 +16,8 @@ from xdsl.rewriter import InsertPoint
 
 from ...dialects.aie import addressing
 from ...dialects.aie.array import device_of
-from ...dialects.aie.sequence import SequenceOp, TransferOp
+from ...dialects.aie.sequence import SequenceOp
+from ...dialects.aie.transfer import TransferOp
 from ...support.corrections.patterns import convert
 from ...support.devices.npu import Npu
 from ...support.errors import TegulaError

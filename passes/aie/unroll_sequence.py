@@ -15,9 +15,10 @@ from ...dialects.aie.array import EndOp
 from ...dialects.aie.foreign import TraceOp
 from ...dialects.aie.numbers import Deferring
 from ...dialects.aie.reconfiguration import ReconfigureOp, RunSequenceOp
-from ...dialects.aie.sequence import Command, MemcpyOp, SequenceOp, TransferOp
+from ...dialects.aie.sequence import Command, MemcpyOp, SequenceOp
 from ...dialects.aie.sequence_walk import SequenceWalk
 from ...dialects.aie.tasks import Configure
+from ...dialects.aie.transfer import TransferOp
 from ...dialects.aie.windows import WindowOp
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import is_buffer

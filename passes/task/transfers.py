@@ -57,7 +57,8 @@ def assign_homes(function: func.FuncOp) -> None:
 def place_arguments(function: func.FuncOp, homes: Mapping[int, str]) -> None:
     """`homes` has the devices in whose memories they are, by their positions."""
     marks: dict[int, dict[str, Attribute]]
-    if marks := {n: {DEVICE: StringAttr(home)} for n, home in homes.items() if home != HOST}:
+    marks = {n: {DEVICE: StringAttr(home)} for n, home in homes.items() if home != HOST}
+    if marks:
         function.arg_attrs = with_entries(function.arg_attrs, len(function.args), marks)
 
 

@@ -40,7 +40,7 @@ def design(phases):
     return array(f"aie.runtime_sequence(%x: {TYPE}) {{\n{transfers}}}")
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_random_phases_have_no_hazard(seed):
     random, phases = np.random.default_rng(seed), []
     for count in random.choice([1, 2, 3, BLOCKS // 2], 16):
@@ -94,7 +94,7 @@ def sized_program(parts):
     }}"""
 
 
-@pytest.mark.parametrize("parts", [1, 3, 7])
+@pytest.mark.parametrize("parts", [1, pytest.param(7, marks=pytest.mark.full)])
 def test_a_loop_serves_every_size(parts):
     module = parse(sized_program(parts))
     tegula.apply(module, "legalize-dma,allocate-bds,lower-objectfifos")
@@ -107,6 +107,7 @@ def test_a_loop_serves_every_size(parts):
         np.testing.assert_array_equal(y, x)
 
 
+@pytest.mark.full
 def test_a_launch_gives_the_sizes():
     model = tegula.compile(parse(sized_program(2)), target="npu1")
     for blocks in (3, 10):

@@ -6,8 +6,13 @@ from harness import parse
 
 import tegula
 from tegula.backends.runtime.frames import RunMode
+from tegula.dialects.aie.addressing import Dim, as_task, offsets
 from tegula.dialects.program.module import entry_point
 from tegula.driver.linking import link
+from tegula.lowering.tile_to_aie.overlay.address_streams import Stretch
+from tegula.lowering.tile_to_aie.overlay.sized_addresses import SizedSource, within_buffer
+from tegula.support.devices.npu import npu_named
+from tegula.support.sizes import Size, evaluated
 
 PASSES = "set-target{target=npu1},tile-to-aie,legalize-dma,allocate-bds,lower-objectfifos"
 ROOM, WIDTH = '"past + spare + 1"', 8
@@ -82,7 +87,12 @@ LAYOUTS = {
 }
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
+FIRST, *OTHERS = LAYOUTS
+
+
+@pytest.mark.parametrize(
+    "layout", [FIRST, *(pytest.param(x, marks=pytest.mark.full) for x in OTHERS)]
+)
 def test_one_design_serves_every_length(layout):
     shape, subscript, order = LAYOUTS[layout]
     tegula.apply(module := parse(program(shape, subscript)), PASSES)
@@ -118,4 +128,20 @@ REFUSED = {
 @pytest.mark.parametrize("reason", REFUSED)
 def test_other_uses_of_sizes_are_refused(reason):
     with pytest.raises(tegula.TegulaError, match=reason):
-        tegula.apply(parse(program(*LAYOUTS["heads outermost"][:2], **REFUSED[reason])), PASSES)
+        tegula.apply(parse(program(*LAYOUTS[FIRST][:2], **REFUSED[reason])), PASSES)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_an_input_is_cut_exactly_where_its_buffer_ends(seed):
+    rng, n = np.random.default_rng(seed), Size.named("n")
+    dims = [Dim(2, int(rng.choice([0, 2, 32]))), Dim(3, int(rng.choice([4, 6, 8]))), Dim(2, 1)]
+    pattern = as_task(dims[seed % 3 :], 4, npu_named("npu1"))
+    source = SizedSource(0, 0, int(rng.choice([1, 4, 8])) * n + int(rng.integers(3)))
+    parts = list(within_buffer(Stretch(source, start := int(rng.integers(4)), pattern)))
+    words = np.concatenate([part.start + offsets(part.pattern) for part, _ in parts])
+    np.testing.assert_array_equal(words, start + offsets(pattern))
+    for size in range(12):
+        for part, length in parts:
+            inside = part.start + offsets(part.pattern) < evaluated(source.words, {"n": size})
+            count = inside.size if length is None else evaluated(length, {"n": size})
+            np.testing.assert_array_equal(inside, np.arange(inside.size) < count)

@@ -17,7 +17,7 @@ from tegula.dialects.aie.attributes import FifoPort, LockAction
 from tegula.dialects.aie.fifo import FifoOp
 from tegula.dialects.aie.fifo_uses import AcquireOp
 from tegula.dialects.aie.resources import Resource, UseLockOp
-from tegula.dialects.aie.sequence import TransferOp
+from tegula.dialects.aie.transfer import TransferOp
 from tegula.dialects.tile.loops import ForOp
 from tegula.passes import RewritePattern, register
 from tegula.support.corrections.printer import to_text

@@ -15,7 +15,8 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from ....dialects.aie.addressing import Dim
 from ....dialects.aie.phases import describe_phases
-from ....dialects.aie.sequence import SequenceOp, TransferOp
+from ....dialects.aie.sequence import SequenceOp
+from ....dialects.aie.transfer import TransferOp
 from ....dialects.program.module import DEVICE, symbol_names, target_npu
 from ....dialects.task.ops import (
     OPERATORS,

@@ -43,10 +43,11 @@ class SequenceNumbers:
 
     @contextmanager
     def repeating(self, trips: int) -> Generator[None]:
-        bounds, self.block = list(map(self.value, (0, trips, 1))), Block(arg_types=[i64])
+        start, stop, step = map(self.value, (0, trips, 1))
+        self.block = Block(arg_types=[i64])
         yield
         self.block.add_op(scf.YieldOp())
-        self._top.add_op(scf.ForOp(*bounds, [], self.block))
+        self._top.add_op(scf.ForOp(start, stop, step, [], self.block))
         self.block = self._top
 
     def _once(self, make: Callable[..., Operation], *arguments: object) -> SSAValue:

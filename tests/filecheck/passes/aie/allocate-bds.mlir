@@ -86,3 +86,32 @@ aie.device(npu1_1col) {
     aiex.transfer %x at 4 sizes [8] strides [1] on @c group 3 {npu.phase = 1} : !m
   }
 }
+
+// -----
+
+!m = memref<?xi32, "n">
+aie.device(npu1_1col) {
+  %shim = aie.tile(0, 0)
+  aie.shim_dma_allocation @a(%shim, MM2S, 0)
+
+  // The loop carries whether its BD is in use. A task of no length is neither issued nor awaited.
+  // CHECK-LABEL: @loop
+  // CHECK:       %[[LAST:.*]] = scf.for {{.*}} iter_args(%[[RUNS:.*]] = %{{.*}}) -> (i1)
+  // CHECK:         %[[SOME:.*]] = arith.cmpi sgt, %length
+  // CHECK-NEXT:    scf.if %[[RUNS]] {
+  // CHECK-NEXT:      dma_wait
+  // CHECK:         scf.if %[[SOME]] {
+  // CHECK-NEXT:      [0, 0, 0, %at][1, 1, 1, %length]
+  // CHECK:         scf.yield %[[SOME]]
+  // CHECK:       scf.if %[[LAST]] {
+  // CHECK-NEXT:    dma_wait
+  aie.runtime_sequence @loop(%x: !m, %n: i64) attributes {task.sizes = [#ccuo.size<"n">]} {
+    %zero = arith.constant 0 : i64
+    %step = arith.constant 8 : i64
+    scf.for %at = %zero to %n step %step : i64 {
+      %left = arith.subi %n, %at : i64
+      %length = arith.minsi %left, %step : i64
+      aiex.transfer %x at 0 plus %at sizes [8] strides [1] length %length on @a group 0 : !m
+    }
+  }
+}
