@@ -16,7 +16,7 @@ from collections.abc import Iterable
 from ....dialects.program.npu_overlay import Overlay
 from ....dialects.tile.loops import ForOp, loops_around
 from ....dialects.tile.memory import AccessOp
-from ....passes.aie.costs.attention_time import GRID, HeadSearch, HeadSpread
+from ....passes.aie.costs.attention_time import GRID, LANES, HeadSearch, HeadSpread
 from ....passes.loop.attention_nests import attention_loops
 from ....passes.loop.bfp16 import RoundToBfp16
 from ....passes.loop.packing import PackFactor
@@ -24,10 +24,11 @@ from ....passes.loop.schedule import Kernel
 from ....support.devices.npu import MatrixInstruction, Npu
 from ....support.ir.locations import error_at
 from ....support.ir.rewriting import ops_in
-from ....support.tensors.bfp16 import BLOCK
 from .attention_kernel import StreamedAttention, streamed_attention
 from .microkernel import as_instructions
 from .steps import first_step, on_overlay, vectorized
+
+_SUMMED_AXES = {"queries": 3, "packed.keys": 3, "weights": 3, "packed.values": 2}  # In blocks.
 
 
 class AttentionMapping:
@@ -46,7 +47,8 @@ class AttentionMapping:
         if not (spread := self.search.best(overlay)[1]):
             heads = f"heads of {shape.width} and values of {shape.value_width}"
             raise error_at(kernel.function, f"{heads} do not fit in a core of this overlay")
-        return on_overlay(vectorized(scheduled_attention(self._found, spread), self._npu), overlay)
+        kernel = vectorized(scheduled_attention(self._found, spread), self._npu)
+        return on_overlay(_in_single_vectors(kernel), overlay)
 
 
 def match_attention(kernel: Kernel, npu: Npu) -> AttentionMapping | None:
@@ -66,7 +68,7 @@ def scheduled_attention(found: StreamedAttention, spread: HeadSpread) -> Kernel:
             kernel, argument, name, grid[1] if spread.keeps(operand, found.shape) else at
         )
     if mac := found.shape.mac:
-        kernel = _weighing(_scoring(kernel, mac), found.shape.value_width, mac)
+        kernel = _multiplied(kernel, found.shape.value_width, mac)
     return kernel
 
 
@@ -119,35 +121,31 @@ def _nest_name(access: AccessOp, scope: ForOp) -> str:
     return loops[-1].label.data.partition(".")[0] if loops else ""
 
 
-def _scoring(kernel: Kernel, mac: MatrixInstruction) -> Kernel:
-    """Keys beyond the last are junk, whose scores nothing reads."""
-    kernel = kernel.apply(PackFactor("qk.key.1", before="qk.query", into="packed.keys"))
-    kernel = _in_instructions(
-        kernel.round_up("qk.key.1"), "qk.query", "qk.key.1", "qk.channel", mac
-    )
-    return _rounded(_rounded(kernel, "queries", 1, mac), "packed.keys", 1, mac)
-
-
-def _weighing(kernel: Kernel, width: int, mac: MatrixInstruction) -> Kernel:
-    """Weights and values beyond the last are zeros, since junk may be NaN."""
-    kernel = kernel.apply(PackFactor("pv.channel", before="pv.query", into="packed.values"))
-    if padding := -width % mac.shape[2]:
-        kernel = kernel.lay_out("packed.values", padding=padding)
-    kernel = kernel.pad_with_zeros("pv.key.1")
-    kernel = _in_instructions(kernel, "pv.query", "pv.channel", "pv.key.1", mac)
-    return _rounded(_rounded(kernel, "weights", 1, mac), "packed.values", 0, mac)
-
-
-def _in_instructions(kernel: Kernel, i: str, j: str, k: str, mac: MatrixInstruction) -> Kernel:
-    """The instruction takes its blocks from rows, as the softmax between the products needs."""
+def _multiplied(kernel: Kernel, value_width: int, mac: MatrixInstruction) -> Kernel:
+    """Nothing reads the scores of junk keys. Junk values may be NaN, so zeros replace them."""
     r, s, t = mac.shape
-    kernel = kernel.tile({i: r}).tile({j: t}).tile({k: s}).pad_with_zeros(f"{k}.1")
-    kernel = kernel.round_up(f"{j}.1") if kernel.loops(f"{j}.1")[0].conditions else kernel
-    return as_instructions(kernel, i, j, k, mac.name)
+    kernel = kernel.apply(PackFactor("qk.key.1", before="qk.query", into="packed.keys"))
+    kernel = kernel.apply(PackFactor("pv.channel", before="pv.query", into="packed.values"))
+    if value_width % t:
+        kernel = kernel.lay_out("packed.values", padding=-value_width % t)
+    kernel = kernel.round_up("qk.key.1").pad_with_zeros("pv.key.1")
+    for i, j, k in ("qk.query", "qk.key.1", "qk.channel"), ("pv.query", "pv.channel", "pv.key.1"):
+        kernel = kernel.tile({i: r}).tile({j: t}).tile({k: s}).pad_with_zeros(f"{k}.1")
+        kernel = kernel.round_up(f"{j}.1") if kernel.loops(f"{j}.1")[0].conditions else kernel
+        kernel = as_instructions(kernel, i, j, k, mac.name)
+    blocks = {"queries": (r, s), "packed.keys": (t, s), "scores": (r, t)}
+    blocks |= {"weights": (r, s), "packed.values": (s, t), "sums": (r, t)}
+    for buffer, (rows, columns) in blocks.items():
+        kernel = kernel.split_axis(buffer, 1, [columns]).split_axis(buffer, 0, [rows])
+        kernel = kernel.lay_out(buffer, [0, 2, 1, 3])
+    for factor, summed in _SUMMED_AXES.items() if mac.is_bfp16 else ():
+        kernel = kernel.apply(RoundToBfp16(factor, summed))
+    return kernel
 
 
-def _rounded(kernel: Kernel, factor: str, axis: int, mac: MatrixInstruction) -> Kernel:
-    """To bfp16, if the instruction does that, in blocks along the axis that is summed."""
-    if not mac.is_bfp16:
-        return kernel
-    return kernel.split_axis(factor, axis, [BLOCK]).apply(RoundToBfp16(factor, axis + 1))
+def _in_single_vectors(kernel: Kernel) -> Kernel:
+    """Wider ones would gain little, and a core's program memory is short."""
+    function = kernel.function.clone()
+    for loop in ops_in(function, ForOp):
+        loop.lanes = min(loop.lanes, LANES)
+    return Kernel(function)

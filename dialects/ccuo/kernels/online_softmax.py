@@ -206,17 +206,13 @@ class QueryHead:
                 for i in self._each_query():
                     checksum.update(by_query[i])
 
-    def _reset(self) -> None:
+    def _take_keys(self, first: Affine, count: Affine) -> None:
         for buffer, start in (self._peak, -math.inf), (self._weight_sum, 0), (self._sums, 0):
             self._filled(buffer, start)
-
-    def _take_keys(self, first: Affine, count: Affine) -> None:
-        self._reset()
         with in_blocks("keys", "keys"):
             scores = self._local("scores", self._k.spec.shape[2], self._rows)
             self._multiply_keys(scores, first, count)
-            shift, decay = self._raise_peak(scores, first, count)
-            self._rescale_sums(decay)
+            shift = self._raise_peak(scores, first, count)
             self._add_values(self._weights(scores, first, count, shift), first, count)
 
     def _multiply_keys(self, scores: Buffer, first: Affine, count: Affine) -> None:
@@ -228,21 +224,25 @@ class QueryHead:
                     score.update(key * widened(self._queries[d, i]))
                 scores[j, i] = score.value
 
-    def _raise_peak(self, scores: Buffer, first: Affine, count: Affine | None) -> list[Buffer]:
-        """Finishes the scores. Returns what to shift them by, and the old weights' factor."""
+    def _raise_peak(self, scores: Buffer, first: Affine, count: Affine) -> Buffer:
+        """Finishes the scores, and returns what to shift them by. Rescales the accumulators."""
         old, shift = self._local("old", self._rows), self._local("shift", self._rows)
         for i in self._each_query():
             old[i] = self._peak[i]
-        for j in self._each_key(count):
-            for i in self._each_query():
-                scores[j, i] = score = self._finished(scores[j, i], i, first + j)
-                self._peak.update(i, "max", score)
+        self._finish_scores(scores, first, count)
         for i in self._each_query():
             peak = self._peak[i]
             shift[i] = finite = (peak == -math.inf).select(0, peak)
             old[i] = factor = self._weight(old[i] - finite)
             self._weight_sum.update(i, "mul", factor)
-        return [shift, old]
+        self._rescale_sums(old)
+        return shift
+
+    def _finish_scores(self, scores: Buffer, first: Affine, count: Affine | None) -> None:
+        for j in self._each_key(count):
+            for i in self._each_query():
+                scores[j, i] = score = self._finished(scores[j, i], i, first + j)
+                self._peak.update(i, "max", score)
 
     def _rescale_sums(self, factors: Buffer) -> None:
         for d in loop("d", self._sums.shape[0]):
@@ -307,20 +307,19 @@ class QueryHead:
                     value = value if scale is None else value * scale
                     self._sums.update((d, i), "add", value * widened(weights[j, i]))
 
-    def _normalizer(self, weight_sum: Scalar) -> Scalar:
-        """What the sums are multiplied by in the end. It is not finite if no key was seen."""
-        return 1 / (weight_sum * self._value_scale[()])
-
     def store(self, y: Sink, log_sum: Sink | None) -> None:
         factors, is_plain = self._local("factors", self._rows), self._rules.softmax == "plain"
         for i in self._each_query():
             weight_sum = self._weight_sum[i]
-            factor = self._normalizer(weight_sum)
+            factor = 1 / (weight_sum * self._value_scale[()])
             factors[i] = factor if is_plain else (weight_sum == 0).select(0, factor)
         for i in self._each_query("out.lane"):
             for d in loop("out.row", self._sums.shape[0]):
                 value = self._sums[d, i] * factors[i]
                 y[*self._head, i, d] = value.to(y.spec.element)
+        self._store_log_sum(log_sum)
+
+    def _store_log_sum(self, log_sum: Sink | None) -> None:
         if log_sum:
             for i in self._each_query():
                 log_sum[*self._head, i] = self._peak[i] + self._weight_sum[i].math("log")

@@ -62,11 +62,13 @@ class _StreamedHead(QueryHead):
 
     def take_all_keys(self) -> None:
         self._note_windows()
-        self._reset()
+        earlier_peak = self._local("earlier_peak", self._rows)
+        for i in self._each_query():
+            self._peak[i], earlier_peak[i], self._weight_sum[i] = -math.inf, -math.inf, 0
+        self._filled(self._sums, 0)
         with in_blocks("keys", "keys"):
-            scores = self._products()
-            shift, _ = self._raise_peak(scores, Affine(), None)
-            weights = self._means(scores, shift)
+            self._finish_scores(scores := self._products(), Affine(), None)
+            weights = self._means(scores, earlier_peak)
             for j in self._each_key(name="pv.step"):
                 for d in loop("pv.row", self._sums.shape[0]):
                     for i in self._each_query("pv.lane"):
@@ -103,11 +105,15 @@ class _StreamedHead(QueryHead):
                     scores.update((j, i), "add", key * widened(self._queries[d, i]))
         return scores
 
-    def _means(self, scores: Buffer, shift: Buffer) -> Buffer:
+    def _means(self, scores: Buffer, earlier_peak: Buffer) -> Buffer:
         """The block's weights, as shares of all so far. The sums shrink to make room for them."""
-        earlier, inverse = self._local("earlier", self._rows), self._local("inverse", self._rows)
+        shift, earlier, inverse = (self._local(x, self._rows) for x in ("shift", "kept", "inverse"))
         for i in self._each_query():
-            earlier[i] = self._weight_sum[i]
+            peak = self._peak[i]
+            shift[i] = finite = (peak == -math.inf).select(0, peak)
+            decay = self._weight(earlier_peak[i] - finite)
+            earlier[i] = self._weight_sum[i] = self._weight_sum[i] * decay
+            earlier_peak[i] = peak
         for j in self._each_key():
             for i in self._each_query():
                 scores[j, i] = weight = self._weight(scores[j, i] - shift[i])
@@ -134,5 +140,11 @@ class _StreamedHead(QueryHead):
             value = (Scalar.of_index(j).to(I32) < self._length[()]).select(value, 0)
         return self._factor(value)
 
-    def _normalizer(self, weight_sum: Scalar) -> Scalar:
-        return (weight_sum == 0).select(math.nan, constant(1, self._element))
+    def store(self, y: Sink, log_sum: Sink | None) -> None:
+        for i in self._each_query("out.lane"):
+            for d in loop("out.row", self._sums.shape[0]):
+                mean = self._sums[d, i]
+                if self._rules.softmax == "plain":
+                    mean = (self._weight_sum[i] == 0).select(math.nan, mean)
+                y[*self._head, i, d] = mean.to(y.spec.element)
+        self._store_log_sum(log_sum)
