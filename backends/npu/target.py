@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _HERE = Path(__file__).parent
 _SWEPT = "POINTWISE", "REDUCTION", "LIGHT"  # Fusion classes whose kernels go through rows.
+_SWEPT_ANCHORS = "concat", "reduce_window", "depthwise_conv"
 _SWEPT_TYPES = "f32", "bf16", "i32"
 _STAGES = {
     "place": ["npu-place{narrow=$narrows}", "simplify"],
@@ -38,7 +39,8 @@ def _types(contract: type[Contract]) -> tuple[str, ...]:
     """Other operators reach the array as far as they decompose into these."""
     if contract.name == "matmul":
         return "i8", "bf16"
-    return _SWEPT_TYPES if contract.fusion.name in _SWEPT else ()
+    is_swept = contract.fusion.name in _SWEPT or contract.name in _SWEPT_ANCHORS
+    return _SWEPT_TYPES if is_swept else ()
 
 
 def _schedules() -> Schedules:

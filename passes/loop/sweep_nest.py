@@ -31,7 +31,7 @@ from ...support.sizes import is_static
 from ...support.tensors.elements import Array
 from .editing import accesses_to, facts_at
 
-_MOST_POINTS = 1 << 25  # That are enumerated.
+_MOST_OFFSETS = 1 << 17  # That are enumerated for an item. No core has room for so many.
 _LEAST_PASS = 8  # Iterations, for a loop to be worth taking in chunks.
 
 LoopRun: TypeAlias = tuple[ForOp, ...]
@@ -144,8 +144,8 @@ def _values(expression: Affine, facts: Sequence[Affine] = ()) -> Array:
     shape = [var.extent or 0 for var in variables]
     if not all(is_static(*each.numbers()) for each in (expression, *facts)):
         raise TegulaError("what an iteration touches varies by call")
-    if not all(shape) or math.prod(shape) > _MOST_POINTS:
-        raise TegulaError("an iteration touches too much, or at indices that it computes")
+    if not all(shape):
+        raise TegulaError("an iteration computes the indices that it touches")
     grid = dict(zip(variables, np.indices(shape, sparse=True), strict=True))
     values, holds = np.broadcast_to(expression.evaluate(grid.get), shape), np.ones(shape, bool)
     for fact in facts:
@@ -190,6 +190,9 @@ def _parts(
     is_result = any(isinstance(access, StoreOp) for access in accesses)
     groups, size = _groups(accesses, axes, passes), spec_of(argument).element.size
     for (strides, number, base), members in groups.items():
+        for variables in (set(each.offset.variables()) for each in members):
+            if math.prod(var.extent or 1 for var in variables) > _MOST_OFFSETS:
+                raise TegulaError("an iteration touches more than a core has room for")
         offsets = np.unique(np.concatenate([_values(each.offset) for each in members]))
         box, first = exact_box(offsets), int(offsets[0])
         if is_result:

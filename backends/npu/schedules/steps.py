@@ -17,15 +17,13 @@ from ....support.maths.affine import Affine
 from ....support.sizes import typical
 from ....support.tensors.elements import F32
 
-_SHORT_BODY = 3  # Arithmetic ops. With more, a loop's own cycle matters less than its code size.
-
 
 def _is_arithmetic(op: Operation) -> bool:
     return op.dialect_name() in ("arith", "math") and bool(op.operands)
 
 
 def lanes_for(loop: ForOp, npu: Npu) -> int:
-    """One vector of the widest type in the loop, or two if it does little."""
+    """One vector of the widest type in the loop, as wider ones cost program memory."""
     arithmetic = [op for op in loop.block.ops if _is_arithmetic(op)]
     moved = [(op.results or op.operands)[0] for op in ops_in(loop, AccessOp)]
     computed = [
@@ -35,8 +33,7 @@ def lanes_for(loop: ForOp, npu: Npu) -> int:
         *(element_of(value.type).bits for value in moved),
         *(max(x.bits, F32.bits) if x.is_float else x.bits for x in computed),
     ]
-    vectors = 2 if len(arithmetic) <= _SHORT_BODY else 1
-    return min(vectors * npu.timing.vector_bits // max([8, *bits]), typical(loop.trips))
+    return min(npu.timing.vector_bits // max([8, *bits]), typical(loop.trips))
 
 
 def vectorize_innermost(scope: Operation, npu: Npu) -> None:

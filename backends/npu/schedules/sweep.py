@@ -14,11 +14,15 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
+from xdsl.dialects import func
+
 from ....dialects.program.npu_overlay import Overlay
+from ....dialects.task.ops import ANCHOR
 from ....dialects.tile.loops import ForOp, loops_around
 from ....dialects.tile.memory import BufferOp, StoreOp
 from ....lowering.tile_to_aie.overlay import PhasePlan
 from ....passes.aie.costs.core_cycles import cycles_of
+from ....passes.graph.npu.products import PRODUCT_NAMES
 from ....passes.loop.block_spreading import SpreadBlocks
 from ....passes.loop.editing import accesses_to
 from ....passes.loop.one_nest import OneNest
@@ -28,6 +32,7 @@ from ....passes.loop.sweep_nest import SweepNest, extent_of, sweep_nest
 from ....support.devices.npu import WORD_BYTES, Npu
 from ....support.errors import TegulaError
 from ....support.ir.ir_types import spec_of
+from ....support.ir.records import get_text
 from ....support.ir.rewriting import ops_in
 from ....support.maths.shapes import round_up
 from ....support.maths.strided_boxes import volume
@@ -97,26 +102,37 @@ def _without_rows(kernel: Kernel) -> Kernel:
     return kernel
 
 
+def _require_sweep(function: func.FuncOp) -> None:
+    for argument in (each for each in function.args if each.uses):
+        if (element := spec_of(argument).element).bits > 8 * WORD_BYTES:
+            raise TegulaError(f"the cores have no vectors of {element}")
+    if not any(store.buffer in function.args for store in ops_in(function, StoreOp)):
+        raise TegulaError("it writes nothing")
+    nests = sum(isinstance(op, ForOp) for op in function.body.ops)
+    if nests > 1 and get_text(function, ANCHOR) in PRODUCT_NAMES:
+        raise TegulaError("it has a product and other nests")
+
+
+def _forms(kernel: Kernel, npu: Npu) -> list[_SweepForm]:
+    """With whole items, in chunks, or both."""
+    try:
+        whole = _form(kernel, npu, in_chunks=False)
+    except TegulaError:
+        return [_form(_without_rows(kernel), npu, in_chunks=True)]
+    shape = whole.shape
+    item = shape.scratch + sum(volume(x.inner) * x.element_bytes for x in shape.parts)
+    if item * (1 if shape.innermost is None else LANES) > _LONG_ITEM:
+        with suppress(TegulaError):  # Whole items may still fit.
+            return [whole, _form(_without_rows(kernel), npu, in_chunks=True)]
+    return [whole]
+
+
 class SweepMapping:
     """An `OverlayMapping`. An error says why the kernel is not a sweep."""
 
     def __init__(self, kernel: Kernel, npu: Npu) -> None:
-        for argument in (each for each in kernel.function.args if each.uses):
-            if (element := spec_of(argument).element).bits > 8 * WORD_BYTES:
-                raise TegulaError(f"the cores have no vectors of {element}")
-        if not any(
-            store.buffer in kernel.function.args for store in ops_in(kernel.function, StoreOp)
-        ):
-            raise TegulaError("it writes nothing")
-        self._npu, self._forms = (
-            npu,
-            [whole := _form(kernel.apply(OneNest()), npu, in_chunks=False)],
-        )
-        shape = whole.shape
-        item = shape.scratch + sum(volume(x.inner) * x.element_bytes for x in shape.parts)
-        if item * (1 if shape.innermost is None else LANES) > _LONG_ITEM:
-            with suppress(TegulaError):  # The first form may still fit.
-                self._forms.append(_form(_without_rows(whole.kernel), npu, in_chunks=True))
+        _require_sweep(kernel.function)
+        self._npu, self._forms = npu, _forms(kernel.apply(OneNest()), npu)
         self._options = functools.cache(self._fastest)
 
     def _fastest(self, overlay: Overlay) -> list[tuple[float, Kernel, SpreadBlocks]]:
