@@ -26,8 +26,14 @@ class Overlay:
     result_depth: int = 2
     number: int = 0
     """Kernels that differ only in this get separate configurations, as programs are limited."""
+    product_tile: tuple[int, ...] = ()
+    """The m, k and n that products take unless it is much slower, so that they share their code."""
 
     def __post_init__(self) -> None:
+        if len(tile := self.product_tile) not in (0, 3) or min(tile, default=1) < 1:
+            raise TegulaError(
+                f"a product's tile must have three positive sizes, but is {list(tile)}"
+            )
         for size in self.row_bytes, self.column_bytes, self.result_bytes:
             if size < 1 or size % OBJECT_ALIGNMENT:
                 unit = f"a positive multiple of {OBJECT_ALIGNMENT} bytes"

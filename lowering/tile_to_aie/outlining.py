@@ -1,6 +1,6 @@
 """Moves a kernel's compute into functions, so that only its loops, buffers and copies are left."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from itertools import groupby
 
 from xdsl.dialects import arith, func
@@ -11,7 +11,6 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import BufferOp
 from ...dialects.tile.ops import CallOp
-from ...support.corrections.printer import to_text
 from ...support.ir.ir_types import is_buffer
 from ...support.ir.labels import label_of
 from ...support.ir.locations import inherit_location
@@ -21,18 +20,40 @@ from .dataflow import Dataflow, refusal
 _Declaration = BufferOp | arith.ConstantOp
 
 
+def _structure(function: func.FuncOp) -> Hashable:
+    """Equal for functions that differ only in their labels."""
+    ops = list(function.body.walk())
+    blocks = (block for op in (function, *ops) for region in op.regions for block in region.blocks)
+    places = [
+        *(x for block in blocks for x in (block, *block.args)),
+        *(x for op in ops for x in op.results),
+    ]
+    number = {place: position for position, place in enumerate(places)}
+
+    def form(op: Operation) -> Hashable:
+        own = frozenset(x for x in (op.attributes | op.properties).items() if x[0] != "label")
+        return (
+            op.name,
+            own,
+            *op.result_types,
+            *map(number.get, [*op.operands, *filter(None, [op.parent])]),
+        )
+
+    return function.sym_name, function.function_type, *map(form, ops)
+
+
 class Library:
     """The functions that a configuration's cores call, each once."""
 
     def __init__(self) -> None:
-        self.functions: dict[str, func.FuncOp] = {}
+        self.functions: dict[Hashable, func.FuncOp] = {}
 
     def name_for(self, function: func.FuncOp) -> str:
-        if (text := to_text(function)) not in self.functions:
+        if (key := _structure(function)) not in self.functions:
             function.sym_name = StringAttr(f"{function.sym_name.data}{len(self.functions)}")
             function.sym_visibility = StringAttr("private")
-            self.functions[text] = function
-        return self.functions[text].sym_name.data
+            self.functions[key] = function
+        return self.functions[key].sym_name.data
 
 
 def stretches_of(flow: Dataflow) -> dict[Operation, list[Operation]]:

@@ -65,6 +65,8 @@ def described(
     pitch = strides[order[0]] * size if len(order) > 1 and axes[order[0]].trips > 1 else 0
     starts = [access.position.evaluate(lambda _: 0), *np.unique(along[along != 1] + run - 1)]
     starts += (step for each in steps.values() for step in np.unique(each))
+    if run <= len(along) or isinstance(access, StoreOp):  # A row's end may be read with junk.
+        starts.append(run)
     in_words = all(start * size % WORD_BYTES == 0 for start in starts)
     if not in_words and (run < len(along) + 1 or pitch != run * size):
         problem = f"the runs of {describe_access(access)} are not whole words, which a DMA moves"
@@ -75,6 +77,11 @@ def described(
 def argument_accesses(ops: Iterable[Operation]) -> list[AccessOp]:
     accesses = (x for op in ops for x in op.walk() if isinstance(x, LoadOp | StoreOp))
     return [x for x in accesses if isinstance(x.buffer, BlockArgument)]
+
+
+def argument_position(access: AccessOp) -> int:
+    assert isinstance(access.buffer, BlockArgument)
+    return access.buffer.index
 
 
 def cycles_per_element(ops: Iterable[Operation], npu: Npu) -> float:

@@ -14,7 +14,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from xdsl.ir import BlockArgument, Operation
+from xdsl.ir import Operation
 
 from ....dialects.program.npu_overlay import Overlay
 from ....dialects.tile.loops import ForOp, loops_around
@@ -33,7 +33,13 @@ from ....support.ir.rewriting import ops_in
 from ....support.sizes import is_static
 from .epilogues import finish_in_strips, in_whole_rows
 from .microkernel import BlockProduct, multiply_in_blocks
-from .product_parts import argument_accesses, constant_arguments, cycles_per_element, described
+from .product_parts import (
+    argument_accesses,
+    argument_position,
+    constant_arguments,
+    cycles_per_element,
+    described,
+)
 from .steps import on_overlay, staged_in_dram_order, vectorized
 
 _TOTAL = "total"
@@ -52,20 +58,24 @@ def match_product(kernel: Kernel, npu: Npu) -> "ProductMapping | None":
     for factor in product.operands:
         value, element = before_extension(factor)
         ops = ops_behind(value, k)
-        if len(loads := argument_accesses(ops)) != 1:
+        if len(loads := argument_accesses(ops)) != 1 or loads[0].mask:
             return None
         name = "b" if loads[0].is_invariant_in(i) else "a"
         cycles = cycles_per_element(ops, npu) if ops[1:] else 0
         factors[name] = dataclasses.replace(described(loads[0], axes, constants), cycles=cycles)
-        keys[name] = _position(loads[0])
+        keys[name] = argument_position(loads[0])
     if {name: set(x.axes) for name, x in factors.items()} != {"a": {"i", "k"}, "b": {"j", "k"}}:
         return None
     epilogue = list(j.block.ops)[list(j.block.ops).index(k) + 1 :]
     accesses = _distinct(argument_accesses(epilogue))
     others = {
-        _position(x): described(x, axes, constants) for x in accesses if isinstance(x, LoadOp)
+        argument_position(x): described(x, axes, constants)
+        for x in accesses
+        if isinstance(x, LoadOp)
     }
-    results = {_position(x): described(x, axes, ()) for x in accesses if isinstance(x, StoreOp)}
+    results = {
+        argument_position(x): described(x, axes, ()) for x in accesses if isinstance(x, StoreOp)
+    }
     with blaming(nest.update):
         mac = matrix_instruction(kernel.function, element, npu)
     problem = ManyRows(
@@ -75,11 +85,6 @@ def match_product(kernel: Kernel, npu: Npu) -> "ProductMapping | None":
     return ProductMapping(
         kernel, list(nest.batch), keys, others | results, ProductSearch(problem, npu)
     )
-
-
-def _position(access: AccessOp) -> int:
-    assert isinstance(access.buffer, BlockArgument)
-    return access.buffer.index
 
 
 def _is_one_nest(kernel: Kernel, nest: MatmulNest) -> bool:
@@ -95,7 +100,10 @@ def _distinct(accesses: Iterable[AccessOp]) -> list[AccessOp]:
     """One for each argument."""
     first: dict[int, AccessOp] = {}
     for access in accesses:
-        if first.setdefault(_position(access), access).position != access.position or access.mask:
+        if (
+            first.setdefault(argument_position(access), access).position != access.position
+            or access.mask
+        ):
             raise error_at(access, "an epilogue must take one element of each argument, unmasked")
     return list(first.values())
 
@@ -128,9 +136,8 @@ class ProductMapping:
         for key, operand in self.epilogue.items():
             if (level := tile.level_of(operand)) != "strip":
                 kernel = staged_in_dram_order(kernel, key, f"{level}.0", f"vector{key}")
-        kernel = finish_in_strips(kernel, "row", "column", tile.strip)
-        for key, operand in self.epilogue.items():
-            kernel = kernel if operand.in_words else in_whole_rows(kernel, key)
+        ragged = [key for key, operand in self.epilogue.items() if not operand.in_words]
+        kernel = finish_in_strips(kernel, "row", "column", tile.strip, ragged)
         product = BlockProduct("i.2", "j.2", "k.1", "a", "b", _TOTAL)
         kernel = multiply_in_blocks(kernel, product, problem.mac)
         for name, operand in ("a", problem.a), ("b", problem.b):
@@ -159,15 +166,15 @@ class ProductMapping:
         for name, operand in ("a", problem.a), ("b", problem.b):
             before = f"{tile.order[1]}.0" if name == tile.kept else "i.2"
             kernel = kernel.apply(PackFactor(f"{_SIDES[name]}.2", before, name))
-            key, step = self.factors[name], f"{name}.step"
-            if name == tile.kept and not tiled.is_plain(operand):  # It still comes step by step.
-                kernel = staged_in_dram_order(kernel, key, f"{name}.k.0", step)
-            elif not operand.in_words:
-                layout = [_packing_loop(name, axis) for axis in operand.axes]
-                where = {"at": "k.0", "only": layout[0], "into": step}
-                kernel = kernel.stage(key, level="l1", layout=layout, own_loops=True, **where)
-            if not operand.in_words:
-                kernel = in_whole_rows(kernel, key)
+            if tiled.is_plain(operand):
+                continue
+            # It comes step by step, as it lies in DRAM.
+            layout, step = [_packing_loop(name, axis) for axis in operand.axes], f"{name}.step"
+            at = f"{name}.k.0" if name == tile.kept else "k.0"
+            kernel = kernel.stage(
+                self.factors[name], at=at, only=layout[0], layout=layout, into=step, own_loops=True
+            )
+            kernel = kernel if operand.in_words else in_whole_rows(kernel, step)
         return kernel
 
 

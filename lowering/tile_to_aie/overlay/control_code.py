@@ -23,7 +23,7 @@ from ....support.maths.affine import Affine, Atom, FloorDivision, Var
 from ....support.sizes import is_static
 from ..outlining import Library
 from .copies import OverlayChannel
-from .core_functions import bytes_spec, clearer, mover
+from .core_functions import Argument, BufferSlice, bytes_spec, clearer, mover
 from .plan import PhasePlan
 from .statements import Compute, CoreStatement, Message, Repeat, object_bytes
 
@@ -205,21 +205,24 @@ class ControlCode:
         )
         view.result.name_hint, self._values[buffer] = label_of(buffer), view.result
 
-    def _call(self, function: func.FuncOp, arguments: Sequence[SSAValue | Affine]) -> None:
-        values = [
-            self._index(x) if isinstance(x, Affine) else self._values.get(x, x) for x in arguments
-        ]
-        typed = list(map(self._as, values, function.function_type.inputs))
+    def _call(self, function: func.FuncOp, arguments: Sequence[Argument]) -> None:
+        typed = list(map(self._as, arguments, function.function_type.inputs))
         call = self._add(CallOp(self._library.name_for(function.clone()), typed))
         call.location = function.location
 
-    def _as(self, value: SSAValue, type: Attribute) -> SSAValue:
+    def _as(self, argument: Argument, type: Attribute) -> SSAValue:
         """A function may take a buffer as bytes."""
-        view = value.owner
-        if value.type == type:
+        if isinstance(argument, Affine):
+            return self._index(argument)
+        buffer, start = argument if isinstance(argument, BufferSlice) else (argument, None)
+        if (value := self._values.get(buffer, buffer)).type == type and start is None:
             return value
+        view = value.owner
         assert isinstance(view, memref.ViewOp) and isa(type, MemRefType)
-        return self._add(memref.ViewOp(view.source, view.byte_shift, [], type)).result
+        shift = view.byte_shift
+        if start is not None:
+            shift = self._add(arith.AddiOp(shift, self._index(start))).result
+        return self._add(memref.ViewOp(view.source, shift, [], type)).result
 
     def _acquire(self, channel: OverlayChannel) -> SSAValue:
         type = memref_type(bytes_spec(object_bytes(self._overlay, channel)))

@@ -1,28 +1,38 @@
 """The functions that an overlay's cores call: a kernel's compute, and the moves of bytes."""
 
-from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from collections.abc import Callable, Container, Hashable, Sequence
+from typing import NamedTuple, TypeAlias
 
 from xdsl.dialects import arith, func
 from xdsl.dialects.builtin import IndexType, IntegerAttr, i64
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
+from ....dialects.program.npu_overlay import OBJECT_ALIGNMENT
 from ....dialects.tile.indexed import IndexedOp, variable
 from ....dialects.tile.loops import ForOp, loops_around
 from ....dialects.tile.memory import AccessOp, BufferOp, LoadOp, StoreOp
 from ....dialects.tile.scalars import constant_op
-from ....support.ir.ir_types import memref_type
+from ....support.ir.ir_types import memref_type, spec_of
 from ....support.ir.labels import label_of
 from ....support.ir.locations import inherit_location
 from ....support.ir.rewriting import free_values, ops_in
 from ....support.ir.size_attributes import size_names
 from ....support.maths.affine import Affine, Var
+from ....support.maths.row_major import linearize
 from ....support.tensors.elements import I8, TensorSpec
 from ..dataflow import refusal
 from .sized_kernels import is_sized
 
-Argument: TypeAlias = SSAValue | Affine
-"""A buffer, or an expression in the indices of the loops around the call."""
+
+class BufferSlice(NamedTuple):
+    """The part of a buffer that starts so many bytes into it."""
+
+    buffer: SSAValue
+    start: Affine
+
+
+Argument: TypeAlias = SSAValue | BufferSlice | Affine
+"""A buffer, a part of one, or an expression in the indices of the loops around the call."""
 
 _VECTOR_BYTES, _UNROLL = 64, 4
 
@@ -37,7 +47,8 @@ def separated(expression: Affine, is_outer: Callable[[Var], bool]) -> tuple[Affi
 def outlined(ops: Sequence[Operation]) -> tuple[func.FuncOp, list[Argument]]:
     """A function with copies of `ops`, and what to call it with.
 
-    The caller works out the outer part of each condition, so problem sizes stay out of it.
+    The caller works out the outer part of each condition, so problem sizes stay out of it. It
+    also applies the outer indices of buffers.
     """
     indices = {loop.index for loop in loops_around(ops[0])}
     body, arguments = Block(), list[Argument]()
@@ -45,12 +56,12 @@ def outlined(ops: Sequence[Operation]) -> tuple[func.FuncOp, list[Argument]]:
     copies: dict[SSAValue, SSAValue] = {}
     body.add_ops([op.clone(copies) for op in (*constants, *ops)])
 
-    def parameter(argument: Argument) -> SSAValue:
+    def parameter(argument: Argument, type: Attribute | None = None) -> SSAValue:
         if argument not in arguments:
             arguments.append(argument)
-            type = argument.type if isinstance(argument, SSAValue) else IndexType()
-            value = body.insert_arg(type, len(body.args))
-            value.name_hint = label_of(argument) if isinstance(argument, SSAValue) else "at"
+            value = body.insert_arg(type or IndexType(), len(body.args))
+            buffer = argument.buffer if isinstance(argument, BufferSlice) else argument
+            value.name_hint = label_of(buffer) if isinstance(buffer, SSAValue) else "at"
         return body.args[arguments.index(argument)]
 
     def lifted(expression: Affine) -> Affine:
@@ -62,17 +73,40 @@ def outlined(ops: Sequence[Operation]) -> tuple[func.FuncOp, list[Argument]]:
         if is_outer and not isinstance(op, AccessOp):
             op.set_expressions(list(map(lifted, op.expressions)))
     for value in free_values(body.ops):
+        if isinstance(value.owner, BufferOp):
+            accesses = [op for op in ops_in(body, AccessOp) if op.buffer is value]
+            leading, spec = _outer_indices(accesses, indices), spec_of(value)
+            part = spec.reshaped(spec.shape[len(leading) :])
+            start = linearize(leading, spec.shape[: len(leading)]) * part.nbytes
+            own = parameter(BufferSlice(value, start) if leading else value, memref_type(part))
+            for access in accesses:
+                access.redirect(own, access.expressions[len(leading) :])
+    for value in free_values(body.ops):
         if value.owner is body:
             continue
-        if not (value in indices or isinstance(value.owner, BufferOp)):
+        if value not in indices:
             raise refusal(
                 ops[0], "a scalar would have to pass from one stretch of compute to another"
             )
-        own = parameter(variable(value) if value in indices else value)
+        own = parameter(variable(value))
         value.replace_uses_with_if(own, lambda use: body.is_ancestor(use.operation))
     if names := size_names(function := function_of("compute", body, ops[0])):
         raise refusal(ops[0], f"an index within a core depends on the size '{names[0]}'")
     return function, arguments
+
+
+def _outer_indices(accesses: Sequence[AccessOp], indices: Container[Hashable]) -> list[Affine]:
+    """The leading ones that the caller can apply, if the part that they leave is whole vectors."""
+    spec, leading = spec_of(accesses[0].buffer), list[Affine]()
+    for axis, (index, *others) in enumerate(zip(*(x.expressions for x in accesses), strict=True)):
+        is_outer = all(var.key in indices for var in index.variables()) and not is_sized(index)
+        is_aligned = spec.reshaped(spec.shape[axis + 1 :]).nbytes % OBJECT_ALIGNMENT == 0
+        if not (is_outer and is_aligned and set(others) <= {index}):
+            break
+        if not index.is_within(spec.shape[axis]):
+            break
+        leading.append(index)
+    return leading
 
 
 def function_of(name: str, body: Block, origin: Operation | None = None) -> func.FuncOp:

@@ -26,7 +26,7 @@ from ....support.maths.affine import Affine, Var
 from ....support.maths.shapes import ceil_div
 from ..dataflow import AXES, bound_loops, refusal
 from .copies import BoxCopy, OverlayChannel, box_copies
-from .core_functions import Argument, outlined
+from .core_functions import Argument, BufferSlice, outlined
 from .sized_kernels import is_sized, require_static_cores
 
 
@@ -83,7 +83,8 @@ def buffers_of(statement: CoreStatement) -> list[SSAValue]:
         case Repeat():
             return [x for leaf in leaves(statement.body) for x in buffers_of(leaf)]
         case Compute():
-            return [x for x in statement.arguments if isinstance(x, SSAValue) and is_buffer(x)]
+            whole = (x.buffer if isinstance(x, BufferSlice) else x for x in statement.arguments)
+            return [x for x in whole if isinstance(x, SSAValue) and is_buffer(x)]
         case Message():
             return [copy.buffer for copy in statement.copies]
 

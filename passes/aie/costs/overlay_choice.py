@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ....dialects.program.npu_overlay import Overlay
 
-_SIZES = "row_bytes", "column_bytes", "result_bytes", "result_depth"
+_SIZES = "row_bytes", "column_bytes", "result_bytes", "result_depth", "product_tile"
 
 
 class Demand(NamedTuple):

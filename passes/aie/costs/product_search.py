@@ -1,19 +1,18 @@
 """Chooses the tile of a product of many rows, and the overlays that suit it, as plain maths."""
 
+import dataclasses
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
-from ....dialects.program.npu_overlay import Overlay
+from ....dialects.program.npu_overlay import INPUT_DEPTH, OBJECT_ALIGNMENT, Overlay
 from ....support.devices.npu import Npu
 from ....support.maths.shapes import ceil_div, round_up
-from ....support.python.lazy import cached_property
 from .overlay_time import OBJECT_CYCLES
 from .product_tiles import CoreTile, ManyRows, spread_of
 from .product_time import TiledProduct
 from .products import microkernel_cycles
 
-# Products of different sizes share a microkernel only if they have one tile, so there are few.
 _SIDES = 8, 16, 24, 32, 48, 64, 96, 128, 192, 256
 _DEPTHS = 8, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512
 _OVERLAYS = (
@@ -21,10 +20,13 @@ _OVERLAYS = (
     Overlay(4096, 4096, 2048),
     Overlay(6144, 6144, 1536),
     Overlay(6144, 2048, 1536),
+    Overlay(6144, 3072, 768),
     Overlay(8192, 2048, 1024),
     Overlay(2048, 2048, 512),
 )
-_OFFERED = 2
+_OFFERED = 3
+_STEP_BYTES = 12288  # Of both factors. Double buffering then leaves half of a core's memory.
+_OWN_CODE = 1.3  # A tile that is not the overlay's takes program memory, so it counts as slower.
 
 
 def _sides(extent: int, unit: int, cores: int, is_whole: bool) -> list[int]:
@@ -35,41 +37,8 @@ def _sides(extent: int, unit: int, cores: int, is_whole: bool) -> list[int]:
     return sorted({once, *(x for x in _SIDES if x % unit == 0 and x < 2 * once)})
 
 
-def _whole_axes(problem: ManyRows) -> set[str]:
-    """Those that a tile must cover, since an operand's rows along them are not aligned words."""
-    operands = problem.a, problem.b, *problem.others, *problem.results
-    return {x.axes[-1] for x in operands if len(x.axes) > 1 and not x.in_words}
-
-
-def _outlines(problem: ManyRows, npu: Npu) -> Iterator[CoreTile]:
-    """Tiles that have no depth and no strips yet."""
-    (r, _, t), whole = problem.mac.shape, _whole_axes(problem)
-    for swapped in False, True:
-        along_m, along_n = (npu.compute_rows, npu.columns)[:: -1 if swapped else 1]
-        ms = _sides(problem.m, r, along_m, "i" in whole)
-        for m, n in itertools.product(ms, _sides(problem.n, t, along_n, "j" in whole)):
-            yield (tile := CoreTile(m, 0, n, 0, swapped))
-            if problem.n > n * along_n:
-                yield tile._replace(kept="a")
-            if problem.m > m * along_m:
-                yield tile._replace(kept="b")
-
-
-def _least_seconds(problem: ManyRows, tile: CoreTile, npu: Npu) -> float:
-    """No depth and no overlay makes the cores or the reading of the factors faster than this."""
-    timing, (down, across) = npu.timing, (spread_of(problem, tile, axis, npu) for axis in "ij")
-    sums = down.tiles * across.tiles * tile.m * tile.n
-    a = down.tiles * tile.m * problem.k * problem.a.size * (1 if tile.kept == "a" else across.tiles)
-    b = across.tiles * tile.n * problem.k * problem.b.size * (1 if tile.kept == "b" else down.tiles)
-    cycles = sums * (
-        problem.k / (timing.kernel_rate or problem.mac.macs_per_cycle) + problem.cycles
-    )
-    cycles = max(
-        cycles + OBJECT_CYCLES * down.tiles * across.tiles,
-        max(a, b) / timing.stream_bytes_per_cycle,
-    )
-    reading = (a * down.cores + b * across.cores) / timing.dram_bytes_per_second
-    return problem.batch * max(cycles / timing.clock_hz, reading)
+def _fastest(options: Iterable[TiledProduct | None]) -> TiledProduct | None:
+    return min(filter(None, options), key=lambda option: option.seconds, default=None)
 
 
 class ProductSearch:
@@ -77,68 +46,145 @@ class ProductSearch:
 
     def __init__(self, problem: ManyRows, npu: Npu) -> None:
         self._problem, self._npu = problem, npu
-        self._ranked = sorted((_least_seconds(problem, x, npu), x) for x in _outlines(problem, npu))
-        self._best: dict[Overlay, TiledProduct | None] = {}
+        operands = problem.a, problem.b, *problem.others, *problem.results
+        self._whole_axes = {x.axes[-1] for x in operands if not x.in_words}
+        """Those that a tile must cover, since an operand's rows along them are not whole words."""
+        self._ranked = sorted((self._least_seconds(x), x) for x in self._outlines())
+        self._own: dict[Overlay, TiledProduct | None] = {}
 
     def overlays(self) -> list[Overlay]:
-        fitting = [overlay for overlay in _OVERLAYS if self.best(overlay)]
-        return sorted(fitting, key=self.seconds)[:_OFFERED]
+        made = (self._made_for(outline) for _, outline in self._ranked[:_OFFERED])
+        options = map(self._with_own_tile, dict.fromkeys([*_OVERLAYS, *made]))
+        best = sorted(filter(None, options), key=lambda option: option.seconds)
+        return [dataclasses.replace(x.overlay, product_tile=x.tile[:3]) for x in best[:_OFFERED]]
+
+    def _made_for(self, tile: CoreTile) -> Overlay:
+        """A step of each factor is one object, and so are a few rows of the results."""
+        problem, step = self._problem, self._problem.mac.shape[1]
+        lines = {"i": tile.m * problem.a.size, "j": tile.n * problem.b.size}
+        depths = (k for k in _DEPTHS if k * sum(lines.values()) <= _STEP_BYTES)
+        k = max((k for k in depths if problem.k % k == 0), default=step)
+        result = problem.mac.shape[0] * tile.n * min(x.size for x in problem.results)
+        sizes = *(k * lines[axis] for axis in tile.across), result
+        return Overlay(*(round_up(size, OBJECT_ALIGNMENT) for size in sizes))
 
     def seconds(self, overlay: Overlay) -> float:
-        return best.seconds if (best := self.best(overlay)) else math.inf
+        best = self.best(overlay)
+        return self._price(best) if best else math.inf
 
     def best(self, overlay: Overlay) -> TiledProduct | None:
         """None if no tile fits."""
-        if overlay not in self._best:
+        shared = self._with_shared_tile(overlay)
+        if shared and shared.seconds <= _OWN_CODE * self._ranked[0][0]:
+            return shared
+        own = self._with_own_tile(dataclasses.replace(overlay, product_tile=()))
+        own = own and dataclasses.replace(own, overlay=overlay)
+        return min(filter(None, [shared, own]), key=self._price, default=None)
+
+    def _price(self, option: TiledProduct) -> float:
+        return option.seconds * (1 if option.tile[:3] == option.overlay.product_tile else _OWN_CODE)
+
+    def _with_shared_tile(self, overlay: Overlay) -> TiledProduct | None:
+        problem, sides = self._problem, dict(zip("ikj", overlay.product_tile, strict=False))
+        if not sides or any(sides[axis] < problem.extent(axis) for axis in self._whole_axes):
+            return None
+        if any(side % unit for side, unit in zip(sides.values(), problem.mac.shape, strict=True)):
+            return None
+        outlines = (x for way in (False, True) for x in self._keeping(sides["i"], sides["j"], way))
+        return _fastest(self._completed(x, [sides["k"]], overlay) for x in outlines)
+
+    def _with_own_tile(self, overlay: Overlay) -> TiledProduct | None:
+        if overlay not in self._own:
             best: TiledProduct | None = None
             for least, outline in self._ranked:
-                if best and least + self._npu.timing.startup_seconds >= best.seconds:
+                if best and least >= best.seconds:
                     break
-                options = [*self._completed(outline, overlay), *filter(None, [best])]
-                best = min(options, key=lambda x: x.seconds, default=None)
-            self._best[overlay] = best
-        return self._best[overlay]
+                depths = self._depths(outline, overlay)
+                best = _fastest([best, self._completed(outline, depths, overlay)])
+            self._own[overlay] = best
+        return self._own[overlay]
 
-    def _completed(self, outline: CoreTile, overlay: Overlay) -> Iterator[TiledProduct]:
-        """With the best depth that fits, and with the least and the greatest strip that do."""
+    def _outlines(self) -> Iterator[CoreTile]:
+        """Tiles that have no depth and no strips yet."""
+        problem, (r, _, t) = self._problem, self._problem.mac.shape
+        for swapped in False, True:
+            cores = self._npu.compute_rows, self._npu.columns
+            along_m, along_n = reversed(cores) if swapped else cores
+            ms = _sides(problem.m, r, along_m, "i" in self._whole_axes)
+            ns = _sides(problem.n, t, along_n, "j" in self._whole_axes)
+            for m, n in itertools.product(ms, ns):
+                yield from self._keeping(m, n, swapped)
+
+    def _keeping(self, m: int, n: int, swapped: bool) -> Iterator[CoreTile]:
+        """Nothing, or a factor that would otherwise come more than once."""
+        yield (tile := CoreTile(m, 0, n, 0, swapped))
+        if spread_of(self._problem, tile, "j", self._npu).tiles > 1:
+            yield tile._replace(kept="a")
+        if spread_of(self._problem, tile, "i", self._npu).tiles > 1:
+            yield tile._replace(kept="b")
+
+    def _least_seconds(self, tile: CoreTile) -> float:
+        """No depth and no overlay makes the cores, or the reading of the factors, faster."""
+        problem, npu, timing = self._problem, self._npu, self._npu.timing
+        down, across = (spread_of(problem, tile, axis, npu) for axis in "ij")
+        tiles = down.tiles * across.tiles
+        a = tile.m * problem.k * problem.a.size * (down.tiles if tile.kept == "a" else tiles)
+        b = tile.n * problem.k * problem.b.size * (across.tiles if tile.kept == "b" else tiles)
+        products = microkernel_cycles(tile.m, problem.k, tile.n, problem.mac, npu)
+        cycles = tiles * (products + tile.m * tile.n * problem.cycles + OBJECT_CYCLES)
+        streaming = max(a, b) / timing.stream_bytes_per_cycle
+        reading = (a * down.cores + b * across.cores) / timing.dram_bytes_per_second
+        busy = problem.batch * max(max(cycles, streaming) / timing.clock_hz, reading)
+        return timing.startup_seconds + npu.compute_rows * timing.transfer_seconds + busy
+
+    def _completed(
+        self, outline: CoreTile, depths: Sequence[int], overlay: Overlay
+    ) -> TiledProduct | None:
+        """With the first depth that fits, and the least or the greatest strip that does."""
         problem, npu = self._problem, self._npu
-        if outline.m * outline.n * problem.mac.accumulator.size >= overlay.own_bytes(npu):
-            return
-        strips = [x for x in range(1, outline.m + 1) if outline.m % x == 0]
-        strips = [outline.m] if "i" in _whole_axes(problem) else strips
-        whole = [x for x in strips if self._fills_objects(x * outline.n, overlay)] or strips[-1:]
 
-        def first_that_fits(depths: Iterable[int], strips: Iterable[int]) -> TiledProduct | None:
+        def first_that_fits(depths: Sequence[int], strips: Sequence[int]) -> TiledProduct | None:
             tiles = (outline._replace(k=k, strip=x) for k in depths for x in strips)
             options = (TiledProduct(problem, tile, overlay, npu) for tile in tiles)
             return next((option for option in options if option.fits), None)
 
-        depths = sorted(self._depths, key=lambda k: self._step_cycles(outline, k, overlay))
-        if least := first_that_fits(depths, whole[:1]):
-            yield least
-            if len(problem.results) > 1 or any(len(x.axes) > 1 for x in problem.others):
-                yield from filter(None, [first_that_fits([least.tile.k], whole[:0:-1])])
+        strips = self._strips(outline, overlay)
+        least = first_that_fits(depths, strips[:1])
+        if least and (problem.results[1:] or any(x.axes[1:] for x in problem.others)):
+            return _fastest([least, first_that_fits([least.tile.k], strips[:0:-1])])
+        return least
 
-    def _fills_objects(self, elements: int, overlay: Overlay) -> bool:
-        return all(elements * x.size % overlay.result_bytes == 0 for x in self._problem.results)
+    def _strips(self, outline: CoreTile, overlay: Overlay) -> list[int]:
+        """Those whose results fill their objects, or else the whole tile."""
+        strips = (x for x in range(1, outline.m + 1) if outline.m % x == 0)
+        results, size = self._problem.results, overlay.result_bytes
+        if "i" in self._whole_axes or any(
+            x.axes == "ji" for x in (*results, *self._problem.others)
+        ):
+            return [outline.m]
+        filling = [x for x in strips if all(x * outline.n * y.size % size == 0 for y in results)]
+        return filling or [outline.m]
 
-    @cached_property
-    def _depths(self) -> list[int]:
-        whole = round_up(self._problem.k, self._problem.mac.shape[1])
-        return [whole, *(k for k in _DEPTHS if k < whole and "k" not in _whole_axes(self._problem))]
+    def _depths(self, outline: CoreTile, overlay: Overlay) -> list[int]:
+        """The most promising first."""
+        problem = self._problem
+        if outline.m * outline.n * problem.mac.accumulator.size >= overlay.own_bytes(self._npu):
+            return []
+        whole = round_up(problem.k, problem.mac.shape[1])
+        depths = [whole, *(k for k in _DEPTHS if k < whole and "k" not in self._whole_axes)]
+        return sorted(depths, key=lambda k: self._step_cycles(outline._replace(k=k), overlay))
 
-    def _step_cycles(self, outline: CoreTile, k: int, overlay: Overlay) -> float:
+    def _step_cycles(self, tile: CoreTile, overlay: Overlay) -> float:
         """For all steps of one tile, roughly. Filler takes tasks, and a short run a whole burst."""
-        problem, timing = self._problem, self._npu.timing
-        sizes = (overlay.row_bytes, overlay.column_bytes)[:: -1 if outline.swapped else 1]
-        cycles = microkernel_cycles(outline.m, k, outline.n, problem.mac, self._npu)
-        for operand, side, size in zip((problem.a, problem.b), outline[:3:2], sizes, strict=True):
-            box = side * k * operand.size
+        problem, npu, timing = self._problem, self._npu, self._npu.timing
+        sizes = dict(zip(tile.across, (overlay.row_bytes, overlay.column_bytes), strict=True))
+        cycles = microkernel_cycles(tile.m, tile.k, tile.n, problem.mac, npu)
+        for operand, axis in (problem.a, "i"), (problem.b, "j"):
+            box, size = tile.side(axis) * tile.k * operand.size, sizes[axis]
             cycles += round_up(box, size) / timing.stream_bytes_per_cycle + OBJECT_CYCLES
+            cycles += max(box - INPUT_DEPTH * size, 0) / timing.stream_bytes_per_cycle
             if not operand.is_constant:
-                runs = side if operand.axes[-1] == "k" else k
-                seconds = runs * timing.dram_run_seconds + (
-                    2 * timing.transfer_seconds if box % size else 0
-                )
-                cycles += seconds * self._npu.compute_rows * timing.clock_hz
-        return cycles * ceil_div(problem.k, k)
+                seconds = tile.side(operand.axes[0]) * timing.dram_run_seconds
+                seconds += 2 * timing.transfer_seconds if box % size else 0
+                cycles += seconds * npu.compute_rows * timing.clock_hz
+        return cycles * ceil_div(problem.k, tile.k)

@@ -32,7 +32,7 @@ class TiledProduct(ProductMessages):
                 lasting += packed * message.loops["k"]
             elif not is_plain or message.objects > 1:
                 summing += packed
-            if not is_plain and message.objects > 1:
+            if not is_plain and (message.objects > 1 or not message.operand.in_words):
                 summing += message.box
             if not message.operand.in_words:
                 summing += side * tile.k * message.operand.size
