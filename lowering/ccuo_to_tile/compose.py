@@ -8,6 +8,7 @@ over its result. Nests hand their results on in buffers of the kernel's own, and
 one put their operator's name before those of their loops and buffers.
 """
 
+import functools
 import itertools
 from collections.abc import Mapping, Sequence
 
@@ -172,8 +173,20 @@ class _Composition:
             if op.CONTRACT.fusion != Fusion.POINTWISE:
                 index = tuple(map(self._short, index, spec_of(value).shape))
             if pad := masked_pad(op):
-                return pad.masked_element(self._inputs[op.operands[0]], index)
+                (x,) = op.operands
+                return pad.masked_element(spec_of(x), index, functools.partial(self.read_masked, x))
             return _inlinable(op).element_at(self.sources(op), index)
+
+    def read_masked(self, value: SSAValue, index: dsl.Index, mask: dsl.Scalar | None) -> dsl.Scalar:
+        """It is 0 where the mask fails. Only casts and transpositions lead to it from a buffer."""
+        if mask is None:
+            return self.read(value, index)
+        if value in self._inputs:
+            return self._inputs[value].masked_load(index, mask)
+        op = value.owner
+        assert isinstance(op, OperatorOp)
+        with dsl.origin(op.location):
+            return _inlinable(op).element_at([_MaskedOperand(self, op.operands[0], mask)], index)
 
     def _short(self, index: Affine, extent: int) -> Affine:
         """A long expression is computed once, into a variable on which further views build."""
@@ -201,6 +214,15 @@ class _Composition:
         for value, buffer in self._outputs:
             if value in known:
                 buffer[known[value][0]] = known[value][1]
+
+
+class _MaskedOperand:
+    def __init__(self, composition: _Composition, value: SSAValue, mask: dsl.Scalar) -> None:
+        self._composition, self._value, self._mask = composition, value, mask
+        self.spec = spec_of(value)
+
+    def __getitem__(self, subscript: dsl.Subscript) -> dsl.Scalar:
+        return self._composition.read_masked(self._value, dsl.as_index(subscript), self._mask)
 
 
 class _Operand:

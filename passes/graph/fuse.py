@@ -6,6 +6,7 @@ reductions, or a contraction with the norm before it and the rope or the pooling
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import takewhile
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
@@ -14,16 +15,19 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ...dialects.ccuo.contract import Fusion
 from ...dialects.ccuo.operators.borders import Pad
+from ...dialects.ccuo.operators.casts import Cast
 from ...dialects.ccuo.operators.linear import Matmul
 from ...dialects.ccuo.operators.patches import SlidingWindows
-from ...dialects.ccuo.operators.shape import Concat
+from ...dialects.ccuo.operators.shape import Concat, Transpose
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import DIVISIBLE, FusionOp, IfOp, WhileOp
-from ...dialects.program.module import functions
+from ...dialects.program.module import DEVICE, functions
 from ...dialects.program.npu_placement import may_use_overlay
 from ...support.errors import TegulaError
+from ...support.ir.ir_types import spec_of
 from ...support.ir.rewriting import ops_in, used_by
 from ...support.ir.watching import each_rewrite, explain
+from ...support.sizes import typical
 from ..loop.schedule_catalog import PARAMETERS, scheduled_by_users
 from .editing import graph_before
 from .grouping import dissolve, replace_by_fusion, sort_topologically
@@ -35,6 +39,7 @@ from .nests import (
     Nesting,
     frame_of,
     fusion_class,
+    masked_pad,
     reduces_windows,
 )
 from .rules import Switched
@@ -42,6 +47,7 @@ from .rules import Switched
 _MOST_STAGES = 8
 _MOST_PARTS = MAX_NEST_OPS - 1  # Of one concatenation; each may then bring a view into its kernel.
 _FEWEST_BUFFERS = 3  # Those of a binary operator.
+_FEW_CHANNELS = 8
 _CHAINED = Fusion.REDUCTION, Fusion.LIGHT
 
 
@@ -63,6 +69,25 @@ def _is_read_in_windows(op: Operation) -> bool:
         and (user.CONTRACT is SlidingWindows or _is_read_in_windows(user))
         for user in users
     )
+
+
+def _input_conversions(matmul: Operation) -> list[Operation]:
+    """The casts and transpositions that make an input the image of a first convolution.
+
+    With few channels they cost little in its loads, and the input's rows are whole words.
+    """
+    chain, x = list[OperatorOp](), matmul.operands[0]
+    while isinstance(op := x.owner, OperatorOp) and x.has_one_use():
+        if _class_of(op) not in VIEWS and op.CONTRACT is not Cast:
+            break
+        chain.insert(0, op)
+        x = op.operands[0]
+    conversions = list(takewhile(lambda op: op.CONTRACT in (Cast, Transpose), chain))
+    following = [op for op in chain[len(conversions) :] if not masked_pad(op)]
+    if not (isinstance(x.owner, Block) and any(op.CONTRACT is SlidingWindows for op in following)):
+        return []
+    channels = spec_of(following[0].operands[0]).shape[-1]
+    return list(conversions) if typical(channels) < _FEW_CHANNELS else []
 
 
 def _divide(fusion: FusionOp) -> None:
@@ -219,6 +244,9 @@ class FuseOperators(Switched):
             is_frame = self.mask_pads and _class_of(op) and frame_of(op)
             if is_frame and Pad.name not in apart and _is_read_in_windows(op):
                 op.attributes[MASKED] = UnitAttr()
+            if self.mask_pads and _is_matmul(op) and _class_of(op) and DEVICE in op.attributes:
+                for conversion in _input_conversions(op):
+                    conversion.attributes[MASKED] = UnitAttr()
         inlining = {rule: rule not in self.skip for rule in ("epilogues", "prologues")}
         pads = "pads" not in self.skip and Pad.name not in apart
         nesting = Nesting(

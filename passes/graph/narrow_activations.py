@@ -4,12 +4,14 @@ A rounding moves back to where its number is computed, so that it joins that ker
 What else reads an image there takes the rounded one too, and the wide one is never stored.
 """
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Container, Iterable
 from dataclasses import replace
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 from xdsl.rewriter import Rewriter
+from xdsl.transforms.dead_code_elimination import region_dce
 
 from ...dialects.ccuo.contract import Elementwise
 from ...dialects.ccuo.operators.arithmetic import Add
@@ -19,16 +21,21 @@ from ...dialects.ccuo.operators.channel_norms import Batchnorm
 from ...dialects.ccuo.operators.convolution import Conv
 from ...dialects.ccuo.operators.global_pooling import GlobalPool
 from ...dialects.ccuo.operators.int8 import Int8Conv
+from ...dialects.ccuo.operators.linear import Matmul
+from ...dialects.ccuo.operators.patches import SlidingWindows
 from ...dialects.ccuo.operators.pooling import MaxPool
 from ...dialects.ccuo.operators.reductions import Reduce
 from ...dialects.ccuo.operators.shape import Concat, Reshape, Slice, Transpose
 from ...dialects.ccuo.ops import OperatorOp
-from ...dialects.program.module import target_cpu
+from ...dialects.program.module import DEVICE, target_cpu
 from ...support.ir.ir_types import spec_of
 from ...support.tensors.elements import F32
 from .editing import graph_before, user_count
 from .layers import outside_fusions
 from .narrowing import to_bf16
+from .nests import reduces_windows
+
+_IMAGE_RANK = 4
 
 
 def _is_rounding(op: Operation) -> bool:
@@ -43,8 +50,10 @@ def _only_selects(op: OperatorOp) -> bool:
     if op.annotations or len(op.results) > 1:
         return False
     if isinstance(pad := op.contract, Pad):
-        return pad.value == 0
-    return op.CONTRACT in (Concat, MaxPool, Reshape, Slice, Transpose)
+        return pad.value in (0, -math.inf)
+    if isinstance(reduce := op.contract, Reduce):
+        return reduce.combiner == "max" and reduces_windows(op)
+    return op.CONTRACT in (Concat, MaxPool, Reshape, Slice, SlidingWindows, Transpose)
 
 
 def _images(ops: list[OperatorOp]) -> set[SSAValue]:
@@ -55,6 +64,15 @@ def _images(ops: list[OperatorOp]) -> set[SSAValue]:
         if follows or op.CONTRACT in (Conv, Int8Conv):
             found.update(x for x in op.results if spec_of(x).rank == op.operand_specs[0].rank)
     return found
+
+
+def _lowered_images(ops: list[OperatorOp]) -> set[SSAValue]:
+    """Once convolutions are matmuls: what follows from windows, and has an image's axes."""
+    reached = set[SSAValue]()
+    for op in ops:
+        if op.CONTRACT is SlidingWindows or not reached.isdisjoint(op.operands):
+            reached.update(op.results)
+    return {x for x in reached if spec_of(x).rank >= _IMAGE_RANK}
 
 
 def _in_final_store(x: SSAValue, images: set[SSAValue]) -> list[OperatorOp]:
@@ -69,15 +87,22 @@ def _in_final_store(x: SSAValue, images: set[SSAValue]) -> list[OperatorOp]:
 
 
 class _Narrower:
-    def __init__(self, module: ModuleOp, is_kept: Callable[[Operation], bool]) -> None:
-        ops = [op for op in outside_fusions(module) if isinstance(op, OperatorOp)]
-        self._images, self._is_kept = _images(ops), is_kept
-        self._position = {op: position for position, op in enumerate(ops)}
-        # That instruction takes subnormal numbers as 0, and so do those CPUs' products.
-        self._cast = replace(to_bf16(F32), flushes=target_cpu(module).has("avx512bf16"))
-        self._waiting = list({op.operands[0]: None for op in ops if _is_rounding(op)})
+    """`convolutions` are the last ops of those, and `cast` is how numbers are rounded."""
 
-    def run(self) -> None:
+    def __init__(
+        self,
+        ops: list[OperatorOp],
+        images: set[SSAValue],
+        convolutions: Container[Operation],
+        cast: Cast,
+        is_kept: Callable[[Operation], bool] = lambda _: False,
+    ) -> None:
+        self._images, self._convolutions, self._is_kept = images, convolutions, is_kept
+        self._position = {op: position for position, op in enumerate(ops)}
+        self._cast, self._waiting = cast, list[SSAValue]()
+
+    def run(self, rounded: Iterable[SSAValue]) -> None:
+        self._waiting += dict.fromkeys(rounded)
         while self._waiting:
             x = self._waiting.pop()
             if not (rounding := self._one_rounding(x)):
@@ -132,7 +157,7 @@ class _Narrower:
     def _convolution_of(self, x: SSAValue) -> tuple[int, ...]:
         """The position of the one in whose store x is computed for a single user, if any."""
         ops = _in_final_store(x, self._images) if x in self._images and user_count(x) == 1 else []
-        return tuple(self._position[op] for op in ops if op.CONTRACT in (Conv, Int8Conv))[:1]
+        return tuple(self._position[op] for op in ops if op in self._convolutions)[:1]
 
     def _round_before(self, op: OperatorOp, rounding: SSAValue) -> None:
         graph = graph_before(op)
@@ -151,4 +176,20 @@ def _read_widened(op: Operation, x: SSAValue, rounding: SSAValue) -> None:
 
 def keep_activations_narrow(module: ModuleOp, is_kept: Callable[[Operation], bool]) -> None:
     """For the target `cpu`. An operator that `is_kept` reads what it did."""
-    _Narrower(module, is_kept).run()
+    ops = [op for op in outside_fusions(module) if isinstance(op, OperatorOp)]
+    convolutions = {op for op in ops if op.CONTRACT in (Conv, Int8Conv)}
+    # That instruction takes subnormal numbers as 0, and so do those CPUs' products.
+    cast = replace(to_bf16(F32), flushes=target_cpu(module).has("avx512bf16"))
+    narrower = _Narrower(ops, _images(ops), convolutions, cast, is_kept)
+    narrower.run(op.operands[0] for op in ops if _is_rounding(op))
+
+
+def keep_images_narrow(module: ModuleOp) -> None:
+    """For an NPU, once products are placed. Only the roundings of images move."""
+    region_dce(module.body)
+    ops = [op for op in outside_fusions(module) if isinstance(op, OperatorOp)]
+    placed = {op.results[0] for op in ops if op.CONTRACT is Matmul and DEVICE in op.attributes}
+    convolutions = {op for op in ops if op.CONTRACT is Reshape and op.operands[0] in placed}
+    images = _lowered_images(ops) if placed else set[SSAValue]()
+    rounded = (op.operands[0] for op in ops if _is_rounding(op))
+    _Narrower(ops, images, convolutions, to_bf16(F32)).run(x for x in rounded if x in images)

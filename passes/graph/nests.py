@@ -19,6 +19,7 @@ from ...dialects.ccuo.constants import ConstantOp
 from ...dialects.ccuo.contract import Fusion
 from ...dialects.ccuo.folding import constant_source
 from ...dialects.ccuo.operators.borders import Pad
+from ...dialects.ccuo.operators.casts import Cast
 from ...dialects.ccuo.operators.reductions import Reduce
 from ...dialects.ccuo.operators.shape import Transpose
 from ...dialects.ccuo.ops import OperatorOp, contract_of
@@ -30,7 +31,9 @@ from ...support.sizes import Size, exact_quotient, typical
 MAX_NEST_OPS = 64  # Operators; bounds a kernel's size and the depth of its tracing.
 _MOST_READS = 16  # Different indices at which a nest may compute one value.
 
-MASKED = "fuse.masked"  # Of a pad: its users read its operand under a mask, as if it were a view.
+MASKED = "fuse.masked"
+"""Of a pad: its users read its operand under a mask, as if it were a view. Of a cast or a
+transposition: it is a view too, and that mask goes through it."""
 
 VIEWS = Fusion.VIEW, Fusion.RELAYOUT
 _INLINED = Fusion.POINTWISE, *VIEWS
@@ -44,7 +47,13 @@ Path = tuple[Operation, ...]
 
 def fusion_class(op: Operation) -> Fusion | None:
     kind = op.CONTRACT.fusion if isinstance(op, OperatorOp) else None
-    return Fusion.VIEW if masked_pad(op) else None if kind == Fusion.COMPOSITE else kind
+    return Fusion.VIEW if _is_masked(op) else None if kind == Fusion.COMPOSITE else kind
+
+
+def _is_masked(op: Operation) -> bool:
+    if MASKED not in op.attributes or not isinstance(op, OperatorOp):
+        return False
+    return op.CONTRACT in (Cast, Transpose) or masked_pad(op) is not None
 
 
 def masked_pad(op: Operation) -> Pad | None:
@@ -303,7 +312,7 @@ class Nesting:
         self._holders[op] = {*takers, nest} if nest or not kind else set(takers)
 
     def _takes(self, nest: Nest, op: Operation) -> bool:
-        if any(map(masked_pad, _users(op) & nest.ops)):
+        if any(map(_is_masked, _users(op) & nest.ops)) and (masked_pad(op) or not _is_masked(op)):
             return False  # Only a load can have a mask.
         if isinstance(op, ConstantOp):
             return _is_scalar_constant(op)

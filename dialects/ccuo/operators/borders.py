@@ -1,7 +1,7 @@
 """The operator that adds a border to a tensor, or takes one away."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -14,7 +14,7 @@ from ....support.sizes import (
     smaller,
 )
 from ....support.tensors.elements import STORABLE, Array, Element, Shape, TensorSpec, convert
-from ...tile.dsl import Buffer, Index, Scalar, constant, grid, loop, points, prefixed
+from ...tile.dsl import Index, Scalar, constant, grid, loop, points, prefixed
 from ..contract import (
     Anchor,
     Arrays,
@@ -152,18 +152,20 @@ class Pad(DataMovement, Anchor):
         """Where a frame has the element of x at `index`."""
         return shifted(index, self.before)
 
-    def masked_element(self, x: Buffer, index: Index) -> Scalar:
-        """An element of a frame, by a load that has a mask."""
+    def masked_element(
+        self, x: TensorSpec, index: Index, load: Callable[[Index, Scalar | None], Scalar]
+    ) -> Scalar:
+        """An element of a frame, by a `load` of x that gives 0 where its mask fails."""
         inner, tests = shifted(index, [-before for before in self.before]), list[Scalar]()
         for position, extent, *sides in zip(inner, x.shape, self.before, self.after, strict=True):
             if any(sides):  # With both tests, the mask proves the index to be in range.
                 tests += Scalar.of_index(position) >= 0, Scalar.of_index(position - extent) < 0
         if not tests:
-            return x[inner]
+            return load(inner, None)
         inside = functools.reduce(Scalar.__and__, tests)
-        value = x.masked_load(inner, inside)
-        is_zero = not any(convert(np.array(float(self.value)), x.spec.element).tobytes())
-        return value if is_zero else inside.select(value, self.fill(x.spec))
+        value = load(inner, inside)
+        is_zero = not any(convert(np.array(float(self.value)), x.element).tobytes())
+        return value if is_zero else inside.select(value, self.fill(x))
 
     def border(self, x: TensorSpec) -> Iterator[Index]:
         """Loops over the other elements of a frame."""

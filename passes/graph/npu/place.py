@@ -37,6 +37,7 @@ from ..deferring import DEFERRED, KEPT
 from ..editing import graph_before, operands_of
 from ..grouping import dissolve
 from ..layers import WeightedLayer, Weights, outside_fusions
+from ..narrow_activations import keep_images_narrow
 from ..narrow_attention import for_an_npu
 from ..narrowing import rounded, rounded_operands
 from ..nests import frame_of
@@ -194,6 +195,8 @@ class NpuPlace(ModulePass):
             elif rounds:
                 _round(product, weights)
             product.attributes[DEVICE] = NPU
+        if self.narrow:
+            keep_images_narrow(op)
 
     def _may_round(self, op: OperatorOp, module: ModuleOp, weights: Weights) -> bool:
         if not self.narrow or KEPT in op.attributes:
