@@ -45,6 +45,7 @@ OWN_PASSES = {
     "force-npu": ("..passes.graph.npu.place", "ForceNpu"),
     "npu-place": ("..passes.graph.npu.place", "NpuPlace"),
     "use-tuning": ("..passes.loop.tuning.store", "UseTuning"),
+    "npu-fuse-gemv": ("..passes.graph.npu.fuse_gemv", "NpuFuseGemv"),
     "npu-pad": ("..passes.graph.npu.pad", "NpuPad"),
     "fuse": ("..passes.graph.fuse", "FuseOperators"),
     "npu-divide": ("..lowering.npu_offload.divide", "NpuDivide"),

@@ -24,7 +24,7 @@ _SWEPT_ANCHORS = "concat", "reduce_window", "depthwise_conv"
 _SWEPT_TYPES = "f32", "bf16", "i32"
 _STAGES = {
     "place": ["npu-place{narrow=$narrows}", "simplify"],
-    "shape": ["npu-pad"],
+    "shape": ["npu-pad", "npu-fuse-gemv"],
     "fuse": ["fuse{mask-pads=true}", "npu-divide"],
     "schedule": [
         *["append-in-place", "npu-schedule", "npu-offload", "group-launches"],
@@ -39,6 +39,8 @@ def _types(contract: type[Contract]) -> tuple[str, ...]:
     """Other operators reach the array as far as they decompose into these."""
     if contract.name == "matmul":
         return "i8", "bf16"
+    if contract.name in ("weight_only_matmul", "int8_blockwise_matmul"):
+        return "f32", "bf16"
     is_swept = contract.fusion.name in _SWEPT or contract.name in _SWEPT_ANCHORS
     return _SWEPT_TYPES if is_swept else ()
 

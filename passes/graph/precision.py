@@ -47,7 +47,13 @@ from .narrow_activations import keep_activations_narrow
 from .narrowing import Activations
 from .narrowing_plan import NarrowedOperator, NarrowingPlan
 from .precision_overrides import PrecisionOverrides, assignment
-from .projections import activations_by_precision, in_groups, is_projection
+from .projections import (
+    Balancer,
+    activations_by_precision,
+    in_groups,
+    is_projection,
+    quantize_without_division,
+)
 
 ACTIVATIONS = ("auto", "dynamic", "calibrated", GROUPED, FLOAT)
 _NAMED = "an override names it"
@@ -119,6 +125,8 @@ class LowerPrecision(ModulePass):
         region_dce(module.body)
         if get_text(module, TARGET) == "cpu":
             keep_activations_narrow(module, self._is_kept)
+        elif _is_for_npu(module):
+            quantize_without_division(module, self._is_kept)
 
     def plan(self, module: ModuleOp, like: Sequence[LayerPrecision] = ()) -> NarrowingPlan:
         """Exposes the layers, and changes no result. Those in `like` get what they have there."""
@@ -144,11 +152,13 @@ class LowerPrecision(ModulePass):
         costs = LayerCosts(module, layers) if get_text(module, TARGET) == "cpu" else None
         narrowed, chosen = {x.op: x for x in others}, list[LayerPrecision]()
         of_rows = activations_by_precision(module, method, self.group_size)
+        in_int4 = (x for x in layers if self._asked.precision_of(x.names) == "int4")
+        balancer = Balancer(in_int4 if _is_for_npu(module) else ())
         for layer in layers:
             choose = partial(self._choice, layer, costs, of_rows, method, npu=_is_for_npu(module))
             chosen.append(choice := self._decide(layer.op, earlier, choose))
             if choice.precision != KEEP:
-                narrowed[layer.op] = self._narrowed(module, layer, choice)
+                narrowed[layer.op] = self._narrowed(module, layer, choice, balancer)
         for op in self._attention(module):
             choose = partial(narrow_attention.choice_for, op, module)
             choice = self._decide(op, earlier, choose)
@@ -256,7 +266,7 @@ class LowerPrecision(ModulePass):
         return "dynamic"
 
     def _narrowed(
-        self, module: ModuleOp, layer: WeightedLayer, choice: LayerPrecision
+        self, module: ModuleOp, layer: WeightedLayer, choice: LayerPrecision, balancer: Balancer
     ) -> NarrowedOperator:
         op, precision = layer.op, choice.precision
         if precision == BFP16:
@@ -266,7 +276,9 @@ class LowerPrecision(ModulePass):
                 op, "bf16", partial(narrowing.in_bf16, layer), precision == AUTO
             )
         if precision == "int4" or choice.activations == GROUPED:
-            write = partial(in_groups, layer, choice=choice, group_size=self.group_size)
+            write = partial(
+                in_groups, layer, choice=choice, group_size=self.group_size, balancer=balancer
+            )
             return NarrowedOperator(op, precision, write)
         # An NPU multiplies only bytes of one sign, as arm64 does, and x86 only those of two.
         is_signed = _is_for_npu(module) or target_cpu(module).architecture == "arm64"

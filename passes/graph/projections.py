@@ -1,15 +1,28 @@
 """Writes rows times a matrix anew, as a product with packed weights."""
 
 import math
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.rewriter import Rewriter
 
 from ...dialects.ccuo.graph import Graph, Tensor
-from ...dialects.ccuo.operators.blockwise_int8 import GROUP_STEP, bytes_times, in_words, suits_bytes
+from ...dialects.ccuo.operators.blockwise_int8 import (
+    GROUP_STEP,
+    Int8BlockwiseMatmul,
+    bytes_times,
+    in_words,
+    suits_bytes,
+)
 from ...dialects.ccuo.operators.borders import Pad
+from ...dialects.ccuo.operators.dynamic_quantization import DynamicQuantize
 from ...dialects.ccuo.operators.linear import Matmul
 from ...dialects.ccuo.operators.scaled_products import WeightOnlyMatmul
+from ...dialects.ccuo.operators.shape import Reshape
+from ...dialects.ccuo.ops import OperatorOp, build
 from ...dialects.program.module import TARGET, target_cpu
 from ...dialects.program.precisions import FLOAT, GROUPED, ROUNDED_TO, LayerPrecision
 from ...support.devices.npu import NPUS
@@ -25,7 +38,7 @@ from .group_rounding import (
     relative_sizes,
     usual_columns,
 )
-from .layers import WeightedLayer
+from .layers import WeightedLayer, outside_fusions
 from .weight_rounding import finite_weight
 
 FEW_ROWS = 4  # Up to here a matmul waits for its weight, so narrow activations gain nothing.
@@ -77,8 +90,52 @@ def _times_packed(x: Tensor, bits: int, codes: Array, scales: Array, zeros: Tens
     return x.graph.apply(WeightOnlyMatmul(bits), x * factor, *weight)
 
 
+class Balancer:
+    """Gives layers that multiply the same rows one balance, so that they can become one product."""
+
+    def __init__(self, layers: Iterable[WeightedLayer]) -> None:
+        families: dict[object, list[WeightedLayer]] = {}
+        for layer in filter(is_projection, layers):
+            families.setdefault(_source_of(layer), []).append(layer)
+        self._families = {x.op: family for family in families.values() for x in family}
+        self._sizes: dict[OperatorOp, Array] = {}
+
+    def sizes_for(self, layer: WeightedLayer, own: Array) -> Array:
+        """The relative sizes of the rows of its family's weights, side by side."""
+        family = self._families.get(layer.op, [])
+        if len(family) > 1 and layer.op not in self._sizes:
+            sizes = relative_sizes(np.hstack([finite_weight(each) for each in family]))
+            self._sizes.update({each.op: sizes for each in family})
+        return self._sizes.get(layer.op, own)
+
+
+def _source_of(layer: WeightedLayer) -> tuple[SSAValue, int]:
+    """What its rows are a reshape of, and their length."""
+    return _before_reshapes(layer.op.operands[0]), layer.op.operand_specs[0].shape[1]
+
+
+def _before_reshapes(x: SSAValue) -> SSAValue:
+    while isinstance(op := x.owner, OperatorOp) and op.CONTRACT is Reshape:
+        x = op.operands[0]
+    return x
+
+
+def quantize_without_division(module: ModuleOp, is_kept: Callable[[Operation], bool]) -> None:
+    """Grouped activations are multiplied by a reciprocal, which may move a tie by one step."""
+    for op in outside_fusions(module):
+        if not isinstance(op, OperatorOp) or op.CONTRACT is not Int8BlockwiseMatmul or is_kept(op):
+            continue
+        old = _before_reshapes(op.operands[0]).owner
+        quantizer = old.contract if isinstance(old, OperatorOp) else None
+        if isinstance(quantizer, DynamicQuantize) and quantizer.covering:
+            assert isinstance(old, OperatorOp)
+            new = build(replace(quantizer, reciprocal=True), old.operands)
+            new.location = old.location
+            Rewriter.replace_op(old, new)
+
+
 def in_groups(
-    layer: WeightedLayer, graph: Graph, choice: LayerPrecision, group_size: int
+    layer: WeightedLayer, graph: Graph, choice: LayerPrecision, group_size: int, balancer: Balancer
 ) -> Tensor:
     """For a layer in int4, or one with grouped activations.
 
@@ -96,7 +153,7 @@ def in_groups(
     sizes = relative_sizes(weight[:, usual] if means.any() else weight)
     energies = guessed_energies(sizes)
     if bits < U8.bits or means.any():
-        factors = balancing_factors(sizes)
+        factors = balancing_factors(sizes if means.any() else balancer.sizes_for(layer, sizes))
         x, weight, energies = x * factors, weight / factors[:, None], energies * factors**2
     size = min(group_size, depth + -depth % (2 if is_float else GROUP_STEP))
     x = x.apply(Pad((0, 0), (0, -depth % size))) if depth % size else x

@@ -24,6 +24,8 @@ _BY_MODULE = {
     "zero_padding": ("pad-with-zeros",),
     "factors": ("pack-factors",),
     "packing": ("pack-factor",),
+    "unpacking": ("unpack",),
+    "recomputing": ("recompute", "isolate"),
     "cooperation": ("cooperate",),
     "sinking": ("sink-ops",),
     "relabeling": ("relabel",),

@@ -6,6 +6,7 @@ from ....passes.aie.costs.mapping import OverlayMapping
 from ....passes.loop.schedule import Kernel
 from ....support.devices.npu import Npu
 from .attention import match_attention
+from .gemv import match_gemv
 from .products import match_product
 from .sweep import SweepMapping
 from .windows import match_convolution, match_pooling
@@ -14,6 +15,7 @@ FAMILIES: Sequence[Callable[[Kernel, Npu], OverlayMapping | None]] = [
     match_convolution,
     match_pooling,
     match_attention,
+    match_gemv,
     match_product,
     SweepMapping,
 ]

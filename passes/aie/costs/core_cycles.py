@@ -37,6 +37,11 @@ def cycles_of(function: func.FuncOp, npu: Npu) -> float:
     return sum(part.cycles for part in _block_parts(function.body.block, npu))
 
 
+def loop_cycles(loop: ForOp, npu: Npu) -> float:
+    """For one run of a loop of such a function."""
+    return sum(part.cycles for part in _loop_parts(loop, npu))
+
+
 def multiply_adds(function: func.FuncOp) -> Counter[str]:
     """By the name of the matrix instruction."""
     counts = Counter[str]()

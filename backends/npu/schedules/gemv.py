@@ -1,0 +1,174 @@
+"""The family for products that stream their weight: those of few rows, or with packed codes."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+from xdsl.ir import BlockArgument
+
+from ....dialects.program.npu_overlay import Overlay
+from ....dialects.tile.copies import as_copy
+from ....dialects.tile.loops import ForOp, loops_around
+from ....dialects.tile.memory import BufferOp, LoadOp
+from ....passes.aie.costs.core_cycles import loop_cycles
+from ....passes.aie.costs.gemv_time import (
+    GemvCycles,
+    GemvMemory,
+    GemvShape,
+    GemvTiling,
+    RowMessage,
+    cores_across,
+    fastest_tiling,
+    suitable_overlays,
+)
+from ....passes.graph.projections import FEW_ROWS
+from ....passes.loop.schedule import Kernel
+from ....support.devices.npu import Npu
+from ....support.errors import TegulaError
+from ....support.ir.ir_types import spec_of
+from ....support.ir.rewriting import ops_in
+from ....support.maths.shapes import ceil_div
+from .gemv_nest import GemvNest, gemv_nest, granule_of, nests_of
+from .gemv_steps import CHUNK, CORE, ROUND, STEP, GemvSteps, RowTiling
+from .steps import on_overlay
+
+_TILE_ROWS = 8  # Those of the matrix instruction.
+_PROBED_STEPS = 2
+
+
+def _row_tiling(nest: GemvNest, npu: Npu) -> RowTiling:
+    rows, nests = nest.kernel.loops("i")[0], nests_of(nest.kernel.function)
+    is_prepared = nests.index(rows) > (len(nest.sums) > 2)  # Bytes always come with their sums.
+    if rows.trips <= FEW_ROWS or is_prepared:
+        return RowTiling(1, rows.trips, resident=True)
+    if rows.trips <= 2 * _TILE_ROWS:
+        return RowTiling(1, rows.trips, resident=False)
+    tiles = ceil_div(rows.trips, npu.compute_rows * _TILE_ROWS)
+    return RowTiling(npu.compute_rows, _TILE_ROWS * (2 - tiles % 2), resident=False)
+
+
+def _loops_in(loop: ForOp) -> list[ForOp]:
+    return [op for op in loop.block.ops if isinstance(op, ForOp)]
+
+
+def _own_bytes(ops: Iterable[object]) -> int:
+    return sum(spec_of(op.result).nbytes for op in ops if isinstance(op, BufferOp))
+
+
+class _Probe:
+    """The kernel with its least tiles, whose costs grow in proportion to those."""
+
+    def __init__(self, steps: GemvSteps, granule: int, npu: Npu) -> None:
+        self.chunk, self._granule, self._npu = min(steps.steps, _PROBED_STEPS), granule, npu
+        kernel = steps.scheduled(GemvTiling(1, granule, self.chunk), cores=1)
+        self.core, self.round, self.sum, step = (
+            kernel.loops(name)[0] for name in (CORE, ROUND, CHUNK, STEP)
+        )
+        self.panels, self._step = loops_around(step)[-1], step
+        self._copies = {x: y for x in ops_in(self.core, ForOp) if (y := _moved_bytes(x))}
+
+    def copies(self, loop: ForOp, *, by_column: bool | None = None) -> list[int]:
+        """The bytes of the inputs that are statements of this loop."""
+        nests = (x for x in _loops_in(loop) if x in self._copies)
+        loads = ((x, ops_in(x, LoadOp)[0]) for x in nests)
+        return [
+            self._copies[x]
+            for x, load in loads
+            if isinstance(load.buffer, BlockArgument)
+            and by_column in (None, not load.is_invariant_in(self.round))
+        ]
+
+    @property
+    def result(self) -> int:
+        return sum(self._copies.get(x, 0) for x in _loops_in(self.round)) - sum(
+            self.copies(self.round)
+        )
+
+    def prologue(self) -> Iterator[RowMessage]:
+        yield from map(RowMessage, self.copies(self.core))
+        for nest in self._prologue_nests():
+            for loop in ops_in(nest, ForOp):
+                runs = math.prod(x.trips for x in (*loops_around(loop, self.core), loop))
+                yield from (RowMessage(size, runs) for size in self.copies(loop))
+
+    def _prologue_nests(self) -> list[ForOp]:
+        return [x for x in _loops_in(self.core) if not x.is_ancestor(self.round)]
+
+    def cycles(self) -> GemvCycles:
+        prologue = [x for x in self._prologue_nests() if x not in self._copies]
+        preparing, ending = (
+            [x for x in _loops_in(loop) if x not in self._copies and not x.is_ancestor(self._step)]
+            for loop in (self.sum, self.round)
+        )
+        parts = prologue, preparing, [self._step], ending
+        first, rows, step, last = (sum(loop_cycles(x, self._npu) for x in part) for part in parts)
+        return GemvCycles(first, rows / self.chunk, step / self.chunk, last / self._granule)
+
+    def memory(self) -> GemvMemory:
+        """Of the prologue's buffers, only those that the product reads outlast it."""
+        used = {op.buffer.owner for op in ops_in(self.round, LoadOp)}
+        own = [op for op in self.core.block.ops if isinstance(op, BufferOp)]
+        lasting, nests = _own_bytes(x for x in own if x in used), self._prologue_nests()
+        passing = max((_own_bytes(nest.walk()) for nest in nests), default=0)
+        inner = {*self.sum.walk()}
+        by_column = _own_bytes(op for op in self.round.walk() if op not in inner)
+        return GemvMemory(
+            _own_bytes(own) + passing,
+            lasting + _own_bytes(self._step.walk()),
+            ceil_div(_own_bytes(self.sum.block.ops), self.chunk),
+            ceil_div(by_column, self._granule),
+        )
+
+
+def _moved_bytes(loop: ForOp) -> int:
+    """Those of a whole nest that copies from or to an argument."""
+    copy, outer = as_copy(loop), loop.parent_op()
+    if not copy or (isinstance(outer, ForOp) and outer.only_loop):
+        return 0
+    local, other = copy.load.buffer, copy.store.buffer
+    if isinstance(local, BlockArgument):
+        local, other = other, local
+    return spec_of(local).nbytes if isinstance(other, BlockArgument) else 0
+
+
+class GemvMapping:
+    """An `OverlayMapping`."""
+
+    def __init__(self, nest: GemvNest, npu: Npu) -> None:
+        rows, granule = _row_tiling(nest, npu), granule_of(nest)
+        self._npu, self._steps = npu, GemvSteps(nest, rows, granule, npu)
+        probe, kernel = _Probe(self._steps, granule, npu), nest.kernel
+        self._shape = GemvShape(
+            row_tiles=ceil_div(kernel.loops("i")[0].trips, rows.cores * rows.height),
+            sharing=rows.cores,
+            columns=kernel.loops("column" if nest.has_sequel else "j")[0].trips,
+            granule=granule,
+            panels=probe.panels.trips,
+            sums=self._steps.sums,
+            steps=self._steps.steps,
+            weight=sum(probe.copies(probe.panels)) // probe.chunk,
+            prologue=tuple(probe.prologue()),
+            streamed=tuple(ceil_div(size, probe.chunk) for size in probe.copies(probe.sum)),
+            tables=tuple(probe.copies(probe.round, by_column=False)),
+            operands=tuple(size // granule for size in probe.copies(probe.round, by_column=True)),
+            result=probe.result // granule,
+            rows=rows.height,
+            cycles=probe.cycles(),
+            memory=probe.memory(),
+        )
+
+    def overlays(self) -> Iterable[Overlay]:
+        return suitable_overlays(self._shape, self._npu)
+
+    def seconds(self, overlay: Overlay) -> float:
+        return fastest_tiling(self._shape, overlay, self._npu)[0]
+
+    def scheduled(self, overlay: Overlay) -> Kernel:
+        if not (tiling := fastest_tiling(self._shape, overlay, self._npu)[1]):
+            raise TegulaError("its rows and a panel of its weight do not fit a core")
+        cores = cores_across(self._shape, self._npu)
+        return on_overlay(self._steps.scheduled(tiling, cores), overlay)
+
+
+def match_gemv(kernel: Kernel, npu: Npu) -> GemvMapping | None:
+    nest = gemv_nest(kernel)
+    return nest and GemvMapping(nest, npu)

@@ -1,0 +1,182 @@
+"""The schedule of a product that streams its weight through all the cores.
+
+    for columns, rows across cores
+      the prologue                      with few rows: a norm and the quantisation, in each core
+      for i.0, j.0                      a tile of rows, and a block of the result's columns
+        for the chunks of the sum       with many rows, theirs come now
+          for n.0                       a chunk of one panel of the weight comes, as one message
+            for the chunk's steps       unpack a group, multiply it, and scale the sums
+        the epilogue, with its operands
+
+A few rows go to all cores, and each core has columns of its own. Many are divided among the cores
+of a column, which then share the weight.
+"""
+
+import math
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import IntegerType
+
+from ....dialects.tile.loops import ForOp, loops_around
+from ....dialects.tile.memory import BufferOp, LoadOp, StoreOp
+from ....passes.aie.costs.gemv_time import PANEL, GemvTiling
+from ....passes.loop.boxes import StageBox
+from ....passes.loop.coalescing import MergeAxes
+from ....passes.loop.packing import PackFactor
+from ....passes.loop.recomputing import Recompute
+from ....passes.loop.relabeling import with_labels
+from ....passes.loop.schedule import Kernel
+from ....passes.loop.unpacking import Unpack
+from ....support.devices.npu import Npu
+from ....support.ir.ir_types import spec_of
+from ....support.ir.labels import label_of
+from ....support.ir.rewriting import ops_in
+from ....support.tensors.elements import I8
+from .gemv_nest import PRODUCT, GemvNest, argument_accesses, product_loops
+from .gemv_prologue import in_chunks, with_scalars_apart
+from .microkernel import BlockProduct, multiply_in_blocks
+from .steps import dram_order, staged_in_dram_order, vectorized
+
+CORE, ROUND, CHUNK, STEP = "core", "round", "chunk", "step"
+_EPILOGUE = "epilogue"
+_MOST_GROUP = 256  # Bytes of one column. A longer group is cut into steps.
+_STEP_TERMS = 32
+
+
+class RowTiling(NamedTuple):
+    """`cores` of a column take tiles of `height` rows. If they are `resident`, there is one tile."""
+
+    cores: int
+    height: int
+    resident: bool
+
+
+class GemvSteps:
+    """`granule` is a multiple of a panel, whose columns a sequel makes of consecutive ones."""
+
+    def __init__(self, nest: GemvNest, rows: RowTiling, granule: int, npu: Npu) -> None:
+        self._nest, self._rows, self._granule, self._npu = nest, rows, granule, npu
+        sums = [nest.kernel.loops(name)[0].trips for name in nest.sums]
+        self._is_by_group = len(sums) > 1 and math.prod(sums[1:]) <= _MOST_GROUP
+        self._terms = 1 if self._is_by_group else math.gcd(sums[-1], _STEP_TERMS)
+        self.steps = sums[0] if self._is_by_group else sums[-1] // self._terms
+        self.sums = 1 if self._is_by_group else math.prod(sums[:-1])
+        self._kernel = in_chunks(nest.kernel) if rows.resident else nest.kernel
+
+    def scheduled(self, tiling: GemvTiling, cores: int) -> Kernel:
+        """With so many `cores` of a column on different columns."""
+        kernel = self._in_steps(self._on_cores(tiling, cores), tiling.chunk)
+        kernel = self._multiplied(self._staged(self._with_rows(kernel)))
+        return vectorized(with_scalars_apart(kernel), self._npu)
+
+    def _on_cores(self, tiling: GemvTiling, cores: int) -> Kernel:
+        """Afterwards a core's part of the product has the loops `m` and `n`."""
+        kernel, rows = self._kernel, self._rows
+        i, j = ("row", "column") if self._nest.has_sequel else ("i", "j")
+        kernel = kernel.tile({i: (rows.cores, rows.height)})
+        kernel = kernel.tile({j: (tiling.columns, cores, tiling.block)})
+        bound, single = (f"{i}.1", f"{j}.2") if rows.cores > 1 else (f"{j}.2", f"{i}.1")
+        kernel = kernel.reorder(f"{j}.1", bound, single, f"{i}.0", f"{j}.0", f"{i}.2", f"{j}.3")
+        kernel = _renamed(kernel, {f"{j}.1": "across", bound: CORE, f"{j}.0": ROUND})
+        kernel = kernel.bind("across", "columns").bind(CORE, "rows")
+        if self._nest.has_sequel:
+            kernel = self._with_product_in_round(
+                kernel.tile({f"{j}.3": (self._granule // PANEL, PANEL)})
+            )
+        m, n, *sums = product_loops(kernel.loops(ROUND)[0])
+        names = zip((m, n, *sums), ("m", "n", *self._nest.sums), strict=True)
+        return with_labels(kernel, {loop.index: name for loop, name in names})
+
+    def _with_product_in_round(self, kernel: Kernel) -> Kernel:
+        rank, columns = spec_of(kernel.buffers(PRODUCT)[0]).rank, kernel.loops("j")[0].trips
+        kernel = kernel.apply(MergeAxes(PRODUCT, 0, rank)).split_axis(PRODUCT, 0, [columns])
+        return kernel.fuse(PRODUCT, at=ROUND)
+
+    def _in_steps(self, kernel: Kernel, chunk: int) -> Kernel:
+        first, *others = self._nest.sums
+        if self._is_by_group:
+            kernel, cut, outer, inner = kernel.tile({first: chunk}), first, [], others
+        else:
+            kernel, cut, outer = kernel.tile({"k": (chunk, self._terms)}), "k", self._nest.sums[:-1]
+            inner = ["k.2"]
+        kernel = _renamed(kernel.tile({"n": PANEL}), {f"{cut}.0": CHUNK, f"{cut}.1": STEP})
+        kernel = kernel.reorder(*outer, CHUNK, "n.0", STEP, *inner, "m", "n.1")
+        *_, last = (op for op in kernel.loops(ROUND)[0].block.ops if isinstance(op, ForOp))
+        return with_labels(kernel, {last.index: _EPILOGUE})
+
+    def _with_rows(self, kernel: Kernel) -> Kernel:
+        """All that is computed from the rows moves into the cores."""
+        if self._rows.resident:
+            return kernel.apply(Recompute(CORE))
+        for op in [op for op in kernel.function.body.ops if isinstance(op, BufferOp)]:
+            kernel = kernel.fuse(label_of(op.result) or "", at=CHUNK)
+        return kernel
+
+    def _staged(self, kernel: Kernel) -> Kernel:
+        """A message has its copies in the order of the arguments."""
+        (core,), (tile,), (chunk,), (step,) = map(kernel.loops, (CORE, ROUND, CHUNK, STEP))
+        sums = loops_around(step, tile)[0]
+        for position, access in reversed(list(argument_accesses(core))):
+            around, name = loops_around(access), f"local{position}"
+            labels = [x.label.data for x in around if not access.is_invariant_in(x)]
+            if any(x.label.data.startswith(f"part{position}.") for x in around):
+                continue
+            if {ROUND, "n.1"}.isdisjoint(labels) and not isinstance(access, StoreOp):
+                is_streamed = chunk in around and not self._rows.resident
+                at = CHUNK if is_streamed else CORE if self._rows.resident else ROUND
+                kernel = kernel.apply(StageBox(position, at, name))
+            elif STEP in labels:
+                layout = labels[labels.index(STEP) :]
+                kernel = kernel.stage(position, at="n.0", layout=layout, into=name, own_loops=True)
+            elif sums in around:
+                kernel = staged_in_dram_order(kernel, position, sums.label.data, name)
+            else:
+                layout = dram_order(kernel, position, ROUND)
+                options = {"layout": layout, "into": name, "own_loops": True, "only": _EPILOGUE}
+                kernel = kernel.stage(position, at=ROUND, **options)
+        return kernel
+
+    def _multiplied(self, kernel: Kernel) -> Kernel:
+        """Bytes go through the matrix instruction. Floats are unpacked once for several rows."""
+        (step,) = kernel.loops(STEP)
+        first = next(op for op in step.block.ops if isinstance(op, ForOp) and op.label.data != "m")
+        update, *_ = ops_in(first, StoreOp)
+        terms = len(
+            {
+                load.result
+                for load in ops_in(first, LoadOp)
+                if load.is_invariant_in(ops_in(first, ForOp)[-1])
+            }
+        )
+        depth = terms * math.prod(loop.trips for loop in ops_in(first, ForOp)[:-2])
+        mac, sums = self._npu.instruction_for(I8), label_of(update.buffer) or ""
+        is_bytes = isinstance(update.value.type, IntegerType)
+        if not (is_bytes and self._is_by_group and mac and depth % mac.shape[1] == 0):
+            is_repeated = len(self._nest.sums) > 1 and self._rows.height > 1
+            unpack = Unpack(first.label.data, "weights", reassociate=True)
+            return kernel.apply(unpack) if is_repeated else kernel
+        kernel = kernel.round_up("n.1") if _has_tail(kernel, "n.1") else kernel
+        kernel = kernel.apply(Unpack(first.label.data, "weights")).tile(
+            {"weights.row": mac.shape[0]}
+        )
+        kernel = kernel.apply(PackFactor("weights.row.1", "n.0", "rows"))
+        if _has_tail(kernel, "weights.row.1"):
+            layout = ["weights.row.1", "weights.column"]
+            kernel = kernel.stage(
+                sums, at="weights.row.0", layout=layout, into="sums", own_loops=True
+            )
+            kernel, sums = kernel.round_up("weights.row.1"), "sums"
+        product = BlockProduct(
+            "weights.row.1", "weights.column", "weights.term", "rows", "weights", sums
+        )
+        return multiply_in_blocks(kernel, product, mac).unroll("weights.k")
+
+
+def _has_tail(kernel: Kernel, name: str) -> bool:
+    return any(loop.conditions for loop in kernel.loops(name))
+
+
+def _renamed(kernel: Kernel, names: dict[str, str]) -> Kernel:
+    return with_labels(
+        kernel, {x.index: new for old, new in names.items() for x in kernel.loops(old)}
+    )
