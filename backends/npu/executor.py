@@ -20,7 +20,7 @@ class NpuExecutor:
         self._sequences = sequences
         self._simulators: dict[tuple[DeviceOp, bool, bool], Simulator] = {}
         """For each design and kind of run. One for timing only compiles no kernels."""
-        self._loaded: DeviceOp | None = None
+        self._designs: dict[str, object] = {}
         self._lock = new_lock()
 
     def run(self, steps: Sequence[Step], frame: RunFrame) -> list[Timing]:
@@ -30,16 +30,18 @@ class NpuExecutor:
     def _dispatch(self, step: Step, frame: RunFrame) -> list[Timing]:
         sequence, mode = self._sequences[step.kernel], frame.mode
         device, arrays = device_of(sequence), [frame.arrays[slot] for slot in step.slots]
-        key, reloads = (device, mode.timing_only, mode.strict), self._loaded is not device
+        key = device, mode.timing_only, mode.strict
+        designs = self._designs if mode.designs is None else mode.designs
         # After a fault the array's state is of no use, so both are put back only at the end.
-        simulator, self._loaded = self._simulators.pop(key, None), None
+        simulator = self._simulators.pop(key, None)
+        reloads = designs.pop(step.launch.stream, None) is not device
         if simulator is None:
             simulator = Simulator(device, Settings(mode.timing_only, checks=mode.strict))
         elif reloads:
             simulator.load()
         result = simulator.dispatch(sequence, arrays, frame.sizes)
         require_harmless(simulator.hazards.found)
-        self._simulators[key], self._loaded = simulator, device
+        self._simulators[key], designs[step.launch.stream] = simulator, device
         if simulator.journal:
             simulator.journal.entries.clear()
         if mode.timing_only:

@@ -29,6 +29,8 @@ class RunMode:
     """A simulated NPU moves no data, so what depends on its results is not known."""
     strict: bool = False
     """A hazard in a dispatch of a simulated NPU is an error."""
+    designs: dict[str, object] | None = None
+    """The one that each stream's NPU has loaded, if several programs take turns on it."""
 
 
 PLAIN, TIMED = RunMode(), RunMode(timed=True)

@@ -4,6 +4,7 @@ import functools
 import itertools
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -18,7 +19,7 @@ from ...support.tensors.elements import Array
 from .archive import write_archive
 from .bucket_padding import Padding, fixed_sizes
 from .dispatch import MAX_ON_DEMAND, Dispatcher
-from .frames import PLAIN, RunMode
+from .frames import RunMode
 from .profile import Profile
 from .programs import Program
 from .report import Report, Timing
@@ -59,6 +60,7 @@ class Model:
             self._inputs = [port.given(fixed) for port in layout.given(inputs)]
             self._outputs = layout.returned(self._outputs)
         self._calls = itertools.count() if STREAM_PORT in inputs else None
+        self._mode = RunMode(designs={})
 
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(map(str, side)) for side in (self.inputs, self._outputs))
@@ -108,7 +110,7 @@ class Model:
         others in each call, and the same in all calls with the same `seed`. If `strict`, the
         simulator looks for hazards in each dispatch of an NPU, and any is an error.
         """
-        mode = RunMode(strict=True) if strict else PLAIN
+        mode = replace(self._mode, strict=True) if strict else self._mode
         if outputs is None:
             return self._run(inputs, state, seed, mode)[0]
         if isinstance(outputs, Mapping):
@@ -138,7 +140,7 @@ class Model:
         """
         if strict and timing_only:
             raise TegulaError("a timing-only run looks for no hazards, so it cannot be strict")
-        mode = RunMode(timed=True, timing_only=timing_only, strict=strict)
+        mode = replace(self._mode, timed=True, timing_only=timing_only, strict=strict)
         outputs, timings = self._run(inputs, state, seed, mode)
         return Profile({} if timing_only else outputs, timings)
 

@@ -52,6 +52,11 @@ def _parts(location: LocationAttr) -> Iterator[LocationAttr]:
         yield location
 
 
+def leading_location(location: LocationAttr) -> LocationAttr:
+    """The part that errors point to. Thousands of ops that repeat all parts make a text huge."""
+    return next(_parts(location), location)
+
+
 def _name(location: LocationAttr) -> str | None:
     return location.desc.data if isinstance(location, NameLoc) else describe(location)
 

@@ -201,3 +201,11 @@ def test_a_derived_design_takes_as_long_in_each_kind_of_run():
     timed, strict, plain = (model.profile({"arg0": a, "arg1": b}, **mode) for mode in modes)
     assert simulated(timed) == simulated(strict) == simulated(plain) != []
     np.testing.assert_array_equal(strict.outputs["out0"], a @ b)
+
+
+@pytest.mark.full
+def test_a_models_buckets_take_turns_on_one_array():
+    text = "(float[n, 16] x) => (float[n, 16] y) { y = Softmax(x) }"
+    model = tegula.compile(model_of(text), target="npu1", dims={"n": [1, 4]}, force_npu=True)
+    runs = (model.profile({"x": np.ones((n, 16), np.float32)}) for n in (1, 1, 4, 1, 1))
+    assert [x.simulated_configure_seconds > 0 for x in runs] == [True, False, True, True, False]

@@ -36,7 +36,7 @@ from ....passes.loop.editing import insert_before
 from ....support.corrections.patterns import convert
 from ....support.devices.npu import WORD_BYTES, Npu
 from ....support.ir.ir_types import spec_of
-from ....support.ir.locations import inherit_location, joint_location
+from ....support.ir.locations import inherit_location, joint_location, leading_location
 from ....support.ir.records import get_text, to_attribute
 from ....support.ir.rewriting import fresh_name, ops_in
 from ....support.ir.watching import as_one_rewrite, each_rewrite
@@ -134,7 +134,7 @@ def _add_transfers(
             for task in tasks:
                 address = buffers.address_of(task, phase.launch)
                 transfer = _transfer(task, address, arguments[address.buffer], number, numbers)
-                transfer.phase, transfer.location = number, phase.launch.location
+                transfer.phase, transfer.location = number, leading_location(phase.launch.location)
                 numbers.block.add_op(transfer)
 
 
@@ -169,7 +169,7 @@ def _sequence(
     if numbers.names:
         sequence.sizes = list(map(Size.named, numbers.names))
     describe_phases(sequence, ((phase.plan.kernel, phase.launch) for phase in chain))
-    inherit_location(sequence, kernels[0].location)
+    inherit_location(sequence, leading_location(kernels[0].location))
     return sequence
 
 

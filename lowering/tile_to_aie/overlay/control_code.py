@@ -19,6 +19,7 @@ from ....dialects.program.npu_overlay import Overlay
 from ....dialects.tile.ops import CallOp
 from ....support.ir.ir_types import memref_type, spec_of
 from ....support.ir.labels import label_of
+from ....support.ir.locations import leading_location
 from ....support.maths.affine import Affine, Atom, FloorDivision, Var
 from ....support.sizes import is_static
 from ..outlining import Library
@@ -208,7 +209,7 @@ class ControlCode:
     def _call(self, function: func.FuncOp, arguments: Sequence[Argument]) -> None:
         typed = list(map(self._as, arguments, function.function_type.inputs))
         call = self._add(CallOp(self._library.name_for(function.clone()), typed))
-        call.location = function.location
+        call.location = leading_location(function.location)
 
     def _as(self, argument: Argument, type: Attribute) -> SSAValue:
         """A function may take a buffer as bytes."""

@@ -15,7 +15,7 @@ from ....dialects.program.npu_overlay import INPUT_DEPTH, JOIN_DEPTH
 from ....passes.aie.costs.program_size import START_UP, function_size
 from ....support.devices.npu import FIRST_COMPUTE_ROW, Npu, Position
 from ....support.ir.ir_types import memref_type, tensor_type
-from ....support.ir.locations import inherit_location
+from ....support.ir.locations import inherit_location, leading_location
 from ....support.tensors.elements import Array, TensorSpec
 from ..dataflow import ALIGNMENT, refusal
 from ..outlining import Library
@@ -97,7 +97,7 @@ class OverlayDesign:
         self.device = DeviceOp(npu.name)
         self.device.change(npu.changes)
         self.device.block.add_ops([*(self._tiles[x] for x in sorted(self._tiles)), *ops])
-        inherit_location(self.device, launches[0].kernel.location)
+        inherit_location(self.device, leading_location(launches[0].kernel.location))
 
     def start(self, first: int, end: int, numbers: SequenceNumbers) -> None:
         """Add the commands that have the cores run these of the launches."""
