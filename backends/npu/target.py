@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ from ...passes.targets.declaration import Schedules, Target
 from ...passes.targets.search_space import SearchSpace
 from ...support.devices.npu import NPUS, changes_from, npu_named
 from ...support.storage.versions import SCHEMA_VERSION
-from ...support.tensors.elements import Element
+from ...support.tensors.elements import U8, Element, TensorSpec
 from ..sources import npu_sources
 
 if TYPE_CHECKING:
@@ -23,11 +24,11 @@ _SWEPT = "POINTWISE", "REDUCTION", "LIGHT"  # Fusion classes whose kernels go th
 _SWEPT_ANCHORS = "concat", "reduce_window", "depthwise_conv"
 _SWEPT_TYPES = "f32", "bf16", "i32"
 _STAGES = {
-    "place": ["npu-place{narrow=$narrows}", "simplify"],
+    "place": ["npu-place{narrow=$narrows}", "simplify", "npu-dedicate"],
     "shape": ["npu-pad", "npu-fuse-gemv"],
     "fuse": ["fuse{mask-pads=true}", "npu-divide"],
     "schedule": [
-        *["append-in-place", "npu-schedule", "npu-offload", "group-launches"],
+        *["append-in-place", "npu-schedule", "npu-offload", "group-launches", "npu-configure"],
         *["tile-to-aie", "legalize-dma", "allocate-bds"],
     ],
     "streams": ["assign-streams"],
@@ -45,13 +46,17 @@ def _types(contract: type[Contract]) -> tuple[str, ...]:
     return _SWEPT_TYPES if is_swept else ()
 
 
+def _is_of_one_type(factors: Sequence[TensorSpec]) -> bool:
+    return factors[0].element == factors[1].element != U8
+
+
 def _schedules() -> Schedules:
     from ...dialects.program.module import target_npu
     from ...dialects.program.npu_tiling import SPACE, TILING
     from .gemm import schedule_matmul
     from .schedules import FAMILIES
 
-    gemm = SearchSpace("gemm", ["matmul"], SPACE, attribute=TILING)
+    gemm = SearchSpace("gemm", ["matmul"], SPACE, _is_of_one_type, attribute=TILING)
     return Schedules(
         schedule_matmul, spaces=[gemm], device="npu", machine=target_npu, families=FAMILIES
     )

@@ -5,18 +5,16 @@ those cuts, and drops each one without which the parts take no longer.
 """
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from ...dialects.ccuo.constants import ConstantOp
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import FusionOp
 from ...dialects.program.module import DEVICE, functions, is_graph
@@ -25,28 +23,20 @@ from ...dialects.program.npu_placement import FORCE_NPU, may_use_overlay
 from ...passes.graph.cutting import cut_fusion, cutting_points
 from ...passes.graph.grouping import is_anchor
 from ...passes.graph.layers import outside_fusions
-from ...support.ir.ir_types import spec_of
-from ...support.ir.locations import blaming
-from ...support.ir.records import get_record
+from ...support.ir.records import get_record, set_record
 from ...support.ir.rewriting import used_by
 from ...support.ir.watching import each_rewrite
-from ..ccuo_to_tile.kernels import Kernels, group_of
-from ..ccuo_to_tile.views import view_offset
+from .graph_offers import GraphOffers, Launched, needs_kernel
 from .offers import Offer
-from .schedule import overlay_of
+from .placement import overlay_of
 
-_Launched: TypeAlias = OperatorOp | FusionOp
 _Seconds: TypeAlias = Callable[[Offer], float]
 
 
-def _launched(module: ModuleOp) -> list[_Launched]:
+def _launched(module: ModuleOp) -> list[Launched]:
     ops = outside_fusions(*filter(is_graph, functions(module)))
     found = (op for op in ops if isinstance(op, OperatorOp | FusionOp) and may_use_overlay(op))
-    return [op for op in found if _needs_kernel(op)]
-
-
-def _needs_kernel(op: _Launched) -> bool:
-    return view_offset(op) is None and any(spec_of(result).count for result in op.results)
+    return [op for op in found if needs_kernel(op)]
 
 
 def _among_products(module: ModuleOp) -> set[Operation]:
@@ -63,38 +53,8 @@ def _among_products(module: ModuleOp) -> set[Operation]:
     return before & after
 
 
-def _is_constant(value: SSAValue) -> bool:
-    while isinstance(op := value.owner, OperatorOp | FusionOp) and view_offset(op) is not None:
-        value = op.operands[0]
-    return isinstance(value.owner, ConstantOp)
-
-
-class _Divider:
-    """Each distinct kernel is traced and offered once."""
-
-    def __init__(self, module: ModuleOp) -> None:
-        self._module, self._kernels = module, Kernels(ModuleOp([]))
-        self._offers = dict[Hashable, Offer]()
-
-    def offer(self, op: _Launched) -> Offer:
-        group, outside = group_of(op), dict[SSAValue, SSAValue]()
-        if isinstance(op, FusionOp):
-            outside.update(zip(op.block.args, op.operands, strict=True))
-        operands = (outside.get(x, x) for x in group.inputs)
-        constants = tuple(n for n, x in enumerate(operands) if _is_constant(x))
-        with blaming(op):
-            function = self._kernels.kernel_for(group, op)
-        if (function, constants) not in self._offers:
-            self._offers[function, constants] = Offer(function, constants, self._module)
-        return self._offers[function, constants]
-
-    def launches(self, ops: Sequence[_Launched]) -> dict[Offer, list[_Launched]]:
-        found = defaultdict[Offer, list[_Launched]](list)
-        for op in ops:
-            found[self.offer(op)].append(op)
-        return found
-
-    def divide(self, ops: Sequence[_Launched], seconds: _Seconds, *, for_speed: bool) -> None:
+class _Divider(GraphOffers):
+    def divide(self, ops: Sequence[Launched], seconds: _Seconds, *, for_speed: bool) -> None:
         """Those that are refused, and `for_speed` also those with several anchors."""
         for offer, own in self.launches([op for op in ops if isinstance(op, FusionOp)]).items():
             fusions = [op for op in own if isinstance(op, FusionOp)]
@@ -119,7 +79,7 @@ class _Divider:
         """The parts are tried beside the fusion, so that they have its operands."""
         Rewriter.insert_op(copy := fusion.clone(), InsertPoint.before(fusion))
         parts = cut_fusion(copy, cuts)
-        offers = [self.offer(part) for part in parts if _needs_kernel(part)]
+        offers = [self.offer(part) for part in parts if needs_kernel(part)]
         for part in reversed(parts):
             Rewriter.erase_op(part)
         return sum(min(seconds(x), x.seconds_elsewhere) for x in offers)
@@ -136,7 +96,7 @@ class NpuDivide(ModulePass):
     name = "npu-divide"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        def wanted() -> list[_Launched]:
+        def wanted() -> list[Launched]:
             among = None if FORCE_NPU in op.attributes else _among_products(op)
             return [each for each in _launched(op) if among is None or each in among]
 
@@ -148,4 +108,5 @@ class NpuDivide(ModulePass):
         divider, given = _Divider(op), get_record(op, OVERLAY, Overlay)
         divider.divide(wanted(), lambda offer: offer.seconds(given), for_speed=True)
         overlay = overlay_of(op, divider.launches(_launched(op)))
+        set_record(op, OVERLAY, overlay)
         divider.divide(wanted(), if_accepted, for_speed=False)

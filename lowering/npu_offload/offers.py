@@ -39,7 +39,7 @@ from ...support.ir.records import get_text, plain_value, set_record, to_attribut
 from ...support.ir.watching import explain
 from ...support.python.lazy import cached_property
 from ...support.sizes import typical
-from ..tile_to_aie.overlay import PhasePlan, constant_positions
+from ..tile_to_aie.overlay import OverlayPrograms, PhasePlan, constant_positions
 
 _NOT_WORK = arith.ConstantOp | arith.ExtFOp | arith.TruncFOp | arith.ExtSIOp | arith.TruncIOp
 _REQUIRED_SECONDS = 1e3  # Stands for the host's time where a kernel should not run there.
@@ -107,6 +107,10 @@ class Offer:
         return DEVICE in self.function.attributes
 
     @property
+    def has_product(self) -> bool:
+        return get_text(self.function, ANCHOR) in PRODUCT_NAMES
+
+    @property
     def is_forced(self) -> bool:
         """Whether it should run on the array at any cost. What only moves data never must."""
         computing = (
@@ -120,11 +124,16 @@ class Offer:
         return host_seconds(self.function, self._npu)
 
     @property
+    def seconds_apart(self) -> float:
+        """On the host, where it may part two dispatches."""
+        return self.host_seconds + self._npu.timing.dispatch_seconds
+
+    @property
     def seconds_elsewhere(self) -> float:
-        """What it costs if it does not run on the overlay, where it may part two dispatches."""
+        """What it is taken to cost if it does not run on the overlay."""
         if self.is_forced:
             return _REQUIRED_SECONDS * (_REQUIRED_SECONDS if self.is_product else 1)
-        return self.host_seconds + self._npu.timing.dispatch_seconds
+        return self.seconds_apart
 
     @cached_property
     def proposed(self) -> list[Overlay]:
@@ -164,6 +173,7 @@ class Offer:
         function.attributes.pop(CONSTANTS, None)
         set_record(function, OVERLAY, overlay)
         plan = PhasePlan(function, npu, constants=self._constants)
+        OverlayPrograms([plan], npu).require_room()
         function.attributes[SECONDS] = to_attribute(float(plan.seconds))
         function.attributes[HOST_SECONDS] = to_attribute(float(self.host_seconds))
         return Kernel(function), 3
@@ -178,7 +188,7 @@ class Offer:
         """Views compute nothing, and nor does the append to a cache. They need no declaration."""
         if self.is_product:
             return None
-        if get_text(self.function, ANCHOR) in PRODUCT_NAMES:
+        if self.has_product:
             return "its product is not placed on the array"
         target = target_named(self._npu.name)
         elements = {spec_of(argument).element.name for argument in self.function.args}

@@ -1,6 +1,5 @@
 """Schedules the products that are placed on an NPU, and chooses the overlay that they share."""
 
-from collections.abc import Mapping, Sized
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -9,26 +8,16 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ...dialects.program.module import DEVICE, target_npu
-from ...dialects.program.npu_overlay import OVERLAY, Overlay
 from ...dialects.program.npu_placement import may_use_overlay
 from ...dialects.task.ops import launches_by_callee
-from ...passes.aie.costs.overlay_choice import best_overlay
 from ...passes.loop.schedule import Kernel, install, unscheduled_kernels
 from ...passes.targets.lookup import target_named
 from ...support.devices.npu import Npu
 from ...support.errors import TegulaError
 from ...support.ir.locations import blaming
-from ...support.ir.records import get_record, set_record
 from ...support.ir.watching import each_rewrite
-from .offers import Offer, offers_of, stays_on_host
-
-
-def overlay_of(module: ModuleOp, offers: Mapping[Offer, Sized]) -> Overlay:
-    """The module's. If it has none yet, it gets the one that suits these launches best."""
-    if (overlay := get_record(module, OVERLAY, Overlay)) is None:
-        overlay = best_overlay(offer.demand(len(launches)) for offer, launches in offers.items())
-        set_record(module, OVERLAY, overlay)
-    return overlay
+from .offers import offers_of
+from .placement import LaunchPlacement
 
 
 def _as_gemm_design(function: func.FuncOp, npu: Npu) -> Kernel:
@@ -54,13 +43,6 @@ class NpuSchedule(ModulePass):
         for function in each_rewrite("schedule", dedicated):
             with blaming(function):
                 install(_as_gemm_design(function, target_npu(op)), function, tier=3)
-        if placed == dedicated:
-            return
-        overlay = overlay_of(op, offers := offers_of(op))
-        products = {offer.function: offer for offer in offers if offer.is_product}
-        for function in each_rewrite("schedule", products):
-            if kernel := products[function].scheduled(ctx, overlay):
-                install(kernel, function, tier=3)
-            else:
-                del function.attributes[DEVICE]
-                stays_on_host(function, products[function].refusal(overlay))
+        if placed != dedicated:
+            offers = offers_of(op)
+            LaunchPlacement(ctx, op, offers).carry_out([x for x in offers if x.is_product])

@@ -85,7 +85,8 @@ def _joined(parts: list[Tensor], axis: int) -> Tensor:
 
 def fits_gemm_design(op: OperatorOp, element: Element, npu: Npu) -> bool:
     a, b, *_ = op.operand_specs
-    return op.CONTRACT is Matmul and a.element == b.element and bool(npu.instruction_for(element))
+    is_plain = op.CONTRACT is Matmul and a.element == b.element and a.count and b.count
+    return bool(is_plain and npu.instruction_for(element))
 
 
 def is_dedicated(op: OperatorOp, element: Element, module: ModuleOp) -> bool:
@@ -110,11 +111,11 @@ def dedicated_option(op: OperatorOp, element: Element, module: ModuleOp) -> Opti
     problem, *_ = problems_of(op, element, npu)
     with blaming(op):
         tiling = given or shared_tilings([problem], npu)[problem.instruction]
-        seconds = _seconds(problem, completed(tiling, npu, problem.instruction.input), npu)
+        seconds = design_seconds(problem, completed(tiling, npu, problem.instruction.input), npu)
     return Option(0, seconds, (given, problem.instruction), alone=True)
 
 
-def _seconds(problem: Problem, tiling: Tiling, npu: Npu) -> float:
+def design_seconds(problem: Problem, tiling: Tiling, npu: Npu) -> float:
     """Without the dispatch."""
     return float(estimate(problem, Sizes.of(tiling), npu).seconds) - npu.timing.dispatch_seconds
 
@@ -139,7 +140,7 @@ class PadMatmul(RewritePattern):
             b = _untransposed(b) or _applied(b, transposition(b.spec.rank))
         slabs, strips = _parts(b, -2 if is_col else -1, n, depth), _parts(a, -2, m, depth)
         count = len(strips) * len(slabs)
-        seconds = _seconds(dataclasses.replace(problem, m=m, n=n), tiling, self.npu)
+        seconds = design_seconds(dataclasses.replace(problem, m=m, n=n), tiling, self.npu)
         workload = {
             OPERATIONS: to_attribute(problem.operations // count),  # Padding is not counted.
             SECONDS: to_attribute(seconds),

@@ -1,18 +1,16 @@
 """Decides which products run on the array: those of matrices, and attention."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr, UnitAttr
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
-from xdsl.traits import IsTerminator
 
-from ....dialects.ccuo.constants import ConstantOp
 from ....dialects.ccuo.contract import View
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.attention import Attending
@@ -23,16 +21,14 @@ from ....dialects.program.module import DEVICE, ROUNDED, target_npu
 from ....dialects.program.npu_placement import FORCE_NPU, NPU
 from ....dialects.program.size_scopes import require_static
 from ....support.devices.npu import Npu
-from ....support.ir.ir_types import spec_of
-from ....support.ir.rewriting import ops_in, used_by
+from ....support.ir.rewriting import ops_in
 from ....support.ir.size_attributes import size_names
 from ....support.ir.watching import each_rewrite, explain
 from ....support.sizes import typical
 from ....support.tensors.elements import BF16, F16, F32, I8, U8, Element
-from ...aie.costs.profitability import Option, PassedValue, PlacedSteps
+from ...aie.costs.profitability import Option
 from ...loop.schedule_catalog import scheduled_by_users
 from ...targets.gate import DEVICE_GATE, refuses
-from ...targets.lookup import target_named
 from ..deferring import DEFERRED, KEPT
 from ..editing import graph_before, operands_of
 from ..grouping import dissolve
@@ -42,13 +38,10 @@ from ..narrow_attention import for_an_npu
 from ..narrowing import rounded, rounded_operands
 from ..nests import frame_of
 from .pad import dedicated_option
-from .products import PRODUCTS, seconds_on_host, seconds_on_overlay
+from .products import is_product, seconds_on_host, seconds_on_overlay
+from .steps import GraphSteps, may_run_on
 
 _MOST_UNREAD = 8  # A view's source is rounded in its place if it is at most so many times larger.
-
-
-def _is_product(op: Operation) -> bool:
-    return isinstance(op, OperatorOp) and op.CONTRACT in PRODUCTS
 
 
 def _rounded_at_source(x: Tensor) -> Tensor:
@@ -93,48 +86,19 @@ def _streamed(attention: OperatorOp, *, narrow: bool) -> OperatorOp:
     return new
 
 
-def _may_run_on(npu: Npu, op: Operation) -> bool:
-    """A guess for what is not a product, since only its kernel will tell."""
-    if not isinstance(op, OperatorOp) or _is_product(op):
-        return isinstance(op, FusionOp) and not any(map(_is_product, op.block.ops))
-    is_declared = bool(target_named(npu.name).types_of(op.CONTRACT))
-    return is_declared or issubclass(op.CONTRACT, View) or bool(size_names(op))
-
-
-def _passed_values(steps: Sequence[Operation], block: Block, npu: Npu) -> Iterator[PassedValue]:
-    """A state, which has a symbolic size, stays where it is used."""
-    number = {op: position for position, op in enumerate(steps)}
-    readers: dict[SSAValue, set[int]] = {x: set() for op in steps for x in op.results}
-    for op in steps:
-        for value in used_by(op):
-            if value.owner in number or not isinstance(value.owner, Operation):
-                readers.setdefault(value, set()).add(number[op])
-    outputs = set(block.last_op.operands if block.last_op else ())
-    for value, own in readers.items():
-        if (spec := spec_of(value)).is_static:
-            writer = number[value.owner] if isinstance(value.owner, Operation) else None
-            yield PassedValue(
-                spec.nbytes / npu.host.bytes_per_second, writer, own, value in outputs
-            )
-
-
-def _repaying(block: Block, options: dict[OperatorOp, Option], npu: Npu) -> set[Operation]:
+def _repaying(options: Mapping[OperatorOp, Option], npu: Npu) -> Iterator[OperatorOp]:
     """The other operators mostly join the products' kernels, so they cost nothing here."""
-    steps, constant = dict[Operation, int](), set[object]()
-    for op in (x for x in block.ops if not x.has_trait(IsTerminator)):
-        is_known = all(x.owner in constant for x in op.operands) and op not in options
-        if isinstance(op, ConstantOp) or (isinstance(op, OperatorOp) and is_known):
-            constant.add(op)
-        else:
-            steps[op] = len(steps)
-    either, known = Option(0, 0), dict[Operation, Option](options.items())
-    own = [known.get(op) or (either if _may_run_on(npu, op) else Option(0)) for op in steps]
-    after = [{steps[x.owner] for x in used_by(op) if x.owner in steps} for op in steps]
-    placed = PlacedSteps(own, after, list(_passed_values(list(steps), block, npu)), npu)
-    for op in (op for op in options if op in steps and steps[op] not in placed.moved):
-        if DEVICE not in op.attributes:
-            _stays(op, placed.why_not(steps[op]))
-    return {op for op, number in steps.items() if number in placed.moved}
+
+    def free(op: Operation) -> Option:
+        return Option(0, 0 if may_run_on(npu, op) else math.inf)
+
+    for block in dict.fromkeys(op.parent for op in options if op.parent):
+        steps = GraphSteps(block, options, free, npu)
+        for op in (op for op in options if op.parent is block):
+            if reason := steps.why_not(op):
+                _stays(op, reason)
+            else:
+                yield op
 
 
 @dataclass(frozen=True)
@@ -168,18 +132,17 @@ class NpuPlace(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         require_static(op, "an NPU")
         divisible = (x for x in ops_in(op, FusionOp) if DIVISIBLE in x.attributes)
-        holding = [x for x in divisible if any(map(_is_product, x.block.ops))]
+        holding = [x for x in divisible if any(map(is_product, x.block.ops))]
         for fusion in each_rewrite("division", holding):
             dissolve(fusion)
         npu, weights = target_npu(op), Weights(op.walk())
-        products = [x for x in outside_fusions(op) if isinstance(x, OperatorOp) and _is_product(x)]
+        products = [x for x in outside_fusions(op) if isinstance(x, OperatorOp) and is_product(x)]
         factors = {x: element for x in products if (element := self._factors(x, npu, op, weights))}
         op.attributes.pop(DEFERRED, None)
-        moved = set[Operation](factors)
+        moved = set(factors)
         if FORCE_NPU not in op.attributes:
             options = {x: _option(x, element, op) for x, element in factors.items()}
-            blocks = dict.fromkeys(x.parent for x in factors if x.parent)
-            moved = {x for block in blocks for x in _repaying(block, options, npu)}
+            moved = set(_repaying(options, npu))
         placed = [x for x in factors if x in moved and DEVICE not in x.attributes]
         names = {x.CONTRACT.name for x in placed} - scheduled_by_users(op, "npu")
         refused = {name for name in names if refuses(op, DEVICE_GATE, [name])}

@@ -6,6 +6,8 @@ keeps the cores busy and moves each operand once.
 
 import math
 
+from xdsl.ir import Operation
+
 from ....dialects.ccuo.operators.attention import Attending, Attention, FlashAttention
 from ....dialects.ccuo.operators.blockwise_int8 import Int8BlockwiseMatmul
 from ....dialects.ccuo.operators.linear import Matmul
@@ -22,6 +24,10 @@ from ...aie.costs.products import matrix_instruction, microkernel_cycles
 
 PRODUCTS = Matmul, WeightOnlyMatmul, Int8BlockwiseMatmul, Attention, FlashAttention
 PRODUCT_NAMES = frozenset(contract.name for contract in PRODUCTS)
+
+
+def is_product(op: Operation) -> bool:
+    return isinstance(op, OperatorOp) and op.CONTRACT in PRODUCTS
 
 
 def problems_of(op: OperatorOp, element: Element, npu: Npu) -> list[Problem]:

@@ -15,13 +15,14 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from ....dialects.program.module import DEVICE
+from ....dialects.program.npu_placement import DEDICATED, NPU
 from ....support.errors import TegulaError
 from ....support.ir.records import to_attribute
 from ....support.ir.watching import remark
 from ....support.storage.files import cache_directory, decode, read_bytes, write_to_cache
 from ...targets.declaration import Target
 from ...targets.destinations import destination, target_of
-from ..schedule_catalog import Choice, Declaration, declarations
+from ..schedule_catalog import Choice, Declaration, declarations, scheduled_by_users
 from .tunables import Point, Subject, subject_of, tunable_ops
 
 FORMAT = 1
@@ -145,6 +146,15 @@ def with_tuned_parameters(
     return kernel
 
 
+def _are_tuned_together(placed: Sequence[Operation], module: ModuleOp) -> bool:
+    """On an NPU a result brings the GEMM design, and must cost neither a reload nor a chain."""
+    on_overlay = [
+        x for x in placed if x.attributes[DEVICE] == NPU and DEDICATED not in x.attributes
+    ]
+    is_chain = len(on_overlay) > 1 and "matmul" not in scheduled_by_users(module, NPU.data)
+    return len({each.operand_types for each in placed}) == 1 and not is_chain
+
+
 @dataclass(frozen=True)
 class UseTuning(ModulePass):
     """Give operators and kernels the best parameters that `tegula tune` found for this machine."""
@@ -154,9 +164,8 @@ class UseTuning(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         ops = tunable_ops(op) if tuning_directory().is_dir() else []
         declared, target = declarations(op), target_of(op)
-        # Products of several shapes share one tiling, as a reload costs more than tuning gains.
-        shapes = {each.operand_types for each in ops if DEVICE in each.attributes}
-        for each in (x for x in ops if len(shapes) == 1 or DEVICE not in x.attributes):
+        is_tuned = _are_tuned_together([x for x in ops if DEVICE in x.attributes], op)
+        for each in (x for x in ops if is_tuned or DEVICE not in x.attributes):
             back_end = destination(each, target)
             if back_end and (subject := subject_of(each, declared, target)):
                 _give_parameters(each, subject, machine_of(back_end, op))

@@ -1,0 +1,96 @@
+"""Chooses between the overlay and the GEMM design, for a model that has products of one kind."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+
+from ...dialects.ccuo.contract import View
+from ...dialects.ccuo.ops import OperatorOp
+from ...dialects.program.module import DEVICE, target_npu
+from ...dialects.program.npu_overlay import OVERLAY
+from ...dialects.program.npu_placement import DEDICATED, NPU
+from ...dialects.program.npu_tiling import TILING
+from ...passes.aie.costs.balance import Problem
+from ...passes.aie.costs.profitability import Option
+from ...passes.aie.costs.tiling_search import shared_tilings
+from ...passes.graph.layers import outside_fusions
+from ...passes.graph.npu.pad import design_seconds, fits_gemm_design, is_dedicated
+from ...passes.graph.npu.products import problems_of, seconds_on_host
+from ...passes.graph.npu.steps import GraphSteps, may_run_on
+from ...support.devices.npu import Npu
+from ...support.ir.watching import each_rewrite
+from .graph_offers import GraphOffers
+from .placement import overlay_of
+
+
+def _total(products: Mapping[OperatorOp, Option], npu: Npu) -> float:
+    """Any other operator takes its time on the host, or joins a product on the overlay."""
+    joins = not any(option.alone for option in products.values())
+
+    def other(op: Operation) -> Option:
+        host = 0.0
+        if isinstance(op, OperatorOp) and op.operands and not issubclass(op.CONTRACT, View):
+            host = seconds_on_host(op, npu)
+        return Option(host, 0 if joins and may_run_on(npu, op) else math.inf)
+
+    blocks = dict.fromkeys(op.parent for op in products if op.parent)
+    return sum(GraphSteps(block, products, other, npu).seconds for block in blocks)
+
+
+def _in_gemm_design(problems: Mapping[OperatorOp, Problem], npu: Npu) -> float:
+    """The host pads A and trims C, unless they are whole steps of the array."""
+    (tiling,) = shared_tilings(list(problems.values()), npu).values()
+    options: dict[OperatorOp, Option] = {}
+    for op, x in problems.items():
+        m, k, n = (
+            bool(size % step) for size, step in zip((x.m, x.k, x.n), tiling.block, strict=True)
+        )
+        a = x.k * x.instruction.input.size if m or k else 0
+        c = x.n * x.output.size if m or n else 0
+        copies = 2 * x.batch * x.m * (a + c) / npu.host.bytes_per_second
+        options[op] = Option(math.inf, design_seconds(x, tiling, npu) + copies, alone=True)
+    return _total(options, npu)
+
+
+@dataclass(frozen=True)
+class NpuDedicate(ModulePass):
+    """Mark the NPU's products as `npu.dedicated` if the GEMM design is faster than an overlay.
+
+    That takes a model whose products are all matmuls for one instruction, so that it needs no
+    reload, and so large that a dispatch for each, with the rest on the host, does not matter.
+    """
+
+    name = "npu-dedicate"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        operators = (x for x in outside_fusions(op) if isinstance(x, OperatorOp))
+        placed = {
+            x: x.operand_specs[0].element for x in operators if x.attributes.get(DEVICE) == NPU
+        }
+        if not placed or OVERLAY in op.attributes:
+            return
+        npu = target_npu(op)
+        if not all(fits_gemm_design(x, element, npu) for x, element in placed.items()):
+            return
+        problems = {x: problems_of(x, element, npu)[0] for x, element in placed.items()}
+        if len({problem.instruction for problem in problems.values()}) > 1:
+            return
+        free = [x for x in placed if not is_dedicated(x, placed[x], op)]
+        if not free or any(TILING in x.attributes for x in placed):
+            return
+        is_loaded_anyway = len(free) < len(placed)
+        if is_loaded_anyway or _is_overlay_slower(problems, op):
+            for matmul in each_rewrite("product", free):
+                matmul.attributes[DEDICATED] = UnitAttr()
+
+
+def _is_overlay_slower(problems: Mapping[OperatorOp, Problem], module: ModuleOp) -> bool:
+    npu, offers = target_npu(module), GraphOffers(module)
+    overlay = overlay_of(module, offers.launches(list(problems)))
+    options = {op: Option(math.inf, offers.offer(op).seconds(overlay)) for op in problems}
+    return _in_gemm_design(problems, npu) < _total(options, npu)
