@@ -45,5 +45,8 @@ def loop_over(axis: str, name: str, extent: int, below: Affine | None = None) ->
 
 
 def keep_tail() -> None:
-    """Have the innermost open loop leave out the padding of a last block."""
+    """Have the innermost open loop leave out the padding of a last block.
+
+    Nothing may read the padding of what it writes, which does not start as zeros.
+    """
     _note(UNPADDED, UnitAttr())

@@ -54,7 +54,7 @@ def block(outer: ForOp, size: int) -> None:
         is_implied = any((tail - each).maximum() <= 0 for each in (Affine.of(-1), *part.conditions))
         if not is_implied and (part.conditions or is_unpadded or _reaches_outside(part, outer)):
             part.set_expressions([*part.conditions, tail])
-            padded.add(part)
+            padded.update(() if is_unpadded else [part])
         elif size == 1 and not part.conditions:
             substitute(part, {part.index: Affine()})
             move(part.block.ops, InsertPoint.before(part))

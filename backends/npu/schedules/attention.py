@@ -94,7 +94,7 @@ def _with_a_row_for_each_query(kernel: Kernel, found: StreamedAttention) -> Kern
     kernel = kernel.lay_out("sums", [1, 0], padding=-shape.value_width % step)
     kernel = kernel.lay_out("scores", [1, 0])
     kernel = kernel.lay_out("weights", [1, 0]) if shape.mac else kernel
-    ranks = {"query": 0, "key": 1, "key.1": 1, "channel": 2}
+    ranks = {"query": 0, "key": 1, "key.1": 1, "channel": 2, "zero.1": 0, "zero.0": 1}
     inner = [name for name in kernel.loop_names if name.partition(".")[2] in ranks]
     return kernel.reorder(*sorted(inner, key=lambda name: ranks[name.partition(".")[2]]))
 
