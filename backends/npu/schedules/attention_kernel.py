@@ -49,12 +49,11 @@ class StreamedAttention(NamedTuple):
 def streamed_attention(kernel: Kernel, loops: AttentionLoops, npu: Npu) -> StreamedAttention:
     """An error says why an overlay cannot take it."""
     _require_fixed_grid(loops)
+    _require_plain_operands(kernel, loops)
     (key, query, channel), pv = loops.product("qk").loops.values(), loops.product("pv")
     queries, weights = map(loops.own_factor, PRODUCTS)
     assert queries and weights
     scores, sums = (ops_in(loops.product(x).outermost, StoreOp)[0].buffer for x in PRODUCTS)
-    if spec_of(sums).element != F32:
-        raise error_at(kernel.function, f"the cores have no vectors of {spec_of(sums).element}")
     is_rounded = spec_of(weights).element == BF16
 
     named = dict(_named(loops))
@@ -86,6 +85,15 @@ def _require_fixed_grid(loops: AttentionLoops) -> None:
         raise error_at(outermost, "of an attention's sizes, only the number of keys may vary")
     if min(*extents, upper_bound(key.trips)) < 1:
         raise error_at(outermost, "this attention has nothing to multiply")
+
+
+def _require_plain_operands(kernel: Kernel, loops: AttentionLoops) -> None:
+    for access in ops_in(kernel.function, AccessOp):
+        element = spec_of(access.buffer).element
+        if not loops.grid[0].is_ancestor(access):
+            raise error_at(access, "a core takes no other nest before or after an attention")
+        if element.bits > F32.bits:
+            raise error_at(access, f"the cores have no vectors of {element}")
 
 
 def _named(loops: AttentionLoops) -> Iterator[tuple[str, AttentionNest]]:
