@@ -36,7 +36,7 @@ def _prepare(
         if op in stretches:
             outline(stretches[op], library)
         elif op in by_copy:
-            copiers[op] = by_copy[op], library.name_for(by_copy[op].copier())
+            copiers[op] = by_copy[op], library.shared(by_copy[op].copier()).sym_name.data
     return KernelScope(flow, fabric, inputs, copiers), transfers
 
 

@@ -48,12 +48,14 @@ class Library:
     def __init__(self) -> None:
         self.functions: dict[Hashable, func.FuncOp] = {}
 
-    def name_for(self, function: func.FuncOp) -> str:
+    def shared(self, function: func.FuncOp) -> func.FuncOp:
+        """The library's own, which does the same."""
         if (key := _structure(function)) not in self.functions:
+            function = function.clone()
             function.sym_name = StringAttr(f"{function.sym_name.data}{len(self.functions)}")
             function.sym_visibility = StringAttr("private")
             self.functions[key] = function
-        return self.functions[key].sym_name.data
+        return self.functions[key]
 
 
 def stretches_of(flow: Dataflow) -> dict[Operation, list[Operation]]:
@@ -93,7 +95,7 @@ def outline(ops: list[Operation], library: Library) -> None:
         inner.name_hint = label_of(outer)
     function.body.block.add_ops([*(op.clone(inside) for op in (*constants, *ops)), func.ReturnOp()])
     inherit_location(function, ops[0].location)
-    call = CallOp(library.name_for(function), arguments)
+    call = CallOp(library.shared(function).sym_name.data, arguments)
     call.location = ops[0].location
     Rewriter.insert_op(call, InsertPoint.before(ops[0]))
     for op in reversed(ops):

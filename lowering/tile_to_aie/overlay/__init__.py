@@ -7,7 +7,7 @@ a table of the launches. Only the ShimTiles' tasks know where the data is.
 
 from .chain_buffers import constant_positions
 from .chains import lower_to_overlays
-from .overlay_design import OverlayPrograms
+from .core_tables import OverlayPrograms
 from .plan import PhasePlan
 
 __all__ = ["OverlayPrograms", "PhasePlan", "constant_positions", "lower_to_overlays"]

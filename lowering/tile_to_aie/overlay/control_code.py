@@ -1,14 +1,15 @@
-"""Writes the control code with which a core runs one kernel.
+"""Writes a program's steps as control code, once for all the cores and kernels.
 
-Each number in it is a value of its own, so that kernels which differ only in their numbers have
-the same code. It names the channels, and not one core's FIFOs.
+A number that depends on the core, the kernel or a size is an argument of the code's block. The code
+names the channels, and not one core's FIFOs.
 """
 
-from collections.abc import Generator, Hashable, Sequence
+from collections.abc import Generator, Hashable, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeAlias, TypeVar
 
-from xdsl.dialects import arith, func, memref, scf
+import numpy as np
+from xdsl.dialects import arith, memref, scf
 from xdsl.dialects.builtin import IndexType, MemRefType
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.utils.hints import isa
@@ -17,156 +18,162 @@ from ....dialects.aie.attributes import FifoPort, SubviewType
 from ....dialects.aie.fifo_uses import AcquireOp, ReleaseOp, SubviewAccessOp
 from ....dialects.program.npu_overlay import Overlay
 from ....dialects.tile.ops import CallOp
-from ....support.ir.ir_types import memref_type, spec_of
-from ....support.ir.labels import label_of
-from ....support.ir.locations import leading_location
+from ....support.ir.ir_types import memref_type
 from ....support.maths.affine import Affine, Atom, FloorDivision, Var
 from ....support.sizes import is_static
-from ..outlining import Library
+from ....support.tensors.elements import Array
+from ..dataflow import AXES
 from .copies import OverlayChannel
-from .core_functions import Argument, BufferSlice, bytes_spec, clearer, mover
-from .plan import PhasePlan
-from .statements import Compute, CoreStatement, Message, Repeat, object_bytes
+from .core_functions import bytes_spec, separated
+from .core_steps import OWN, CallStep, CoreMemoryName, CoreStep, Expressions, Handover, LoopStep
+from .shared_programs import SharedProgram
+from .statements import object_bytes
 
 _OpT = TypeVar("_OpT", bound=Operation)
+_ByKernel: TypeAlias = Mapping[int, Any]
+"""For the kernels to which it matters."""
+
+
+def _is_of_core(var: Var) -> bool:
+    return var.key in AXES
 
 
 class ControlCode:
-    """The arguments of `block` are the core's own memory, its column, its row and the `numbers`."""
+    """`own`, the core's own memory, is the first argument of `block`."""
 
-    def __init__(self, overlay: Overlay, own_bytes: int, library: Library) -> None:
-        self._overlay, self._own_bytes, self._library = overlay, own_bytes, library
-        self.block = Block(arg_types=[memref_type(bytes_spec(own_bytes)), IndexType(), IndexType()])
-        self.numbers: list[int] = []
-        self._point, self._values = self.block, dict[Hashable, SSAValue]()
+    def __init__(
+        self, program: SharedProgram, overlay: Overlay, own_bytes: int, cores: tuple[int, int]
+    ) -> None:
+        self.kernels, self._overlay, self._cores = program.kernels, overlay, cores
+        self.block = self._point = Block(arg_types=[memref_type(bytes_spec(own_bytes))])
+        self.numbers: dict[SSAValue, Array] = {}
+        """The values of arguments, by kernel, column and row."""
+        self.sizes: dict[SSAValue, int] = {}
+        """Those of the other arguments, which are symbolic."""
+        self._arguments: dict[Hashable, SSAValue] = {}
+        self._memories: dict[CoreMemoryName, SSAValue] = {OWN: self.block.args[0]}
+        self._indices: dict[Hashable, SSAValue | None] = {}
+        self._grid = dict[Hashable, Any](zip(AXES, np.indices(cores), strict=True))
+        self._steps(program.steps, self.kernels, 0)
 
-    def structure(self) -> Hashable:
-        """Equal for code that differs only in those of its numbers that are static."""
-        blocks = (x for op in self.block.walk() for region in op.regions for x in region.blocks)
-        values: list[SSAValue] = [x for block in (self.block, *blocks) for x in block.args]
-        values += (result for op in self.block.walk() for result in op.results)
-        number = {value: position for position, value in enumerate(values)}
-        sizes = tuple(None if is_static(x) else x for x in self.numbers)
-        return sizes, *(
-            (op.name, *op.properties.items(), *op.result_types, *map(number.get, op.operands))
-            for op in self.block.walk()
-        )
+    def _steps(self, steps: Sequence[CoreStep], kernels: Sequence[int], depth: int) -> None:
+        """`kernels` are those that get here."""
+        for step in steps:
+            match step:
+                case Handover():
+                    self._hand_over(step)
+                case CallStep():
+                    with self._only_if(step.conditions, kernels):
+                        self._call(step)
+                case LoopStep():
+                    trips, inside = {x: step.trips.get(x, 0) for x in kernels}, list(step.trips)
+                    with (
+                        self._repeating(trips, step.label, depth),
+                        self._only_if(step.conditions, inside),
+                    ):
+                        self._steps(step.body, inside, depth + 1)
 
-    @property
-    def sizes(self) -> list[int]:
-        """Those of its numbers that are symbolic."""
-        return [number for number in self.numbers if not is_static(number)]
+    def _hand_over(self, step: Handover) -> None:
+        name = step.channel.value
+        port = FifoPort.PRODUCE if step.channel is OverlayChannel.RESULT else FifoPort.CONSUME
+        if not step.acquires:
+            self._add(ReleaseOp(name, port, 1))
+            return
+        type = memref_type(bytes_spec(object_bytes(self._overlay, step.channel)))
+        acquire = self._add(AcquireOp(name, port, 1, [SubviewType(type)]))
+        held = self._add(SubviewAccessOp(acquire.held[0], 0, type)).result
+        held.name_hint, self._memories[step.channel] = name, held
 
-    def drain(self, objects: int) -> None:
-        """A column without work must still take what its rows get."""
-        with self._repeating(objects):
-            self._acquire(OverlayChannel.ROW)
-            self._release(OverlayChannel.ROW)
+    def _call(self, step: CallStep) -> None:
+        operands = [
+            self._operand(memory, {x: own[n] for x, own in step.arguments.items()}, parameter.type)
+            for n, (memory, parameter) in enumerate(
+                zip(step.memories, step.callee.args, strict=True)
+            )
+        ]
+        self._add(CallOp(step.callee.sym_name.data, operands)).location = step.callee.location
 
-    def run(self, plan: PhasePlan) -> None:
-        own, column, row = self.block.args
-        bound = plan.view.bound
-        self._values[bound["columns"].index], self._values[bound["rows"].index] = column, row
-        for buffer, offset in plan.memory.offsets.items():
-            self._view(buffer, own, Affine.of(offset))
-        self._body(plan.view.statements, plan)
-
-    def _body(self, body: Sequence[CoreStatement], plan: PhasePlan) -> None:
-        held = plan.memory.held
-        for statement in body:
-            bounding = [message for message, other in held.items() if other is statement]
-            for message in bounding:
-                if message.channel is OverlayChannel.RESULT:
-                    self._hold(message, plan)
-            match statement:
-                case Repeat():
-                    with self._repeating(statement.loop.trips) as index:
-                        index.name_hint = statement.loop.label.data
-                        self._values[statement.loop.index] = index
-                        with self._only_if(statement.conditions):
-                            self._body(statement.body, plan)
-                case Compute():
-                    with self._only_if(statement.masks):
-                        self._call(statement.function, statement.arguments)
-                case Message() if statement not in held:
-                    self._move(statement, plan)
-                case Message(channel=OverlayChannel.RESULT):
-                    self._release(statement.channel)
-                case Message():
-                    self._hold(statement, plan)
-            for message in bounding:
-                if message.channel is not OverlayChannel.RESULT:
-                    self._release(message.channel)
-
-    @staticmethod
-    def _starts(message: Message, plan: PhasePlan) -> list[Affine]:
-        """Where this core's box of each copy is in the message."""
-        starts, start = list[Affine](), 0
-        for copy in message.copies:
-            rows = plan.view.coordinate("rows")
-            if copy.boxes == 1:
-                rows = Affine()
-            elif message.masks:
-                rows %= copy.boxes  # An idle core's view must lie in the object too.
-            starts.append(rows * copy.box_bytes + start)
-            start += copy.stream_bytes
-        return starts
-
-    def _hold(self, message: Message, plan: PhasePlan) -> None:
-        held = self._acquire(message.channel)
-        is_partial = (
-            message.masks or spec_of(message.copies[0].buffer).nbytes < message.object_bytes
-        )
-        if message.channel is OverlayChannel.RESULT and is_partial:
-            self._call(clearer(message.object_bytes), [held])
-        for copy, start in zip(message.copies, self._starts(message, plan), strict=True):
-            self._view(copy.buffer, held, start)
-
-    def _move(self, message: Message, plan: PhasePlan) -> None:
-        size, inwards = message.object_bytes, message.channel is not OverlayChannel.RESULT
-        function = mover(size, self._own_bytes, inwards=inwards)
-        with self._repeating(message.objects) as index:
-            self._values[message], held = index, self._acquire(message.channel)
-            if message.masks and not inwards:
-                self._call(clearer(size), [held])
-            for copy, start in zip(message.copies, self._starts(message, plan), strict=True):
-                first = start - Affine.of(Var(message, None)) * size
-                end, shift = first + copy.box_bytes, plan.memory.offsets[copy.buffer] - first
-                is_part = copy.box_bytes < message.size and message.objects > 1
-                with self._only_if([*message.masks, *([first - size, -end] if is_part else ())]):
-                    self._call(function, [held, self.block.args[0], first, end, shift])
-            self._release(message.channel)
+    def _operand(self, name: CoreMemoryName | None, values: _ByKernel, type: Attribute) -> SSAValue:
+        if name is None:
+            return self._index(values)
+        if (memory := self._memories[name]).type == type:
+            return memory
+        assert isa(type, MemRefType)
+        return self._add(memref.ViewOp(memory, self._index(values), [], type)).result
 
     def _add(self, op: _OpT) -> _OpT:
         self._point.add_op(op)
         return op
 
-    def _number(self, number: int) -> SSAValue:
-        self.numbers.append(number)
-        return self.block.insert_arg(IndexType(), len(self.block.args))
+    def _number(self, values: _ByKernel) -> SSAValue:
+        """Each is a number or an array by column and row. A size is that of the only kernel."""
+        first = next(iter(values.values()))
+        if not isinstance(first, np.ndarray) and not is_static(first):
+            self.sizes[argument := self._argument(first)] = first
+            return argument
+        table = np.array(
+            [np.broadcast_to(values.get(x, first), self._cores) for x in self.kernels], np.int64
+        )
+        self.numbers[argument := self._argument(table.tobytes())] = table
+        return argument
+
+    def _argument(self, key: Hashable) -> SSAValue:
+        if key not in self._arguments:
+            self._arguments[key] = self.block.insert_arg(IndexType(), len(self.block.args))
+        return self._arguments[key]
+
+    def _constant(self, number: Any) -> SSAValue:
+        return self._number({self.kernels[0]: number})
 
     def _atom(self, atom: Atom) -> SSAValue:
         if isinstance(atom, Var):
-            return self._values[atom.key]
-        dividend, divisor = self._index(atom.operand), self._number(atom.divisor)
+            index = self._indices[atom.key]
+            assert index is not None
+            return index
+        dividend, divisor = (
+            self._index({self.kernels[0]: atom.operand}),
+            self._constant(atom.divisor),
+        )
         quotient = self._add(arith.FloorDivSIOp(dividend, divisor)).result
         if isinstance(atom, FloorDivision):
             return quotient
         return self._add(arith.SubiOp(dividend, self._add(arith.MuliOp(quotient, divisor)))).result
 
-    def _index(self, expression: Affine) -> SSAValue:
-        terms = [
-            self._atom(x)
-            if c == 1
-            else self._add(arith.MuliOp(self._atom(x), self._number(c))).result
-            for x, c in expression.terms.items()
-        ]
-        if expression.constant != 0 or not terms:
-            terms.append(self._number(expression.constant))
+    def _split(self, expression: Affine) -> tuple[Array, Affine]:
+        """What each core knows before it starts, and the rest."""
+        fixed, varying = separated(expression, _is_of_core)
+        if not is_static(fixed.constant):
+            fixed, varying = fixed - fixed.constant, varying + fixed.constant
+        once = {Var(key, None) for key, index in self._indices.items() if index is None}
+        varying = Affine(
+            {x: c for x, c in varying.terms.items() if x not in once}, varying.constant
+        )
+        return np.broadcast_to(
+            fixed.evaluate(lambda var: self._grid[var.key]), self._cores
+        ), varying
+
+    def _terms(self, varying: Mapping[int, Affine]) -> list[SSAValue]:
+        terms = [self._constant(x.constant) for x in varying.values() if not is_static(x.constant)]
+        for atom in dict.fromkeys(atom for each in varying.values() for atom in each.terms):
+            factors = {kernel: each.terms.get(atom, 0) for kernel, each in varying.items()}
+            term = self._atom(atom)
+            if set(factors.values()) != {1}:
+                term = self._add(arith.MuliOp(term, self._number(factors))).result
+            terms.append(term)
+        return terms
+
+    def _sum(self, terms: Sequence[SSAValue]) -> SSAValue:
         total, *others = terms
         for term in others:
             total = self._add(arith.AddiOp(total, term)).result
         return total
+
+    def _index(self, expressions: Mapping[int, Affine]) -> SSAValue:
+        parts = {kernel: self._split(each) for kernel, each in expressions.items()}
+        terms = self._terms({kernel: varying for kernel, (_, varying) in parts.items()})
+        if not terms or any(fixed.any() for fixed, _ in parts.values()):
+            terms.append(self._number({kernel: fixed for kernel, (fixed, _) in parts.items()}))
+        return self._sum(terms)
 
     @contextmanager
     def _inside(self, block: Block) -> Generator[None]:
@@ -176,65 +183,48 @@ class ControlCode:
         self._point = outer
 
     @contextmanager
-    def _repeating(self, trips: int) -> Generator[SSAValue]:
-        body = Block(arg_types=[IndexType()])
-        start, stop, step = map(self._number, (0, trips, 1))
-        self._add(scf.ForOp(start, stop, step, [], body))
-        with self._inside(body):
-            yield body.args[0]
-
-    @contextmanager
-    def _only_if(self, conditions: Sequence[Affine]) -> Generator[None]:
-        if not conditions:
+    def _repeating(self, trips: _ByKernel, label: str, depth: int) -> Generator[None]:
+        if set(trips.values()) == {1}:
+            self._indices[depth] = None
             yield
             return
-        holds, *others = (
-            self._add(
-                arith.CmpiOp(self._index(x - x.constant), self._number(-x.constant), "slt")
-            ).result
-            for x in conditions
-        )
+        body = Block(arg_types=[IndexType()])
+        body.args[0].name_hint, self._indices[depth] = label, body.args[0]
+        self._add(scf.ForOp(self._constant(0), self._number(trips), self._constant(1), [], body))
+        with self._inside(body):
+            yield
+
+    def _tests(self, conditions: Expressions, kernels: Sequence[int]) -> list[SSAValue]:
+        """All that a core knows before it starts is one test, which also says if a kernel is in."""
+        enabled = {kernel: np.full(self._cores, kernel in conditions) for kernel in kernels}
+        dynamic: dict[int, list[tuple[Array, Affine]]] = {kernel: [] for kernel in conditions}
+        for kernel, own in conditions.items():
+            for fixed, varying in map(self._split, own):
+                if varying == Affine():
+                    enabled[kernel] &= fixed < 0
+                else:
+                    dynamic[kernel].append((-fixed, varying))
+        tests, true = list[SSAValue](), (np.ones(self._cores, np.int64), Affine())
+        for slot in range(max(map(len, dynamic.values()))):
+            sides = {
+                kernel: own[slot] if slot < len(own) else true for kernel, own in dynamic.items()
+            }
+            left = self._sum(self._terms({kernel: x for kernel, (_, x) in sides.items()}))
+            limit = self._number({kernel: x for kernel, (x, _) in sides.items()})
+            tests.append(self._add(arith.CmpiOp(left, limit, "slt")).result)
+        if not all(each.all() for each in enabled.values()):
+            flag = self._number(enabled)
+            tests.append(self._add(arith.CmpiOp(flag, self._constant(0), "ne")).result)
+        return tests
+
+    @contextmanager
+    def _only_if(self, conditions: Expressions, kernels: Sequence[int]) -> Generator[None]:
+        if not (tests := self._tests(conditions, kernels)):
+            yield
+            return
+        holds, *others = tests
         for other in others:
             holds = self._add(arith.AndIOp(holds, other)).result
         self._add(scf.IfOp(holds, [], Region(body := Block())))
         with self._inside(body):
             yield
-
-    def _view(self, buffer: SSAValue, memory: SSAValue, start: Affine) -> None:
-        view = self._add(
-            memref.ViewOp(memory, self._index(start), [], memref_type(spec_of(buffer)))
-        )
-        view.result.name_hint, self._values[buffer] = label_of(buffer), view.result
-
-    def _call(self, function: func.FuncOp, arguments: Sequence[Argument]) -> None:
-        typed = list(map(self._as, arguments, function.function_type.inputs))
-        call = self._add(CallOp(self._library.name_for(function.clone()), typed))
-        call.location = leading_location(function.location)
-
-    def _as(self, argument: Argument, type: Attribute) -> SSAValue:
-        """A function may take a buffer as bytes."""
-        if isinstance(argument, Affine):
-            return self._index(argument)
-        buffer, start = argument if isinstance(argument, BufferSlice) else (argument, None)
-        if (value := self._values.get(buffer, buffer)).type == type and start is None:
-            return value
-        view = value.owner
-        assert isinstance(view, memref.ViewOp) and isa(type, MemRefType)
-        shift = view.byte_shift
-        if start is not None:
-            shift = self._add(arith.AddiOp(shift, self._index(start))).result
-        return self._add(memref.ViewOp(view.source, shift, [], type)).result
-
-    def _acquire(self, channel: OverlayChannel) -> SSAValue:
-        type = memref_type(bytes_spec(object_bytes(self._overlay, channel)))
-        acquire = self._add(AcquireOp(channel.value, _port(channel), 1, [SubviewType(type)]))
-        held = self._add(SubviewAccessOp(acquire.held[0], 0, type)).result
-        held.name_hint = channel.value
-        return held
-
-    def _release(self, channel: OverlayChannel) -> None:
-        self._add(ReleaseOp(channel.value, _port(channel), 1))
-
-
-def _port(channel: OverlayChannel) -> FifoPort:
-    return FifoPort.PRODUCE if channel is OverlayChannel.RESULT else FifoPort.CONSUME
