@@ -1,7 +1,7 @@
 """A core: control code that uses locks and buffers, and calls functions."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NoReturn, TypeAlias, cast
 
 from xdsl.dialects import affine, func, memref
@@ -31,6 +31,7 @@ from .work import CallWork
 # A core may be this far ahead of the clock when it uses a lock. The cycles are counted later, and
 # the few ops between two locks then need no event of their own.
 _LOCK_SLACK_CYCLES = 32
+_VIEWS_KEPT = 64  # For each op. A loop mostly takes the same few again.
 
 _SCALAR_CODE = CallWork(["scalar code in a core"])
 _VECTOR_CODE = CallWork(["vector code in a core"])
@@ -129,7 +130,7 @@ class Core(Control):
                 self.assign(op.results, op.operands)
             case _ if isinstance(op, ViewingOp):
                 self.known(op.operands, op)
-                self._run(op, partial(self._view, op))
+                self._run(op, lru_cache(_VIEWS_KEPT)(partial(self._view, op)))
             case _ if not op.regions and _has_vectors(op):
                 self._vector_op(op)
             case _:
