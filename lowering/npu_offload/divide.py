@@ -15,14 +15,16 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from ...dialects.ccuo.contract import Fusion
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import FusionOp
 from ...dialects.program.module import DEVICE, functions, is_graph
 from ...dialects.program.npu_overlay import OVERLAY, Overlay
 from ...dialects.program.npu_placement import FORCE_NPU, may_use_overlay
 from ...passes.graph.cutting import cut_fusion, cutting_points
-from ...passes.graph.grouping import is_anchor
+from ...passes.graph.grouping import is_anchor, operands_first
 from ...passes.graph.layers import outside_fusions
+from ...passes.graph.nests import fusion_class
 from ...support.ir.records import get_record, set_record
 from ...support.ir.rewriting import used_by
 from ...support.ir.watching import each_rewrite
@@ -53,12 +55,20 @@ def _among_products(module: ModuleOp) -> set[Operation]:
     return before & after
 
 
+def _has_stages(fusion: FusionOp) -> bool:
+    """Several anchors, or a contraction with arithmetic before it, which cores would repeat."""
+    ops = list(fusion.block.ops)
+    factors = (x for op in ops if fusion_class(op) == Fusion.CONTRACTION for x in op.operands)
+    before = operands_first(list(factors), set(ops))
+    return sum(map(is_anchor, ops)) > 1 or Fusion.POINTWISE in map(fusion_class, before)
+
+
 class _Divider(GraphOffers):
     def divide(self, ops: Sequence[Launched], seconds: _Seconds, *, for_speed: bool) -> None:
-        """Those that are refused, and `for_speed` also those with several anchors."""
+        """Those that are refused, and `for_speed` also those with several stages."""
         for offer, own in self.launches([op for op in ops if isinstance(op, FusionOp)]).items():
             fusions = [op for op in own if isinstance(op, FusionOp)]
-            has_stages = sum(map(is_anchor, fusions[0].block.ops)) > 1
+            has_stages = _has_stages(fusions[0])
             if seconds(offer) < math.inf and not (for_speed and has_stages):
                 continue
             if cuts := self._best_cuts(fusions[0], seconds):

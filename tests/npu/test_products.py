@@ -77,6 +77,7 @@ CASES = {
     "two results": (both_types, "40x64xbf16"),
     "heads": (lambda x: linear(x, 64).reshape((40, 4, 16)).transpose((1, 0, 2)), "40x32xbf16"),
     "own residual": (lambda x, s: linear(x, 32) * s + x.cast(F32), "40x32xbf16", "f32"),
+    "f32 A": (lambda x: linear(x.cast(BF16), 24), "30x48xf32"),
     "bfp16": (lambda x: linear(x, 40, bfp16=True), "30x44xbf16"),
 }
 QUICK = "residual", "codes", "bfp16"
@@ -102,6 +103,35 @@ def test_a_product_equals_the_reference(case):
     write, *inputs = CASES[case]
     launch = assert_right_on_the_array(write, inputs, "npu2" if case == "bfp16" else "npu1")
     assert ("mac.bf16.bfp16" in launch.instructions) == (case == "bfp16")
+
+
+def normed(kind, *shape):
+    def write(x):
+        gains = [weight(x, f"{shape[-1]}xf32")] * (2 if kind == "layernorm" else 1)
+        rows = x.op(kind, *gains, axis=len(shape) - 1, epsilon=1e-5).cast(BF16)
+        return linear(rows.reshape((-1, shape[-1])), 64).op("gelu")
+
+    return write, "x".join(map(str, shape)) + "xf32"
+
+
+@pytest.mark.parametrize(
+    ("kind", "shape", "is_fused"),
+    [
+        ("layernorm", (30, 64), True),
+        pytest.param("rmsnorm", (2, 13, 64), True, marks=full),
+        pytest.param("layernorm", (32, 4096), False, marks=full),
+    ],
+)
+def test_a_norm_joins_its_product_where_that_is_faster(kind, shape, is_fused):
+    module, x = graph_module(*normed(kind, *shape)), numbers(normed(kind, *shape)[1])
+    reference = tegula.compile(module.clone(), target="reference")
+    inputs = {reference.inputs[0].name: x}
+    profile = tegula.compile(module, target="npu1", force_npu=True).profile(inputs, strict=True)
+    (launch,) = (x.launch for x in profile.timings if "matmul" in x.launch.operators)
+    assert launch.instructions == ("mac.bf16",) and (kind in launch.operators) == is_fused
+    ((name, expected),) = reference.run(inputs).items()
+    # A normalised number may round to the other bf16, which moves one term by 2^-8 of itself.
+    np.testing.assert_allclose(profile.outputs[name], expected, atol=2**-8 * abs(expected).max())
 
 
 def mapping_of(write, *inputs, constants=(), npu="npu2"):
@@ -145,10 +175,15 @@ def test_the_estimate_counts_the_traffic_that_the_plan_has():
     assert estimated.cycles >= 0.95 * counted.cycles
 
 
-def test_197_rows_use_all_cores():
-    mapping = mapping_of(lambda x: linear(x, 768), "197x768xbf16", constants=(1, 2))
+def test_197_rows_keep_the_array_busy():
+    npu, mapping = (
+        npu_named("npu2"),
+        mapping_of(lambda x: linear(x, 768), "197x768xbf16", constants=(1, 2)),
+    )
     tiled = mapping.search.best(mapping.overlays()[0])
-    assert math.prod(spread.cores for spread in tiled.spreads.values()) == 32
+    (_, down), (_, across) = tiled.spreads.values()
+    sums = down * tiled.tile.m * across * tiled.tile.n  # Of one core, with those beyond the tails.
+    assert 197 * 768 / (sums * npu.columns * npu.compute_rows) > 0.85
 
 
 def test_products_of_other_sizes_share_the_overlays_tile_and_so_their_code():

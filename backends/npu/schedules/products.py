@@ -18,12 +18,12 @@ from xdsl.ir import Operation
 
 from ....dialects.program.npu_overlay import Overlay
 from ....dialects.tile.loops import ForOp, loops_around
-from ....dialects.tile.memory import AccessOp, BufferOp, LoadOp, StoreOp
+from ....dialects.tile.memory import AccessOp, BufferOp, LoadOp
 from ....passes.aie.costs.product_search import ProductSearch
 from ....passes.aie.costs.product_tiles import ManyRows, ProductOperand
 from ....passes.aie.costs.product_time import LANES, TiledProduct
 from ....passes.aie.costs.products import matrix_instruction
-from ....passes.loop.matmul_nest import MatmulNest, labelled_matmul
+from ....passes.loop.matmul_nest import MatmulNest, labelled_matmul, matmul_nest
 from ....passes.loop.packing import PackFactor, before_extension, ops_behind
 from ....passes.loop.relabeling import with_labels
 from ....passes.loop.schedule import Kernel
@@ -40,6 +40,7 @@ from .product_parts import (
     cycles_per_element,
     described,
 )
+from .prologues import RowPrologue, compute_rows_in_core, row_prologue, with_simple_prologue
 from .steps import on_overlay, staged_in_dram_order, vectorized
 
 _TOTAL = "total"
@@ -47,63 +48,71 @@ _SIDES = {"a": "i", "b": "j"}
 
 
 def match_product(kernel: Kernel, npu: Npu) -> "ProductMapping | None":
-    """For a kernel that is one matmul, each of whose factors comes from one argument."""
-    if not (matmul := labelled_matmul(kernel, _SIDES)) or not _is_one_nest(*matmul):
+    """For a matmul whose factors each come from one argument, or A from a prologue of its rows."""
+    if not matmul_nest(kernel.function):
+        return None
+    matmul = labelled_matmul(with_simple_prologue(kernel), _SIDES)
+    if not matmul or not _is_plain_nest(matmul[1]):
         return None
     constants, (kernel, nest) = constant_arguments(kernel.function), matmul
     *_, i, j, k = loops_around(nest.update)
     axes, product = {"i": i, "j": j, "k": k}, nest.update.value.owner
     assert isinstance(product, Operation)
-    factors, keys = dict[str, ProductOperand](), dict[str, int]()
-    for factor in product.operands:
-        value, element = before_extension(factor)
-        ops = ops_behind(value, k)
-        if len(loads := argument_accesses(ops)) != 1 or loads[0].mask:
+    factors, keys, prologue = dict[str, ProductOperand](), dict[str, int](), None
+    for value, _ in map(before_extension, product.operands):
+        load, *others = [op for op in ops_behind(value, k) if isinstance(op, LoadOp)] or [None]
+        if load is None or others or load.mask:
             return None
-        name = "b" if loads[0].is_invariant_in(i) else "a"
-        cycles = cycles_per_element(ops, npu) if ops[1:] else 0
-        factors[name] = dataclasses.replace(described(loads[0], axes, constants), cycles=cycles)
-        keys[name] = argument_position(loads[0])
+        name = "b" if load.is_invariant_in(i) else "a"
+        if load.buffer in kernel.function.args:
+            keys[name], operand = argument_position(load), described(load, axes, constants)
+            cycles = 0 if value is load.result else cycles_per_element(ops_behind(value, k), npu)
+        elif name == "a" and value is load.result and (prologue := row_prologue(kernel, load, npu)):
+            operand, cycles = prologue.operands[prologue.source], prologue.cycles
+        else:
+            return None
+        factors[name] = dataclasses.replace(operand, cycles=cycles)
     if {name: set(x.axes) for name, x in factors.items()} != {"a": {"i", "k"}, "b": {"j", "k"}}:
         return None
+    if not prologue and ops_in(kernel.function, ForOp) != loops_around(nest.update):
+        return None
     epilogue = list(j.block.ops)[list(j.block.ops).index(k) + 1 :]
-    accesses = _distinct(argument_accesses(epilogue))
-    others = {
-        argument_position(x): described(x, axes, constants)
-        for x in accesses
-        if isinstance(x, LoadOp)
-    }
-    results = {
-        argument_position(x): described(x, axes, ()) for x in accesses if isinstance(x, StoreOp)
-    }
+    others, results = dict[int, ProductOperand](), dict[int, ProductOperand]()
+    for access in _distinct(argument_accesses(epilogue)):
+        side = others if isinstance(access, LoadOp) else results
+        side[argument_position(access)] = described(access, axes, constants)
     with blaming(nest.update):
-        mac = matrix_instruction(kernel.function, element, npu)
+        mac = matrix_instruction(kernel.function, before_extension(product.operands[0])[1], npu)
+    vectors = [x for x in prologue.operands.values() if "i" not in x.axes] if prologue else []
     problem = ManyRows(
-        math.prod(nest.batch.values()), nest.m, nest.k, nest.n, mac, factors["a"], factors["b"],
-        tuple(others.values()), tuple(results.values()), cycles_per_element(epilogue, npu),
-    )  # fmt: skip
-    return ProductMapping(
-        kernel, list(nest.batch), keys, others | results, ProductSearch(problem, npu)
+        *(math.prod(nest.batch.values()), nest.m, nest.k, nest.n, mac, factors["a"], factors["b"]),
+        others=(*others.values(), *vectors),
+        results=tuple(results.values()),
+        cycles=cycles_per_element(epilogue, npu),
+        prologue_bytes=prologue.scratch_bytes if prologue else None,
     )
+    search = ProductSearch(problem, npu)
+    return ProductMapping(kernel, list(nest.batch), keys, prologue, others | results, search)
 
 
-def _is_one_nest(kernel: Kernel, nest: MatmulNest) -> bool:
-    """Whether it has only the matmul's loops, with the sums in a scalar."""
+def _is_plain_nest(nest: MatmulNest) -> bool:
+    """Whether it has only the matmul's loops, sums in a scalar, and reads no other local buffer."""
     loops, accumulator = loops_around(nest.update), nest.update.buffer.owner
-    if ops_in(kernel.function, ForOp) != loops or not is_static(*(x.trips for x in loops)):
+    if ops_in(loops[0], ForOp) != loops or not is_static(*(x.trips for x in loops)):
         return False
-    is_plain = nest.loops == ("i", "j", "k") and loops[-1].label.data == "k" and not nest.is_guarded
-    return is_plain and isinstance(accumulator, BufferOp) and accumulator.parent_op() is loops[-2]
+    if nest.loops != ("i", "j", "k") or loops[-1].label.data != "k" or nest.is_guarded:
+        return False
+    finishing = (x for x in loops[-2].block.ops if isinstance(x, AccessOp))
+    local = {x.buffer.owner for x in finishing if isinstance(x.buffer.owner, BufferOp)}
+    return local == {accumulator} and accumulator in loops[-2].block.ops
 
 
 def _distinct(accesses: Iterable[AccessOp]) -> list[AccessOp]:
     """One for each argument."""
     first: dict[int, AccessOp] = {}
     for access in accesses:
-        if (
-            first.setdefault(argument_position(access), access).position != access.position
-            or access.mask
-        ):
+        earlier = first.setdefault(argument_position(access), access)
+        if earlier.position != access.position or access.mask:
             raise error_at(access, "an epilogue must take one element of each argument, unmasked")
     return list(first.values())
 
@@ -115,6 +124,7 @@ class ProductMapping:
     kernel: Kernel
     batch: list[str]
     factors: dict[str, int]
+    prologue: RowPrologue | None
     epilogue: dict[int, ProductOperand]
     search: ProductSearch
 
@@ -141,7 +151,10 @@ class ProductMapping:
         product = BlockProduct("i.2", "j.2", "k.1", "a", "b", _TOTAL)
         kernel = multiply_in_blocks(kernel, product, problem.mac)
         for name, operand in ("a", problem.a), ("b", problem.b):
-            kernel = _in_vectors(kernel, name, operand, tiled)
+            if name == "a" and self.prologue:
+                kernel = kernel.vectorize("a.k.1", problem.mac.shape[1])
+            else:
+                kernel = _in_vectors(kernel, name, operand, tiled)
         return on_overlay(vectorized(kernel, tiled.npu), tiled.overlay)
 
     def _spread(self, tiled: TiledProduct) -> Kernel:
@@ -166,6 +179,10 @@ class ProductMapping:
         for name, operand in ("a", problem.a), ("b", problem.b):
             before = f"{tile.order[1]}.0" if name == tile.kept else "i.2"
             kernel = kernel.apply(PackFactor(f"{_SIDES[name]}.2", before, name))
+            if name == "a" and self.prologue:
+                kernel = kernel.tile({"a.i.2": tiled.group}).reorder("a.i.2.0", "a.k.0")
+                kernel = compute_rows_in_core(kernel, self.prologue, "a.i.2.0", "i.0")
+                continue
             if tiled.is_plain(operand):
                 continue
             # It comes step by step, as it lies in DRAM.

@@ -117,7 +117,11 @@ class ProductSearch:
 
     def _keeping(self, m: int, n: int, swapped: bool) -> Iterator[CoreTile]:
         """Nothing, or a factor that would otherwise come more than once."""
-        yield (tile := CoreTile(m, 0, n, 0, swapped))
+        tile = CoreTile(m, 0, n, 0, swapped)
+        if self._problem.prologue_bytes is not None:
+            yield tile._replace(kept="a")
+            return
+        yield tile
         if spread_of(self._problem, tile, "j", self._npu).tiles > 1:
             yield tile._replace(kept="a")
         if spread_of(self._problem, tile, "i", self._npu).tiles > 1:
@@ -132,6 +136,7 @@ class ProductSearch:
         b = tile.n * problem.k * problem.b.size * (across.tiles if tile.kept == "b" else tiles)
         products = microkernel_cycles(tile.m, problem.k, tile.n, problem.mac, npu)
         cycles = tiles * (products + tile.m * tile.n * problem.cycles + OBJECT_CYCLES)
+        cycles += a / problem.a.size * problem.a.cycles + b / problem.b.size * problem.b.cycles
         streaming = max(a, b) / timing.stream_bytes_per_cycle
         reading = (a * down.cores + b * across.cores) / timing.dram_bytes_per_second
         busy = problem.batch * max(max(cycles, streaming) / timing.clock_hz, reading)

@@ -49,6 +49,8 @@ class ManyRows:
     others: tuple[ProductOperand, ...]
     results: tuple[ProductOperand, ...]
     cycles: float
+    prologue_bytes: int | None = None
+    """The scratch that it takes, if A is computed from whole rows. A core must then keep A."""
 
     def extent(self, axis: str) -> int:
         return {"i": self.m, "j": self.n, "k": self.k}[axis]
@@ -158,11 +160,27 @@ class ProductMessages:
 
     @cached_property
     def factors(self) -> dict[str, TileMessage]:
-        steps, (_, *outer) = {"k": ceil_div(self.problem.k, self.tile.k)}, self._loops.items()
-        return {
+        problem, steps, (_, *outer) = self.problem, {"k": self.steps}, self._loops.items()
+        messages = {
             name: self._message(x, steps | (dict(outer) if name == self.tile.kept else self._loops))
-            for name, x in (("a", self.problem.a), ("b", self.problem.b))
+            for name, x in (("a", problem.a), ("b", problem.b))
         }
+        if problem.prologue_bytes is not None:
+            groups = {"group": self.tile.m // self.group} | dict(outer)
+            messages["a"] = self._message(problem.a, groups, {"i": self.group, "k": problem.k})
+        return messages
+
+    @property
+    def steps(self) -> int:
+        return ceil_div(self.problem.k, self.tile.k)
+
+    @cached_property
+    def group(self) -> int:
+        """The rows that come together for a prologue: the fewest that fill their objects."""
+        size = self.overlay.column_bytes if self.tile.swapped else self.overlay.row_bytes
+        row, m = self.problem.k * self.problem.a.size, self.tile.m
+        filling = (x for x in range(1, m + 1) if m % x == 0 and x * row % size == 0)
+        return next(filling, self.problem.mac.shape[0])
 
     @cached_property
     def others(self) -> list[TileMessage]:
@@ -174,7 +192,7 @@ class ProductMessages:
             elif level == inner:
                 messages.append(self._message(operand, self._loops))
             else:
-                whole = {inner: tiles * self.tile.side(inner)}
+                whole = {inner: tiles * self.tile.side(inner), "k": self.problem.k}
                 messages.append(self._message(operand, dict(outer), whole))
         return messages
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ....dialects.program.npu_overlay import INPUT_DEPTH, JOIN_DEPTH
 from ....support.devices.npu import NpuTiming
-from ....support.maths.shapes import ceil_div, round_up
+from ....support.maths.shapes import round_up
 from ....support.python.lazy import cached_property
 from .dram_time import Runs, mixed_seconds, read_cycles, service_seconds
 from .overlay_time import OBJECT_CYCLES, PhaseWork, Traffic, phase_seconds
@@ -29,13 +29,15 @@ class TiledProduct(ProductMessages):
         for (name, message), side in zip(self.factors.items(), (tile.m, tile.n), strict=True):
             packed, is_plain = side * tile.k * mac.input.size, self.is_plain(message.operand)
             if name == tile.kept:
-                lasting += packed * message.loops["k"]
+                lasting += packed * self.steps
             elif not is_plain or message.objects > 1:
                 summing += packed
             if not is_plain and (message.objects > 1 or not message.operand.in_words):
                 summing += message.box
             if not message.operand.in_words:
                 summing += side * tile.k * message.operand.size
+        if (scratch := self.problem.prologue_bytes) is not None:
+            summing += scratch + self.group * self.problem.k * mac.input.size
         lasting += sum(x.box for x in self.others if "strip" not in x.loops)
         finishing = sum(x.box for x in self.others if "strip" in x.loops)
         for result in self.results:
@@ -91,7 +93,7 @@ class TiledProduct(ProductMessages):
         passing = [x for name, x in self.factors.items() if name != tile.kept]
         strips = [x for x in self.others if "strip" in x.loops]
 
-        steps, sums = ceil_div(self.problem.k, tile.k), tiles * tile.m
+        steps, sums = self.steps, tiles * tile.m
         products = (
             tiles * steps * microkernel_cycles(tile.m, tile.k, tile.n, self.problem.mac, self.npu)
         )
@@ -119,6 +121,8 @@ class TiledProduct(ProductMessages):
             each = 0.0
             if "k" in x.loops and not self.is_plain(x.operand):
                 each = max(x.operand.cycles, _BLOCKING_CYCLES)
+            elif "group" in x.loops:
+                each = x.operand.cycles + 2 * _BLOCKING_CYCLES
             elif "strip" in x.loops and x.operand.axes != "ij":
                 each = _BLOCKING_CYCLES
             cycles += x.count * (x.objects * OBJECT_CYCLES + moving + x.box / x.operand.size * each)
