@@ -31,6 +31,7 @@ _SUMS = {
     Int8BlockwiseMatmul.name: ["g", "word", "k"],
 }
 _MOST_GRANULE = 512
+BEFORE = "before"
 PRODUCT = "product"  # The buffer that a sequel reads.
 
 
@@ -80,7 +81,7 @@ def gemv_nest(kernel: Kernel) -> GemvNest | None:
         x.index: name for x, name in zip(loops, ["i", "j", *sums], strict=True)
     }
     earlier = (loop for nest in before for loop in ops_in(nest, ForOp))
-    labels |= {loop.index: f"before{n}" for n, loop in enumerate(earlier)}
+    labels |= {loop.index: f"{BEFORE}{n}" for n, loop in enumerate(earlier)}
     labels |= {op.result: f"own{n}" for n, op in enumerate(ops_in(function, BufferOp))}
     labels |= _sequel_labels(loops[0], after) if after else {}
     return GemvNest(_with_weights_inlined(with_labels(kernel, labels)), sums, bool(after))

@@ -1,42 +1,48 @@
-"""The schedule of what each core does for itself before a product: norms, scales, quantisation."""
+"""The schedule of what each core does for itself before a product: norms, scales, quantisation.
+
+It goes in chunks whose size does not depend on the row's, so that a model's kernels share the code.
+"""
 
 import math
 from collections import defaultdict
 from collections.abc import Sequence
 
 from xdsl.dialects import arith
-from xdsl.ir import BlockArgument, Operation
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import BlockArgument, Operation, SSAValue
 
+from ....dialects.program.npu_overlay import CALLS_BODY
 from ....dialects.tile.dependence import is_parallel
 from ....dialects.tile.footprints import footprint
 from ....dialects.tile.loops import ForOp, loops_around
-from ....dialects.tile.memory import AccessOp, BufferOp
+from ....dialects.tile.memory import AccessOp, BufferOp, LoadOp
+from ....passes.aie.costs.issue import is_function
 from ....passes.loop.boxes import StageBox
+from ....passes.loop.coalescing import MergeAxes
 from ....passes.loop.editing import accesses_to
 from ....passes.loop.recomputing import Isolate
 from ....passes.loop.schedule import Kernel
 from ....support.ir.ir_types import spec_of
+from ....support.ir.labels import label_of
 from ....support.ir.rewriting import free_values, ops_in
+from .gemv_nest import BEFORE, nests_of
 
 _CHUNK_BYTES = 4096
-_LEAST_LANES = 4
 
 
-def box_bytes(accesses: Sequence[AccessOp], scope: ForOp) -> int:
+def _box_bytes(accesses: Sequence[AccessOp], scope: ForOp) -> int:
     """Of what they reach in one iteration."""
     count = math.prod(span.extent for span in footprint(accesses, scope))
     return count * spec_of(accesses[0].buffer).element.size
 
 
-def _cut(argument: BlockArgument, kernel: Kernel) -> tuple[str, int] | None:
-    """The innermost loop that reads more than a chunk of it, and the bytes of one iteration."""
-    reads = accesses_to(argument, kernel.function)
-    common = [x for x in loops_around(reads[0]) if all(map(x.is_ancestor, reads))]
-    for loop in reversed(common):
-        size, is_prologue = box_bytes(reads, loop), loop.label.data.startswith("before")
-        if is_prologue and size * loop.trips > _CHUNK_BYTES and not reads[0].is_invariant_in(loop):
-            return None if _uses_scalars(loop) else (loop.label.data, size)
-    return None
+def _is_over_groups(loop: ForOp) -> bool:
+    """Whether each iteration has inner loops, and between them a division or the like."""
+    inner = [op for op in loop.block.ops if isinstance(op, ForOp)]
+    is_flat = len(inner) + 1 == len(ops_in(loop, ForOp)) > 1
+    return (
+        is_flat and loop.trips > 1 and any(map(is_function, loop.block.ops)) and is_parallel(loop)
+    )
 
 
 def _uses_scalars(loop: ForOp) -> bool:
@@ -45,28 +51,63 @@ def _uses_scalars(loop: ForOp) -> bool:
     return not all(isinstance(op, BufferOp | arith.ConstantOp) for op in makers)
 
 
+def _cut(reads: Sequence[AccessOp]) -> tuple[str, int] | None:
+    """The innermost loop that is over groups or reads over a chunk, and an iteration's bytes."""
+    common = [x for x in loops_around(reads[0]) if all(map(x.is_ancestor, reads))]
+    for loop in (x for x in reversed(common) if not reads[0].is_invariant_in(x)):
+        size = _box_bytes(reads, loop)
+        is_long = size * loop.trips > _CHUNK_BYTES
+        if (is_long and isinstance(reads[0].buffer, BlockArgument)) or _is_over_groups(loop):
+            return None if _uses_scalars(loop) else (loop.label.data, size)
+    return None
+
+
+def _prologue(kernel: Kernel) -> list[ForOp]:
+    return [x for x in nests_of(kernel.function) if x.label.data.startswith(BEFORE)]
+
+
 def in_chunks(kernel: Kernel) -> Kernel:
-    """Long operands pass through in parts. Several take turns, for which each part is a task."""
-    by_loop = defaultdict[str, dict[int, int]](dict)
-    for argument in (each for each in kernel.function.args if each.uses):
-        if cut := _cut(argument, kernel):
-            by_loop[cut[0]][argument.index] = cut[1]
-    for loop, sizes in by_loop.items():
-        most = _CHUNK_BYTES * min(len(sizes), 2)
-        count = min(max(most // max(sizes.values()), 1), kernel.loops(loop)[0].trips)
-        kernel = kernel.tile({loop: count})
-        for position in sizes:
-            kernel = kernel.apply(StageBox(position, f"{loop}.0", f"part{position}"))
+    """Long operands pass through in parts, but several only if they must: each part is a task."""
+    by_loop = defaultdict[str, dict[SSAValue, int]](dict)
+    for nest in _prologue(kernel):
+        for buffer in dict.fromkeys(op.buffer for op in ops_in(nest, LoadOp)):
+            if not nest.is_ancestor(buffer.owner) and (cut := _cut(accesses_to(buffer, nest))):
+                by_loop[cut[0]][buffer] = cut[1]
+    for name, sizes in by_loop.items():
+        arguments = [x for x in sizes if isinstance(x, BlockArgument)]
+        kernel = kernel.tile({name: max(_CHUNK_BYTES // max(sizes.values()), 1)})
+        for argument in arguments:
+            is_alone = len({loops_around(use.operation)[0] for use in argument.uses}) == 1
+            if is_alone and spec_of(argument).nbytes > _CHUNK_BYTES * min(len(arguments), 2):
+                kernel = kernel.apply(
+                    StageBox(argument.index, f"{name}.0", f"part{argument.index}")
+                )
+        if _is_over_groups(kernel.loops(f"{name}.1")[0]):
+            kernel = kernel.apply(Isolate(f"{name}.1"))
+        kernel = Kernel(kernel.function.clone())
+        kernel.loops(f"{name}.0")[0].attributes[CALLS_BODY] = UnitAttr()
     return kernel
 
 
-def with_scalars_apart(kernel: Kernel) -> Kernel:
-    """What is computed once for each group gets a loop of its own, which can run in vectors."""
-    for loop in ops_in(kernel.function, ForOp):
-        inner = [op for op in loop.block.ops if isinstance(op, ForOp)]
-        is_flat = inner and len(inner) + 1 == len(ops_in(loop, ForOp)) and not loop.only_loop
-        has_copy = any(each.vector for each in inner)
-        is_long = "before" in loop.label.data and loop.trips >= _LEAST_LANES
-        if is_flat and is_long and not has_copy and is_parallel(loop):
-            kernel = kernel.apply(Isolate(loop.label.data))
-    return kernel
+def handed_on(kernel: Kernel) -> list[str]:
+    """The buffers in which the prologue's nests leave their results."""
+    nests, buffers = _prologue(kernel), kernel.function.body.ops
+    own = (op.result for op in buffers if isinstance(op, BufferOp))
+    return [label_of(x) or "" for x in own if any(accesses_to(x, nest) for nest in nests)]
+
+
+def as_matrix(kernel: Kernel, buffer: str, rows: int) -> Kernel:
+    spec = spec_of(kernel.buffers(buffer)[0])
+    if not spec.rank or spec.count % rows:
+        return kernel
+    kernel = kernel.apply(MergeAxes(buffer, 0, spec.rank))
+    return kernel.split_axis(buffer, 0, [spec.count // rows]) if rows > 1 else kernel
+
+
+def in_whole_chunks(kernel: Kernel, buffer: str) -> Kernel:
+    """With room for what a tail skips, so that a core's function can be given just its part."""
+    (value,) = kernel.buffers(buffer)
+    ends = [op.expressions[-1].maximum() + 1 for op in accesses_to(value, kernel.function)]
+    spec = spec_of(value)
+    padding = int(max(ends)) - spec.shape[-1]
+    return kernel.apply(MergeAxes(buffer, spec.rank - 1, 1, padding)) if padding > 0 else kernel

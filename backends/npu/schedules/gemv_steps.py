@@ -12,6 +12,7 @@ A few rows go to all cores, and each core has columns of its own. Many are divid
 of a column, which then share the weight.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -21,19 +22,17 @@ from ....dialects.tile.loops import ForOp, loops_around
 from ....dialects.tile.memory import BufferOp, LoadOp, StoreOp
 from ....passes.aie.costs.gemv_time import PANEL, GemvTiling
 from ....passes.loop.boxes import StageBox
-from ....passes.loop.coalescing import MergeAxes
 from ....passes.loop.packing import PackFactor
 from ....passes.loop.recomputing import Recompute
 from ....passes.loop.relabeling import with_labels
 from ....passes.loop.schedule import Kernel
 from ....passes.loop.unpacking import Unpack
 from ....support.devices.npu import Npu
-from ....support.ir.ir_types import spec_of
 from ....support.ir.labels import label_of
 from ....support.ir.rewriting import ops_in
 from ....support.tensors.elements import I8
 from .gemv_nest import PRODUCT, GemvNest, argument_accesses, product_loops
-from .gemv_prologue import in_chunks, with_scalars_apart
+from .gemv_prologue import as_matrix, handed_on, in_chunks, in_whole_chunks
 from .microkernel import BlockProduct, multiply_in_blocks
 from .steps import dram_order, staged_in_dram_order, vectorized
 
@@ -61,36 +60,38 @@ class GemvSteps:
         self._terms = 1 if self._is_by_group else math.gcd(sums[-1], _STEP_TERMS)
         self.steps = sums[0] if self._is_by_group else sums[-1] // self._terms
         self.sums = 1 if self._is_by_group else math.prod(sums[:-1])
-        self._kernel = in_chunks(nest.kernel) if rows.resident else nest.kernel
+        kernel, self._resident = nest.kernel, handed_on(nest.kernel)
+        self._group_sums = self._resident.pop() if len(sums) > 2 else None
+        for name in self._resident:
+            kernel = as_matrix(kernel, name, rows.height)
+        self._kernel = in_chunks(kernel) if rows.resident else kernel
 
     def scheduled(self, tiling: GemvTiling, cores: int) -> Kernel:
         """With so many `cores` of a column on different columns."""
         kernel = self._in_steps(self._on_cores(tiling, cores), tiling.chunk)
-        kernel = self._multiplied(self._staged(self._with_rows(kernel)))
-        return vectorized(with_scalars_apart(kernel), self._npu)
+        kernel = self._with_own_rows(self._staged(self._with_rows(kernel)))
+        return vectorized(self._multiplied(kernel), self._npu)
 
     def _on_cores(self, tiling: GemvTiling, cores: int) -> Kernel:
         """Afterwards a core's part of the product has the loops `m` and `n`."""
         kernel, rows = self._kernel, self._rows
         i, j = ("row", "column") if self._nest.has_sequel else ("i", "j")
-        kernel = kernel.tile({i: (rows.cores, rows.height)})
-        kernel = kernel.tile({j: (tiling.columns, cores, tiling.block)})
-        bound, single = (f"{i}.1", f"{j}.2") if rows.cores > 1 else (f"{j}.2", f"{i}.1")
-        kernel = kernel.reorder(f"{j}.1", bound, single, f"{i}.0", f"{j}.0", f"{i}.2", f"{j}.3")
-        kernel = _renamed(kernel, {f"{j}.1": "across", bound: CORE, f"{j}.0": ROUND})
+        if rows.cores > 1:
+            kernel = kernel.tile({i: (rows.cores, rows.height)})
+            kernel = kernel.tile({j: (tiling.columns, tiling.block)})
+            core, inner, block = f"{i}.1", [f"{i}.0", f"{j}.0", f"{i}.2"], f"{j}.2"
+        else:
+            kernel = kernel.tile({j: (tiling.columns, cores, tiling.block)})
+            core, inner, block = f"{j}.2", [f"{j}.0", i], f"{j}.3"
+        kernel = kernel.reorder(f"{j}.1", core, *inner, block)
+        kernel = _renamed(kernel, {f"{j}.1": "across", core: CORE, f"{j}.0": ROUND})
         kernel = kernel.bind("across", "columns").bind(CORE, "rows")
         if self._nest.has_sequel:
-            kernel = self._with_product_in_round(
-                kernel.tile({f"{j}.3": (self._granule // PANEL, PANEL)})
-            )
+            kernel = kernel.tile({block: (self._granule // PANEL, PANEL)})
+            kernel = as_matrix(kernel, PRODUCT, kernel.loops("i")[0].trips).fuse(PRODUCT, at=ROUND)
         m, n, *sums = product_loops(kernel.loops(ROUND)[0])
         names = zip((m, n, *sums), ("m", "n", *self._nest.sums), strict=True)
         return with_labels(kernel, {loop.index: name for loop, name in names})
-
-    def _with_product_in_round(self, kernel: Kernel) -> Kernel:
-        rank, columns = spec_of(kernel.buffers(PRODUCT)[0]).rank, kernel.loops("j")[0].trips
-        kernel = kernel.apply(MergeAxes(PRODUCT, 0, rank)).split_axis(PRODUCT, 0, [columns])
-        return kernel.fuse(PRODUCT, at=ROUND)
 
     def _in_steps(self, kernel: Kernel, chunk: int) -> Kernel:
         first, *others = self._nest.sums
@@ -106,11 +107,18 @@ class GemvSteps:
 
     def _with_rows(self, kernel: Kernel) -> Kernel:
         """All that is computed from the rows moves into the cores."""
-        if self._rows.resident:
-            return kernel.apply(Recompute(CORE))
-        for op in [op for op in kernel.function.body.ops if isinstance(op, BufferOp)]:
-            kernel = kernel.fuse(label_of(op.result) or "", at=CHUNK)
-        return kernel
+        if self._group_sums:
+            kernel = kernel.fuse(self._group_sums, at=CHUNK)
+        return kernel.apply(Recompute(CORE)) if self._resident else kernel
+
+    def _with_own_rows(self, kernel: Kernel) -> Kernel:
+        """A chunk has its own copy of its part of the rows, so its code is the same for all K."""
+        (chunk,), (tile,) = kernel.loops(CHUNK), kernel.loops(ROUND)
+        loads = (op for op in ops_in(chunk, LoadOp) if isinstance(op.buffer.owner, BufferOp))
+        read = dict.fromkeys(op.buffer for op in loads)
+        for name in [label_of(x) for x in read if not tile.is_ancestor(x.owner)]:
+            kernel = kernel.apply(StageBox(name or "", CHUNK, f"{name}.part"))
+        return functools.reduce(in_whole_chunks, self._resident, kernel)
 
     def _staged(self, kernel: Kernel) -> Kernel:
         """A message has its copies in the order of the arguments."""
@@ -166,6 +174,9 @@ class GemvSteps:
                 sums, at="weights.row.0", layout=layout, into="sums", own_loops=True
             )
             kernel, sums = kernel.round_up("weights.row.1"), "sums"
+        if self._rows.height < mac.shape[0]:
+            kernel = kernel.peel("rows.weights.row.1", at="rows.weights.row.0")
+            kernel = kernel.peel("sums.weights.row.1", at="weights.row.0")
         product = BlockProduct(
             "weights.row.1", "weights.column", "weights.term", "rows", "weights", sums
         )

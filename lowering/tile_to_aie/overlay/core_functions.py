@@ -78,9 +78,15 @@ def outlined(ops: Sequence[Operation]) -> tuple[func.FuncOp, list[Argument]]:
             leading, spec = _outer_indices(accesses, indices), spec_of(value)
             part = spec.reshaped(spec.shape[len(leading) :])
             start = linearize(leading, spec.shape[: len(leading)]) * part.nbytes
-            own = parameter(BufferSlice(value, start) if leading else value, memref_type(part))
-            for access in accesses:
-                access.redirect(own, access.expressions[len(leading) :])
+            within = [access.expressions[len(leading) :] for access in accesses]
+            if window := _window(within, part, indices):
+                start += window.start * part.element.size
+                part, within = part.reshaped((window.count,)), [[x] for x in window.positions]
+            own = parameter(
+                BufferSlice(value, start) if start != Affine() else value, memref_type(part)
+            )
+            for access, index in zip(accesses, within, strict=True):
+                access.redirect(own, index)
     for value in free_values(body.ops):
         if value.owner is body:
             continue
@@ -93,6 +99,33 @@ def outlined(ops: Sequence[Operation]) -> tuple[func.FuncOp, list[Argument]]:
     if names := size_names(function := function_of("compute", body, ops[0])):
         raise refusal(ops[0], f"an index within a core depends on the size '{names[0]}'")
     return function, arguments
+
+
+class _Window(NamedTuple):
+    """Consecutive elements of a buffer, and the position in them of each access."""
+
+    start: Affine
+    count: int
+    positions: list[Affine]
+
+
+def _window(
+    accesses: Sequence[Sequence[Affine]], spec: TensorSpec, indices: Container[Hashable]
+) -> _Window | None:
+    """What the accesses can reach in one call, if that is in range whatever the conditions."""
+    starts, positions = set[Affine](), list[Affine]()
+    for index in accesses:
+        if any(is_sized(x) or not x.is_within(n) for x, n in zip(index, spec.shape, strict=True)):
+            return None
+        position = linearize(index, spec.shape)
+        position = position.substitute({x.key: 0 for x in position.variables() if x.extent == 1})
+        outer, inner = separated(position, lambda var: var.key in indices)
+        starts.add(outer - outer.constant)
+        positions.append(inner + outer.constant)
+    start, count = starts.pop(), int(max(x.maximum() for x in positions)) + 1
+    is_inside = min(x.minimum() for x in (start, *positions)) >= 0
+    fits = is_inside and start.maximum() + count <= spec.count
+    return _Window(start, count, positions) if fits and not starts else None
 
 
 def _outer_indices(accesses: Sequence[AccessOp], indices: Container[Hashable]) -> list[Affine]:

@@ -15,7 +15,7 @@ from xdsl.dialects import arith, func
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
-from ....dialects.program.npu_overlay import Overlay
+from ....dialects.program.npu_overlay import CALLS_BODY, Overlay
 from ....dialects.tile.loops import ForOp, loops_around
 from ....dialects.tile.memory import BufferOp, StoreOp
 from ....support.devices.npu import Npu
@@ -113,6 +113,8 @@ class CoreView:
         self._copies = {copy.nest: copy for copy in box_copies(kernel, self.bound, constants)}
         self._control = {loop for nest in self._copies for loop in loops_around(nest)}
         self._control.update(bound.values())
+        for loop in (x for x in ops_in(kernel, ForOp) if CALLS_BODY in x.attributes):
+            self._control.update([*loops_around(loop), loop])
         self._hoist_large_buffers(kernel, npu)
         self._require_private_buffers(kernel)
         rows = self.bound["rows"].trips
