@@ -51,6 +51,7 @@ class ControlCode:
         self.sizes: dict[SSAValue, int] = {}
         """Those of the other arguments, which are symbolic."""
         self._arguments: dict[Hashable, SSAValue] = {}
+        self._known: dict[Hashable, SSAValue] = {}
         self._memories: dict[CoreMemoryName, SSAValue] = {OWN: self.block.args[0]}
         self._indices: dict[Hashable, SSAValue | None] = {}
         self._grid = dict[Hashable, Any](zip(AXES, np.indices(cores), strict=True))
@@ -105,6 +106,15 @@ class ControlCode:
         self._point.add_op(op)
         return op
 
+    def _computed(self, op: Operation) -> SSAValue:
+        """The result of `op`, or of an equal one in this block or around it."""
+        key = op.name, *op.properties.items(), *op.operands
+        if key not in self._known:
+            self._known[key] = self._add(op).results[0]
+        else:
+            op.erase()
+        return self._known[key]
+
     def _number(self, values: _ByKernel) -> SSAValue:
         """Each is a number or an array by column and row. A size is that of the only kernel."""
         first = next(iter(values.values()))
@@ -134,10 +144,12 @@ class ControlCode:
             self._index({self.kernels[0]: atom.operand}),
             self._constant(atom.divisor),
         )
-        quotient = self._add(arith.FloorDivSIOp(dividend, divisor)).result
+        quotient = self._computed(arith.FloorDivSIOp(dividend, divisor))
         if isinstance(atom, FloorDivision):
             return quotient
-        return self._add(arith.SubiOp(dividend, self._add(arith.MuliOp(quotient, divisor)))).result
+        return self._computed(
+            arith.SubiOp(dividend, self._computed(arith.MuliOp(quotient, divisor)))
+        )
 
     def _split(self, expression: Affine) -> tuple[Array, Affine]:
         """What each core knows before it starts, and the rest."""
@@ -158,14 +170,14 @@ class ControlCode:
             factors = {kernel: each.terms.get(atom, 0) for kernel, each in varying.items()}
             term = self._atom(atom)
             if set(factors.values()) != {1}:
-                term = self._add(arith.MuliOp(term, self._number(factors))).result
+                term = self._computed(arith.MuliOp(term, self._number(factors)))
             terms.append(term)
         return terms
 
     def _sum(self, terms: Sequence[SSAValue]) -> SSAValue:
         total, *others = terms
         for term in others:
-            total = self._add(arith.AddiOp(total, term)).result
+            total = self._computed(arith.AddiOp(total, term))
         return total
 
     def _index(self, expressions: Mapping[int, Affine]) -> SSAValue:
@@ -177,10 +189,11 @@ class ControlCode:
 
     @contextmanager
     def _inside(self, block: Block) -> Generator[None]:
-        outer, self._point = self._point, block
+        outer = self._point, self._known
+        self._point, self._known = block, dict(self._known)
         yield
         block.add_op(scf.YieldOp())
-        self._point = outer
+        self._point, self._known = outer
 
     @contextmanager
     def _repeating(self, trips: _ByKernel, label: str, depth: int) -> Generator[None]:
@@ -209,13 +222,19 @@ class ControlCode:
             sides = {
                 kernel: own[slot] if slot < len(own) else true for kernel, own in dynamic.items()
             }
-            left = self._sum(self._terms({kernel: x for kernel, (_, x) in sides.items()}))
-            limit = self._number({kernel: x for kernel, (x, _) in sides.items()})
-            tests.append(self._add(arith.CmpiOp(left, limit, "slt")).result)
+            tests.append(self._is_below(sides))
         if not all(each.all() for each in enabled.values()):
             flag = self._number(enabled)
-            tests.append(self._add(arith.CmpiOp(flag, self._constant(0), "ne")).result)
+            tests.append(self._computed(arith.CmpiOp(flag, self._constant(0), "ne")))
         return tests
+
+    def _is_below(self, sides: Mapping[int, tuple[Array, Affine]]) -> SSAValue:
+        """Each has a limit and an expression. The two tests of a range then share their sum."""
+        factors = (c for _, each in sides.values() for c in each.terms.values() if is_static(c))
+        sign = -1 if next(factors, 1) < 0 else 1
+        left = self._sum(self._terms({kernel: x * sign for kernel, (_, x) in sides.items()}))
+        limit = self._number({kernel: x * sign for kernel, (x, _) in sides.items()})
+        return self._computed(arith.CmpiOp(left, limit, "slt" if sign > 0 else "sgt"))
 
     @contextmanager
     def _only_if(self, conditions: Expressions, kernels: Sequence[int]) -> Generator[None]:
@@ -224,7 +243,7 @@ class ControlCode:
             return
         holds, *others = tests
         for other in others:
-            holds = self._add(arith.AndIOp(holds, other)).result
+            holds = self._computed(arith.AndIOp(holds, other))
         self._add(scf.IfOp(holds, [], Region(body := Block())))
         with self._inside(body):
             yield

@@ -161,14 +161,14 @@ def over_bytes(size: int) -> ForOp:
 
 
 def mover(object_bytes: int, own_bytes: int, *, inwards: bool) -> func.FuncOp:
-    """Copies a box's part in an object. It starts at `first` there, and at `at` in own memory."""
+    """Copies a box's part in an object. The object starts `skipped` bytes into the box."""
     memories = [memref_type(bytes_spec(size)) for size in (object_bytes, own_bytes)]
     body, loop = Block(arg_types=[*memories, *[IndexType()] * 3]), over_bytes(object_bytes)
-    for value, name in zip(body.args, ("object", "own", "first", "size", "at"), strict=True):
+    for value, name in zip(body.args, ("object", "own", "skipped", "size", "box"), strict=True):
         value.name_hint = name
-    byte, (first, size, at) = variable(loop.index), map(variable, body.args[2:])
-    loop.conditions = [first - byte - 1, byte - first - size]
-    ends = [(body.args[0], [byte]), (body.args[1], [byte - first + at])]
+    byte, (skipped, size, box) = variable(loop.index), map(variable, body.args[2:])
+    loop.conditions = [-byte - skipped - 1, byte + skipped - size]
+    ends = [(body.args[0], [byte]), (body.args[1], [box + skipped + byte])]
     source, destination = ends if inwards else reversed(ends)
     loop.block.add_ops([value := LoadOp(*source), StoreOp(value.result, *destination)])
     body.add_op(loop)

@@ -125,13 +125,13 @@ class StepWriter:
         if message.masks and not inwards:
             body.append(self._clear(message))
         for copy, start in zip(message.copies, self._starts(message), strict=True):
-            first, (_, offset) = start - done, self._places[copy.buffer]
+            skipped, (_, offset) = done - start, self._places[copy.buffer]
             # Junk does no harm in a buffer that is new in each iteration.
             is_new = time_loops(declaration(copy.buffer)) == time_loops(copy.nest)
             conditions = [] if inwards and is_new else [*message.masks]
             if message.objects > 1 and copy.box_bytes < message.size:
-                conditions += [first - size, -first - copy.box_bytes]
-            numbers = ((None, x) for x in (first, Affine.of(copy.box_bytes), offset))
+                conditions += [-skipped - size, skipped - copy.box_bytes]
+            numbers = ((None, x) for x in (skipped, Affine.of(copy.box_bytes), offset))
             places = [(message.channel, Affine()), (OWN, Affine()), *numbers]
             body.append(self._call(function, places, conditions))
         body.append(Handover(message.channel, acquires=False))

@@ -11,7 +11,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from xdsl.dialects import arith, func, scf
+from xdsl.dialects import arith, func, memref, scf
 from xdsl.ir import Block, Operation, Region
 from xdsl.traits import IsTerminator
 
@@ -163,6 +163,10 @@ def _control_bytes(op: Operation) -> int:
     match op:
         case arith.ConstantOp() | SubviewAccessOp():
             return 0
+        case arith.IndexCastOp() if isinstance(op.input.owner, memref.LoadOp):
+            return 0  # An index is a word, and a load extends what is shorter.
+        case memref.ViewOp() if isinstance(op.byte_shift.owner, arith.ConstantOp):
+            return 0  # An immediate of the instruction that passes or uses the address.
         case UseLockOp():
             return _LOCK
         case CallOp() | func.CallOp():
