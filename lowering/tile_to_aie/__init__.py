@@ -10,10 +10,10 @@ Bound loops say which cores take part, and staged copies become object FIFOs:
 The loops around the copies from and to DRAM get their trip counts at run time, so problem sizes
 appear only in the runtime sequence, and kernels with the same FIFOs share one configuration. If
 their compute differs, the cores have a program for each, and the sequence sends its number.
+
+A kernel with the attribute `npu.overlay` gets no FIFOs of its own; `overlay` lowers those.
 """
 
-from .configuration import Configuration, Room
 from .convert import TileToAie, is_for_npu
-from .dataflow import FIFO_OWNER
 
-__all__ = ["FIFO_OWNER", "Configuration", "Room", "TileToAie", "is_for_npu"]
+__all__ = ["TileToAie", "is_for_npu"]

@@ -10,39 +10,35 @@ from xdsl.ir import Operation
 from xdsl.rewriter import Rewriter
 
 from ...dialects.program.module import DEVICE, symbol_names, target_npu
-from ...dialects.program.npu_overlay import OVERLAY
+from ...dialects.program.npu_overlay import OVERLAY, Overlay
 from ...dialects.task.ops import kernels, launches_by_callee
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import BufferOp
 from ...passes.aie.conversion import convert_ahead
 from ...passes.conversion import Conversion, left_behind
 from ...support.devices.npu import Npu
-from ...support.ir.records import get_text
+from ...support.ir.records import set_record
 from ...support.ir.rewriting import fresh_name, ops_in
 from ...support.ir.watching import as_one_rewrite, each_rewrite
-from .configuration import Configuration
-from .dataflow import AXES, FIFO_OWNER, Dataflow, refusal
+from .dataflow import AXES, Dataflow
 from .design import design_of
+from .fabric import Fabric
 from .overlay import lower_to_overlays
 
+# It leaves most of L1 to a kernel that was not scheduled for an overlay.
+_SMALL_OVERLAY = Overlay(row_bytes=1024, column_bytes=2048, result_bytes=1024)
 
-def _configurations(placed: Sequence[func.FuncOp], npu: Npu) -> dict[Configuration, list[Dataflow]]:
-    """Kernels with the same FIFOs share one, and so do those that borrow them."""
-    owners = {
-        x.sym_name.data: Configuration(x, npu) for x in placed if FIFO_OWNER not in x.attributes
-    }
-    firsts: dict[Hashable, Configuration] = {}
-    sharing: dict[Configuration, list[Dataflow]] = {}
-    for kernel in placed:
-        name = get_text(kernel, FIFO_OWNER) or kernel.sym_name.data
-        if name not in owners:
-            raise refusal(
-                kernel, f"its '{FIFO_OWNER}' must name a kernel that has FIFOs of its own"
-            )
-        first = firsts.setdefault(owners[name].signature, owners[name])
-        flow = Dataflow(kernel, npu) if FIFO_OWNER in kernel.attributes else owners[name].flow
-        first.require_room(flow)
-        sharing.setdefault(first, []).append(flow)
+
+def _configurations(placed: Sequence[func.FuncOp], npu: Npu) -> dict[Fabric, list[Dataflow]]:
+    """Kernels with the same FIFOs share one. One that lacks the channels is given an overlay."""
+    firsts: dict[Hashable, Fabric] = {}
+    sharing: dict[Fabric, list[Dataflow]] = {}
+    for kernel in (kernel for kernel in placed if OVERLAY not in kernel.attributes):
+        fabric = Fabric(flow := Dataflow(kernel, npu), npu)
+        if fabric.lacks_channels and not any(route.hops[1:] for route in flow.routes):
+            set_record(kernel, OVERLAY, _SMALL_OVERLAY)
+        else:
+            sharing.setdefault(firsts.setdefault(fabric.signature, fabric), []).append(flow)
     return sharing
 
 
@@ -68,16 +64,15 @@ class TileToAie(Conversion):
             return
         for kernel in placed:
             self._lower_statements(kernel)
-        if sharing_overlays := [kernel for kernel in placed if OVERLAY in kernel.attributes]:
-            lower_to_overlays(op, sharing_overlays, self.added)
-        placed = [kernel for kernel in placed if kernel not in sharing_overlays]
-        launches, npu = launches_by_callee(op), target_npu(op)
+        npu = target_npu(op)
         sharing = _configurations(placed, npu)
-        owners = {configuration.flow.kernel: configuration for configuration in sharing}
+        if on_overlays := [kernel for kernel in placed if OVERLAY in kernel.attributes]:
+            lower_to_overlays(op, on_overlays, self.added)
+        launches, owners = launches_by_callee(op), {x.flow.kernel: x for x in sharing}
         for first in each_rewrite("design", owners):
             flows = sharing[owners[first]]
             with as_one_rewrite():
-                device = design_of(owners[first].fabric, flows, npu, self.added)
+                device = design_of(owners[first], flows, npu, self.added)
             device.sym_name = name = StringAttr(fresh_name("array", symbol_names(op)))
             op.body.block.add_op(device)
             for kernel in (flow.kernel for flow in flows):

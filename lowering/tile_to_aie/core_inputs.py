@@ -24,10 +24,9 @@ class Own:
 
 @dataclass(frozen=True)
 class Coordinate:
-    """The core's column or row. Cores beyond the kernel's `extent` repeat the work of others."""
+    """The core's column or row."""
 
     axis: str
-    extent: int
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ class KernelScope:
     fabric: Fabric
     inputs: Inputs
     copiers: Mapping[Operation, tuple[MultiplexedChannel, str]]
-    """For each copy that has no FIFO, its channel and the function that packs or unpacks it."""
+    """For each copy that has no FIFO, its channel and the function that unpacks it."""
 
     def acquire(self, route: int) -> tuple[AcquireOp, SubviewAccessOp]:
         buffer = self.fabric.flow.routes[route].hops[-1].buffer.result
@@ -98,7 +98,7 @@ class MultiplexCopy(RewritePattern):
         loads, steps = nest([("mux.load", channel.loads), ("mux.step", physical.objects)])
         acquire, access = scope.acquire(physical.number)
         own = value_of(Own(offset, channel.as_sent))
-        cores = [value_of(Coordinate(x, scope.flow.extent(x))) for x in channel.shared_axes]
+        cores = [value_of(Coordinate(x)) for x in channel.shared_axes]
         call = CallOp(copier, [access.result, own, loads.index, steps.index, *cores])
         steps.block.add_ops([acquire, access, call, scope.release(physical.number)])
         rewriter.replace(op, loads)
@@ -136,7 +136,7 @@ class DistributeLoop(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: ForOp, rewriter: PatternRewriter, /) -> None:
         if op.binding is not None and op.binding in AXES:
-            _inline(op, self.scope.inputs.value_of(Coordinate(op.binding, op.trips)), rewriter)
+            _inline(op, self.scope.inputs.value_of(Coordinate(op.binding)), rewriter)
 
 
 @dataclass

@@ -88,7 +88,7 @@ class CoreBuilder:
         }
         for value, meaning in meanings.items():
             if isinstance(meaning, Coordinate):
-                values[value] = self._value(self.place[meaning.axis] % meaning.extent)
+                values[value] = self._value(self.place[meaning.axis])
             elif not isinstance(meaning, Parameter):
                 values[value] = self._value(meaning)
         code.add_ops([op.clone(values) for op in program.ops])

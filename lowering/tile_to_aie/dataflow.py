@@ -23,7 +23,6 @@ from ...support.maths.affine import Affine
 from ...support.maths.shapes import ceil_div, round_up
 
 AXES = ("columns", "rows")
-FIFO_OWNER = "npu.guest"  # Of a kernel without FIFOs of its own: the kernel whose FIFOs it uses.
 ALIGNMENT = 64  # Bytes, of a buffer in a core's own memory: one vector.
 
 
@@ -132,7 +131,6 @@ class Dataflow:
         self.control = {loop for op in self.hops for loop in loops_around(op)}
         self.control.update(self.bound.values())
         self._check_statements()
-        self.borrows_fifos = FIFO_OWNER in kernel.attributes
         self.routes, self.multiplexed = self._divided(self._routes(), npu)
         self._lay_out_l1(npu)
         self.sized_loops = self._sized_loops()
@@ -160,8 +158,6 @@ class Dataflow:
 
     def _divided(self, routes: list[Route], npu: Npu) -> tuple[list[Route], list[Route]]:
         """The last to arrive get the channels, so that none is held while another needs it."""
-        if self.borrows_fifos:
-            return [], routes
         channels, order = npu.tiles["compute"].channels, list(self.hops.values())
         arriving = sorted((x for x in routes if x.inwards), key=lambda x: order.index(x.hops[0]))
         if (results := len(routes) - len(arriving)) > channels:

@@ -28,7 +28,7 @@ def _prepare(
     flow: Dataflow, fabric: Fabric, inputs: Inputs, library: Library, npu: Npu
 ) -> tuple[KernelScope, list[Transfer]]:
     """Finish the analysis of a kernel, and outline its compute. Its copies stay as they are."""
-    channels = multiplexed_channels(flow, fabric.flow if flow.borrows_fifos else flow)
+    channels = multiplexed_channels(flow)
     stretches, transfers = stretches_of(flow), transfers_of(flow, fabric, channels, npu)
     by_copy: dict[Operation, MultiplexedChannel] = {x.route.hops[0].op: x for x in channels}
     copiers: dict[Operation, tuple[MultiplexedChannel, str]] = {}
@@ -62,7 +62,7 @@ def design_of(
 ) -> DeviceOp:
     """With a runtime sequence for each kernel. This takes the kernels' bodies."""
     library, inputs = Library(), Inputs()
-    # A kernel that borrows FIFOs reads their owner's copies, so none is converted before this.
+    # The first kernel's copies describe the FIFOs, so none is converted before this.
     prepared = [_prepare(flow, fabric, inputs, library, npu) for flow in flows]
     programs = [program_of(scope, added) for scope, _ in prepared]
     functions = {function.sym_name.data: function for function in library.functions.values()}
@@ -85,8 +85,7 @@ def design_of(
         parameters = dict(enumerate(loop.trips for loop in flow.sized_loops))
         if len(distinct) > 1:
             parameters[counts] = number
-        working = [core for core in cores if core.place["columns"] < flow.extent("columns")]
-        sequence = runtime_sequence(flow.kernel, working, parameters, transfers)
+        sequence = runtime_sequence(flow.kernel, cores, parameters, transfers)
         sequence.attributes.update(flow.kernel.attributes)
         sequence.attributes[INSTRUCTIONS] = _instructions(distinct[number], functions)
         inherit_location(sequence, flow.kernel.location)

@@ -1,6 +1,6 @@
 """Places a kernel's routes on the array, as object FIFOs and links."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import TypeAlias
@@ -41,6 +41,18 @@ class Fabric:
         fifos = (op for op in self.ops if isinstance(op, FifoOp))
         ends = ((op.type, op.depths, op.dimensions, *map(position_of, op.tiles)) for op in fifos)
         return *ends, *(tuple(op.offsets) for op in self.ops if isinstance(op, LinkOp))
+
+    @property
+    def lacks_channels(self) -> bool:
+        """Whether a ShimTile would need more of them in one direction than it has."""
+        ends = Counter(
+            (end.position, number == 0)
+            for op in self.ops
+            if isinstance(op, FifoOp)
+            for number, end in enumerate(op.endpoints)
+            if end.position.row == 0
+        )
+        return max(ends.values(), default=0) > self._npu.tiles["shim"].channels
 
     def tile(self, position: Position) -> SSAValue:
         return self.tiles.setdefault(position, TileOp(position)).result

@@ -1,9 +1,8 @@
 """Multiplexes data that has no DMA channel of its own onto the FIFOs of other data.
 
-A core has two physical channels each way, and their BDs are part of the configuration. So a third
-operand, and all those of a kernel that is to run without a reload, get multiplexed channels. Their
-data fills whole objects of a physical channel, which arrive shuffled by its access patterns. The
-core undoes that as it copies the data into memory of its own.
+A core has two physical channels for inputs, and their BDs are part of the configuration. So a third
+operand gets a multiplexed channel. Its data fills whole objects of a physical channel, which arrive
+shuffled by its access patterns. The core undoes that as it copies the data into memory of its own.
 """
 
 import math
@@ -34,9 +33,9 @@ _LANES = 32
 
 
 class PhysicalChannel:
-    """One of a configuration's routes, as a way for bytes to go between DRAM and the cores.
+    """One of a configuration's routes, as a way for bytes to go from DRAM to the cores.
 
-    A `load` is what a core gets or gives of one object in DRAM, as one or several of its own.
+    A `load` is what a core gets of one object in DRAM, as one or several of its own.
     """
 
     def __init__(self, flow: Dataflow, route: Route) -> None:
@@ -45,7 +44,7 @@ class PhysicalChannel:
         self.load = spec_of(route.hops[0].near.buffer).nbytes // self.parts
         self.object = spec_of(route.hops[-1].near.buffer)
         self.objects = self.load // self.object.nbytes
-        self.joined = flow.axes_used_by(route.hops[-1].far) if route.hops[1:] else []
+        self.is_split = bool(route.hops[1:] and flow.axes_used_by(route.hops[-1].far))
         self._steps = flow.steps_around(route.hops[-1].op, within=route.hops[0].op.parent_op())
 
     def position(self, step: Affine, loops: Sequence[ForOp]) -> Affine:
@@ -77,7 +76,7 @@ class MultiplexedChannel:
 
     @property
     def loads(self) -> int:
-        cores = math.prod(loop.trips for loop in self.shared) if self.route.inwards else 1
+        cores = math.prod(loop.trips for loop in self.shared)
         return ceil_div(cores * self.spec.nbytes, self.physical.load)
 
     @property
@@ -86,43 +85,30 @@ class MultiplexedChannel:
         element = self.physical.object.element
         return TensorSpec((self.spec.nbytes // element.size,), element)
 
-    def transfers(self) -> list[tuple[int, AccessPattern]]:
+    @property
+    def pattern(self) -> AccessPattern:
         """In DRAM, from its first element, for one channel and one run of its copy."""
-        hop, load = self.route.hops[0], self.physical.load // self.spec.element.size
+        hop = self.route.hops[0]
         loops = sorted(hop.copy.loops, key=lambda loop: -hop.near_stride(loop))
-        own = [Dim(loop.trips, hop.far_stride(loop)) for loop in loops]
-        cores = [Dim(loop.trips, hop.far_stride(loop)) for loop in self.shared]
-        if self.route.inwards:
-            return [(0, (*cores, *own))]
-        starts = addressing.offsets(cores).tolist()
-        return addressing.folded(
-            (starts[part % len(starts)] + start, section)
-            for first in range(0, self.loads * load, load)
-            for part in range(self.physical.parts)
-            for start, section in addressing.sections(own, first, first + load)
-        )
+        return tuple(Dim(loop.trips, hop.far_stride(loop)) for loop in (*self.shared, *loops))
 
     def filler(self) -> Iterator[tuple[int, AccessPattern]]:
-        """What completes the last load of arriving data: any of its argument, in long runs.
-
-        Data that leaves is repeated instead, since all that a core sends is written somewhere.
-        """
+        """What completes the last load: any of its argument, in long runs."""
         whole = spec_of(self.route.hops[0].far.buffer)
         size = whole.element.size
-        sent = sum(addressing.length(pattern) for _, pattern in self.transfers())
         run = Dim(whole.nbytes // WORD_BYTES * WORD_BYTES // size, 1)
-        missing = self.loads * self.physical.load // size - sent if self.route.inwards else 0
+        missing = self.loads * self.physical.load // size - addressing.length(self.pattern)
         return addressing.sections([run], 0, missing)
 
     def copier(self) -> func.FuncOp:
-        """Copies between one of the physical channel's objects and the core's own buffer.
+        """Copies from one of the physical channel's objects to the core's own buffer.
 
         It is also told which load that object is of, which step of it, and the core's place.
         """
         physical, (length,), hop = self.physical, self.as_sent.shape, self.physical.route.hops[-1]
         types = [memref_type(physical.object), memref_type(self.as_sent)]
         types += [IndexType()] * (2 + len(self.shared))
-        function = func.FuncOp("unpack" if hop.inwards else "pack", (types, []))
+        function = func.FuncOp("unpack", (types, []))
         names = "object", "buffer", "load", "step", *self.shared_axes
         for argument, name in zip(function.args, names, strict=True):
             argument.name_hint = name
@@ -131,26 +117,23 @@ class MultiplexedChannel:
         inner, index = loops[-1], [variable(loop.index) for loop in loops]
         at = physical.position(Affine.of(Var(step, physical.objects)), loops)
         at += variable(load) * (physical.objects * physical.object.count)
-        if hop.inwards:
-            for position, core in enumerate(cores):
-                others = math.prod(loop.trips for loop in self.shared[position + 1 :])
-                at -= variable(core) * (others * length)
-            is_aligned = at.stride(inner.index) == 1 and length % inner.trips == 0
-            first = at.substitute({inner.index: 0}) if is_aligned else at
-            attach([-first - 1, first - length], loops)
-            source, destination = (held, index), (own, [at])
-        else:
-            source, destination = (own, [at % length]), (held, index)
-        inner.block.add_ops([value := LoadOp(*source), StoreOp(value.result, *destination)])
+        for position, core in enumerate(cores):
+            others = math.prod(loop.trips for loop in self.shared[position + 1 :])
+            at -= variable(core) * (others * length)
+        is_aligned = at.stride(inner.index) == 1 and length % inner.trips == 0
+        first = at.substitute({inner.index: 0}) if is_aligned else at
+        attach([-first - 1, first - length], loops)
+        inner.block.add_ops([value := LoadOp(held, index), StoreOp(value.result, own, [at])])
         inner.vector = IntegerAttr(min(inner.trips, _LANES), i64)
         function.body.block.add_ops([loops[0], func.ReturnOp()])
         inherit_location(function, self.route.hops[0].op.location)
         return function
 
 
-def multiplexed_channels(flow: Dataflow, owner: Dataflow) -> list[MultiplexedChannel]:
-    """Each on the route of `owner`, whose configuration they use, that wastes the fewest bytes."""
-    available = [PhysicalChannel(owner, x) for x in owner.routes if owner.rows_per_channel(x) == 1]
+def multiplexed_channels(flow: Dataflow) -> list[MultiplexedChannel]:
+    """Each on the route that wastes the fewest bytes."""
+    routes = (x for x in flow.routes if x.inwards and flow.rows_per_channel(x) == 1)
+    available = [PhysicalChannel(flow, route) for route in routes]
     channels: list[MultiplexedChannel] = []
     for route in flow.multiplexed:
         hop, name = route.hops[0], f"%{label_of(route.hops[0].far.buffer)}"
@@ -167,7 +150,7 @@ def multiplexed_channels(flow: Dataflow, owner: Dataflow) -> list[MultiplexedCha
                 route, physical, spec, [flow.bound[a] for a in used if a not in physical.axes]
             )
             for physical in available
-            if _can_carry(physical, route, flow)
+            if _can_carry(physical, route)
         ]
         if not options:
             raise refusal(hop.op, f"{name} has no channel of its own, and none that it can share")
@@ -175,10 +158,7 @@ def multiplexed_channels(flow: Dataflow, owner: Dataflow) -> list[MultiplexedCha
     return channels
 
 
-def _can_carry(physical: PhysicalChannel, route: Route, flow: Dataflow) -> bool:
+def _can_carry(physical: PhysicalChannel, route: Route) -> bool:
     element = spec_of(route.hops[0].far.buffer).element
     is_whole = physical.load % element.size == 0 and physical.object.element.size <= WORD_BYTES
-    is_plain = not physical.joined or (physical.joined == ["rows"] and not route.inwards)
-    # A kernel that borrows FIFOs may leave columns idle, which would stall a stream across them.
-    reaches = not flow.borrows_fifos or physical.axes == ["columns"]
-    return physical.route.inwards == route.inwards and is_whole and is_plain and reaches
+    return is_whole and not physical.is_split

@@ -70,11 +70,9 @@ def _pieces(
             pattern = (Dim(rows, route.hops[0].far_stride(flow.bound["rows"])), *pattern)
         yield from (_Piece(fifo, route, at, pattern) for fifo, at in fabric.shim_fifos[number])
     for channel in channels:
-        own = channel.transfers()
-        for n, (offset, pattern) in enumerate([*own, *channel.filler()]):
+        for n, (offset, pattern) in enumerate([(0, channel.pattern), *channel.filler()]):
             for fifo, place in fabric.shim_fifos[channel.physical.number]:
-                if place.get("columns", 0) < flow.extent("columns"):
-                    yield _Piece(fifo, channel.route, place, pattern, offset, n, n >= len(own))
+                yield _Piece(fifo, channel.route, place, pattern, offset, n, n > 0)
 
 
 def _pattern(flow: Dataflow, piece: _Piece, rounds: Sequence[ForOp]) -> AccessPattern:

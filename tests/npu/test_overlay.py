@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tegula
+from tegula import kernel
 
 OVERLAY = "npu.overlay = {{row_bytes = {}, column_bytes = {}, result_bytes = {}}}"
 
@@ -142,3 +143,16 @@ def test_a_buffer_may_end_within_a_word(count, box):
 def test_cores_cannot_share_a_word():
     with pytest.raises(tegula.TegulaError, match="the DMA for %x needs runs of whole 32-bit words"):
         tegula.compile(doubling(48, 6), target="npu1")
+
+
+def test_a_kernel_that_lacks_channels_gets_an_overlay():
+    def doubled(x, y):
+        for i, j, k in kernel.grid(i=2, j=4, k=8):
+            y[i, j, k] = 2 * x[i, j, k]
+
+    spread = kernel.trace(doubled, "2x4x8xf32", "2x4x8xf32").bind("i", "columns").bind("j", "rows")
+    staged = spread.stage("x", at="j", level="l1").stage("y", at="j", level="l1")
+    x = np.arange(64, dtype="f4").reshape(2, 4, 8)
+    profile = tegula.compile(str(staged), target="npu1").profile({"x": x}, strict=True)
+    np.testing.assert_array_equal(profile.outputs["y"], 2 * x)
+    assert profile.dispatches == 1
