@@ -6,36 +6,30 @@ for epilogue.0                  a strip of the tile's rows
   the strip of each result leaves
 """
 
-from collections.abc import Container
+from collections.abc import Mapping
 
+from ....passes.aie.costs.product_tiles import ProductOperand
 from ....passes.aie.costs.product_time import LANES
 from ....passes.loop.schedule import Kernel
-from .product_parts import argument_accesses, argument_position
-from .steps import dram_order, staged_in_dram_order
 
 _TURNED_LANES = 8  # A block of so many squared is transposed in as many shuffles.
 
 
 def finish_in_strips(
-    kernel: Kernel, rows: str, columns: str, strip: int, ragged: Container[int] = ()
+    kernel: Kernel, rows: str, columns: str, strip: int, matrices: Mapping[int, ProductOperand]
 ) -> Kernel:
     """`rows` and `columns` are the labels of the epilogue's loops, which no others have.
 
-    This stages each argument that it still touches. The loops then run whole, also in a tail. The
-    arguments at the positions `ragged` have rows that are not whole words.
+    This stages the `matrices`, which are by position. The loops then run whole, also in a tail.
     """
     kernel, strips, own = kernel.tile({rows: strip}), f"{rows}.0", [f"{rows}.1", columns]
-    accesses = argument_accesses(kernel.loops(strips))
-    for key in dict.fromkeys(map(argument_position, accesses)):
-        order, name = dram_order(kernel, key, strips), f"strip{key}"
-        if order == own[::-1]:
-            kernel = kernel.stage(key, at=strips, layout=own, into=name, own_loops=True)
-            kernel = kernel.reorder(*(f"{name}.{loop}" for loop in order))
-        else:
-            kernel = staged_in_dram_order(kernel, key, strips, name)
-        kernel = in_whole_rows(kernel, name) if key in ragged else kernel
-        if order == own[::-1]:
-            kernel = kernel.vectorize(f"{name}.{order[-1]}", _TURNED_LANES)
+    for key, operand in matrices.items():
+        name, is_turned = f"strip{key}", operand.axes == "ji" and not operand.is_constant
+        kernel = kernel.stage(key, at=strips, layout=own, into=name, own_loops=True)
+        down, across = (f"{name}.{loop}" for loop in own)
+        kernel = kernel.reorder(across, down) if is_turned else kernel
+        kernel = kernel if operand.in_words else in_whole_rows(kernel, name)
+        kernel = kernel.vectorize(down, _TURNED_LANES) if is_turned else kernel
     return kernel.round_up(*reversed(own)).vectorize(columns, LANES)
 
 

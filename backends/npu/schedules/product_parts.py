@@ -34,44 +34,40 @@ def constant_arguments(function: func.FuncOp) -> frozenset[int]:
     )
 
 
-def _positions(access: AccessOp, loop: ForOp) -> Array:
-    """In each iteration of `loop`, and the first of all others."""
-    indices = np.arange(loop.trips)
-    return access.position.evaluate(lambda var: indices if var.key is loop.index else 0)
+def _steps(access: AccessOp, loop: ForOp) -> Array:
+    """From each iteration of `loop` to the next, of which there is at least one, in elements."""
+    indices = np.arange(max(loop.trips, 2))
+    return np.diff(access.position.evaluate(lambda var: indices if var.key is loop.index else 0))
 
 
 def described(
     access: AccessOp, axes: Mapping[str, ForOp], constants: Collection[int]
 ) -> ProductOperand:
     """`access` is to an argument, and `axes` are the product's loops by the names `i`, `j`, `k`."""
-    assert isinstance(access.buffer, BlockArgument)
-    around, size = loops_around(access), spec_of(access.buffer).element.size
-    indices = {loop.index for loop in around}
+    around, element = loops_around(access), spec_of(access.buffer).element
+    indices, size = {loop.index for loop in around}, element.size
     if any(var.key not in indices for var in access.position.variables()):
         raise error_at(access, f"data decide where {describe_access(access)} is")
     if size > WORD_BYTES:
-        raise error_at(access, f"the cores have no vectors of {spec_of(access.buffer).element}")
-    steps = {x: np.diff(_positions(access, x)) for x in around if not access.is_invariant_in(x)}
-    strides = {
-        name: abs(int(steps[x][0])) if x.trips > 1 else 1 << 40
-        for name, x in axes.items()
-        if x in steps
-    }
-    order = "".join(sorted(strides, key=lambda name: -strides[name]))
-    if access.buffer.index in constants or not order:
-        return ProductOperand(order, size, is_constant=access.buffer.index in constants)
-    along = steps.pop(axes[order[-1]])
-    run = 1 + int(np.argmax(np.append(along, 0) != 1))
-    pitch = strides[order[0]] * size if len(order) > 1 and axes[order[0]].trips > 1 else 0
+        raise error_at(access, f"the cores have no vectors of {element}")
+    steps = {x: _steps(access, x) for x in around if not access.is_invariant_in(x)}
+    strides = {name: abs(int(steps[x][0])) for name, x in axes.items() if x in steps}
+    order = "".join(sorted(strides, key=lambda name: (-strides[name], -axes[name].trips)))
+    if (is_constant := argument_position(access) in constants) or not order:
+        return ProductOperand(order, size, is_constant=is_constant)
+    extent = axes[order[-1]].trips
+    along = steps.pop(axes[order[-1]])[: extent - 1]
+    run, pitch = 1 + int(np.argmax(np.append(along, 0) != 1)), strides[order[0]] if order[1:] else 0
     starts = [access.position.evaluate(lambda _: 0), *np.unique(along[along != 1] + run - 1)]
-    starts += (step for each in steps.values() for step in np.unique(each))
-    if run <= len(along) or isinstance(access, StoreOp):  # A row's end may be read with junk.
+    for loop, each in steps.items():
+        starts += np.unique(each).tolist() if loop.trips > 1 or loop in axes.values() else []
+    if run < extent or isinstance(access, StoreOp):  # Otherwise a row's end may be read with junk.
         starts.append(run)
     in_words = all(start * size % WORD_BYTES == 0 for start in starts)
-    if not in_words and (run < len(along) + 1 or pitch != run * size):
+    if not (in_words or run == extent == pitch):
         problem = f"the runs of {describe_access(access)} are not whole words, which a DMA moves"
         raise error_at(access, problem)
-    return ProductOperand(order, size, run, pitch, in_words=in_words)
+    return ProductOperand(order, size, run, pitch * size, in_words=in_words)
 
 
 def argument_accesses(ops: Iterable[Operation]) -> list[AccessOp]:

@@ -146,8 +146,8 @@ class ProductMapping:
         for key, operand in self.epilogue.items():
             if (level := tile.level_of(operand)) != "strip":
                 kernel = staged_in_dram_order(kernel, key, f"{level}.0", f"vector{key}")
-        ragged = [key for key, operand in self.epilogue.items() if not operand.in_words]
-        kernel = finish_in_strips(kernel, "row", "column", tile.strip, ragged)
+        matrices = {key: x for key, x in self.epilogue.items() if tile.level_of(x) == "strip"}
+        kernel = finish_in_strips(kernel, "row", "column", tile.strip, matrices)
         product = BlockProduct("i.2", "j.2", "k.1", "a", "b", _TOTAL)
         kernel = multiply_in_blocks(kernel, product, problem.mac)
         for name, operand in ("a", problem.a), ("b", problem.b):

@@ -58,6 +58,17 @@ def stretches_of(source: Hashable, words: Array, valid: Array) -> Sequence[Stret
     goes_on = np.where(valid[1:], valid[:-1] & (np.diff(words) == 1), ~valid[:-1])
     firsts = np.flatnonzero(np.r_[True, ~goes_on])
     lengths = np.diff(np.r_[firsts, len(words)])
+    longest = _runs_from(firsts, source, words, valid)
+    if len(longest) == 1 or len(sizes := np.unique(lengths[valid[firsts]])) != 2:
+        return longest
+    # Two runs that happen to meet, as the last core's and the first's do, would break a pattern.
+    joined = firsts[valid[firsts] & (lengths == 2 * sizes[0])]
+    apart = _runs_from(np.union1d(firsts, joined + sizes[0]), source, words, valid)
+    return min(longest, apart, key=len)
+
+
+def _runs_from(firsts: Array, source: Hashable, words: Array, valid: Array) -> Sequence[Stretch]:
+    lengths = np.diff(np.r_[firsts, len(words)])
     runs = zip(valid[firsts].tolist(), words[firsts].tolist(), lengths.tolist(), strict=True)
     return folded(
         Stretch(source, start, (Dim(length, 1),)) if is_valid else junk(length)[0]

@@ -240,12 +240,18 @@ class ProductMessages:
             return _TASKS_FOR_FILLER * result.count * result.objects
         if result.has_filler:
             return _TASKS_FOR_FILLER * result.count
-        cores, tiles = self.spreads[row_axis]
-        if cores < self.npu.compute_rows:
+        if self.spreads[row_axis].cores < self.npu.compute_rows:
             return 2 * result.count * result.objects
-        has_tail = self.problem.extent(row_axis) % (cores * self.tile.side(row_axis))
-        in_tail = 2 * result.count * result.objects // tiles if has_tail else 0
-        return _folded(result, self.results) + in_tail
+        tasks = _folded(result, self.results)
+        for axis, (cores, tiles) in self.spreads.items():
+            if self.problem.extent(axis) % (cores * self.tile.side(axis)) == 0:
+                continue
+            if axis == row_axis:
+                tasks += 2 * result.count * result.objects // tiles
+            else:  # Only some columns have these, so they count half.
+                is_inner = axis == result.operand.axes[-1]
+                tasks += (result.count * result.objects if is_inner else self.tiles) // tiles
+        return tasks
 
 
 def _folded(message: TileMessage, channel: Sequence[TileMessage]) -> int:
