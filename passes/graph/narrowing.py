@@ -67,17 +67,17 @@ def rounded_operands(layer: WeightedLayer, graph: Graph) -> list[Tensor]:
 
 
 def in_bf16(layer: WeightedLayer, graph: Graph) -> Tensor:
-    return rewritten(layer.op, layer.op.contract, rounded_operands(layer, graph))[0]
+    return _rewritten(layer.op, layer.op.contract, rounded_operands(layer, graph))[0]
 
 
 def in_bfp16(layer: WeightedLayer, graph: Graph) -> Tensor:
     contract = replace(layer.op.contract, bfp16=True)
-    return rewritten(layer.op, contract, rounded_operands(layer, graph))[0]
+    return _rewritten(layer.op, contract, rounded_operands(layer, graph))[0]
 
 
 def attention_in_bfp16(op: OperatorOp, graph: Graph) -> Sequence[Tensor]:
     """Its operands are rounded only if it is placed on the array."""
-    return rewritten(op, replace(op.contract, bfp16=True), list(map(graph.tensor, op.operands)))
+    return _rewritten(op, replace(op.contract, bfp16=True), list(map(graph.tensor, op.operands)))
 
 
 def operator_in_bf16(
@@ -89,7 +89,7 @@ def operator_in_bf16(
     sources = [x.element for x in operands[:count] if x.element in (F32, F16)]
     contract = contract or op.contract
     contract = _with_finite_numbers(contract, sources[0]) if sources else contract
-    return rewritten(op, contract, narrow)
+    return _rewritten(op, contract, narrow)
 
 
 def _rounded_count(op: OperatorOp) -> int:
@@ -114,7 +114,7 @@ def _with_finite_numbers(contract: Contract, source: Element) -> Contract:
     return replace(contract, **truncated)
 
 
-def rewritten(op: OperatorOp, contract: Contract, operands: Sequence[Tensor]) -> Sequence[Tensor]:
+def _rewritten(op: OperatorOp, contract: Contract, operands: Sequence[Tensor]) -> Sequence[Tensor]:
     results = operands[0].graph.apply_all(contract, operands)
     if isinstance(new := results[0].value.owner, OperatorOp):
         new.attributes.update(op.annotations)

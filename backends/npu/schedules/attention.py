@@ -14,9 +14,10 @@ Rounded factors go to the matrix instruction, and exact ones to the vector unit.
 from collections.abc import Iterable
 
 from ....dialects.program.npu_overlay import Overlay
+from ....dialects.tile.copies import as_copy
 from ....dialects.tile.loops import ForOp, loops_around
 from ....dialects.tile.memory import AccessOp
-from ....passes.aie.costs.attention_time import GRID, LANES, HeadSearch, HeadSpread
+from ....passes.aie.costs.attention_time import GRID, LANES, HeadSearch, HeadShape, HeadSpread
 from ....passes.loop.attention_nests import attention_loops
 from ....passes.loop.bfp16 import RoundToBfp16
 from ....passes.loop.packing import PackFactor
@@ -61,7 +62,7 @@ def scheduled_attention(found: StreamedAttention, spread: HeadSpread) -> Kernel:
     kernel = found.kernel.block({"block": spread.queries, "keys": spread.keys})
     kernel, grid = _across_cores(kernel, spread)
     kernel = kernel.tile({"qk.key": spread.tile}).tile({"pv.key": spread.tile})
-    kernel = _with_a_row_for_each_query(kernel, found)
+    kernel = _with_a_row_for_each_query(kernel, found.shape, spread)
     for (name, argument), operand in found.operands.items():
         at = {"qk": "qk.key.0", "pv": "pv.key.0", "softmax": "keys"}.get(operand.kind, grid[-1])
         kernel = _staged(
@@ -86,14 +87,14 @@ def _across_cores(kernel: Kernel, spread: HeadSpread) -> tuple[Kernel, list[str]
     return kernel.reorder(*grid).bind(bound[0], "columns").bind(bound[1], "rows"), grid
 
 
-def _with_a_row_for_each_query(kernel: Kernel, found: StreamedAttention) -> Kernel:
+def _with_a_row_for_each_query(kernel: Kernel, shape: HeadShape, spread: HeadSpread) -> Kernel:
     """So queries, masks and results need no transposing, and few queries still fill the vectors."""
-    shape = found.shape
-    step = shape.mac.shape[1] if shape.mac else 1
-    kernel = kernel.lay_out("queries", [1, 0], padding=-shape.width % step)
-    kernel = kernel.lay_out("sums", [1, 0], padding=-shape.value_width % step)
-    kernel = kernel.lay_out("scores", [1, 0])
-    kernel = kernel.lay_out("weights", [1, 0]) if shape.mac else kernel
+    rows, step, _ = shape.mac.shape if shape.mac else (1, 1, 1)
+    lengths = {"queries": shape.width, "sums": shape.value_width, "scores": spread.keys}
+    for buffer, length in (lengths | ({"weights": spread.keys} if shape.mac else {})).items():
+        if spread.queries % rows:
+            kernel = kernel.lay_out(buffer, padding=-spread.queries % rows)
+        kernel = kernel.lay_out(buffer, [1, 0], padding=-length % step)
     ranks = {"query": 0, "key": 1, "key.1": 1, "channel": 2, "zero.1": 0, "zero.0": 1}
     inner = [name for name in kernel.loop_names if name.partition(".")[2] in ranks]
     return kernel.reorder(*sorted(inner, key=lambda name: ranks[name.partition(".")[2]]))
@@ -131,7 +132,8 @@ def _multiplied(kernel: Kernel, value_width: int, mac: MatrixInstruction) -> Ker
     kernel = kernel.round_up("qk.key.1").pad_with_zeros("pv.key.1")
     for i, j, k in ("qk.query", "qk.key.1", "qk.channel"), ("pv.query", "pv.channel", "pv.key.1"):
         kernel = kernel.tile({i: r}).tile({j: t}).tile({k: s}).pad_with_zeros(f"{k}.1")
-        kernel = kernel.round_up(f"{j}.1") if kernel.loops(f"{j}.1")[0].conditions else kernel
+        for side in (x for x in (f"{i}.1", f"{j}.1") if kernel.loops(x)[0].conditions):
+            kernel = kernel.round_up(side)
         kernel = as_instructions(kernel, i, j, k, mac.name)
     blocks = {"queries": (r, s), "packed.keys": (t, s), "scores": (r, t)}
     blocks |= {"weights": (r, s), "packed.values": (s, t), "sums": (r, t)}
@@ -147,5 +149,5 @@ def _in_single_vectors(kernel: Kernel) -> Kernel:
     """Wider ones would gain little, and a core's program memory is short."""
     function = kernel.function.clone()
     for loop in ops_in(function, ForOp):
-        loop.lanes = min(loop.lanes, LANES)
+        loop.lanes = loop.lanes if as_copy(loop) else min(loop.lanes, LANES)
     return Kernel(function)

@@ -119,16 +119,23 @@ def _operands(
         name = next((name for name, x in named.items() if x.outermost.is_ancestor(access)), "")
         own = dict(zip(GRID, loops.grid, strict=True)) | (named[name].loops if name else {})
         axes = {x: loop for x, loop in own.items() if not access.is_invariant_in(loop)}
-        runs = (x for x, loop in axes.items() if first_step(access.position, loop) == 1)
         operand = HeadOperand(
             kind=named[name].kind if name else "",
             depth=_depth(named[name], loops) if name else BY_ROUND,
             axes=frozenset({*axes, *(["block"] if "query" in axes else [])}),
-            run=next((x for x in runs if x in _INNERMOST), None),
+            run=_contiguous(access, axes),
             element_bytes=spec_of(argument).element.size,
             is_result=isinstance(access, StoreOp),
         )
         yield (name, argument.index), operand
+
+
+def _contiguous(access: AccessOp, axes: Mapping[str, ForOp]) -> tuple[str, ...]:
+    """The axis whose elements lie end to end, and after whole rows of channels the next such."""
+    by_step = {first_step(access.position, x): name for name, x in axes.items() if x.trips != 1}
+    if by_step.get(1) == "channel" and (outer := by_step.get(axes["channel"].trips)):
+        return "channel", outer
+    return (by_step[1],) if 1 in by_step else ()
 
 
 def _described(nest: AttentionNest, loops: AttentionLoops, is_rounded: bool, npu: Npu) -> HeadNest:

@@ -21,7 +21,7 @@ ONCE, BY_ROUND, BY_BLOCK, BY_TILE = range(4)
 
 _QUERIES = 1, 2, 4, 8, 16, 24, 32, 48, 64
 _KEYS = 16, 32, 64, 128, 256, 512, 1024, 2048
-_MOST_GROWING_KEYS = 256  # Of a block whose number varies by call, since the last runs whole.
+_GROWING_KEYS = 256  # A block of a cache may have so many, however short that typically is.
 _MOST_KEPT_BYTES = 4096  # Of a mask that is read once for the whole kernel.
 _INPUT_BYTES = (1024, 1024), (1024, 4096), (4096, 4096), (4096, 1024)  # For rows, columns.
 _BLOCKS_TRIED = 3  # Of keys: the largest that fit.
@@ -39,7 +39,7 @@ class HeadOperand(NamedTuple):
     kind: str
     depth: int
     axes: frozenset[str]
-    run: str | None
+    run: tuple[str, ...]
     element_bytes: int
     is_result: bool
 
@@ -109,8 +109,11 @@ class _HeadEstimate:
     def __init__(self, shape: HeadShape, spread: HeadSpread, overlay: Overlay, npu: Npu) -> None:
         self._shape, self.spread, self._overlay, self._npu = shape, spread, overlay, npu
         rounds, blocks = math.prod(spread.rounds), ceil_div(shape.keys, spread.keys)
-        tiles = blocks * spread.keys // spread.tile
+        # Around the typical length, half of the last block is empty on average.
+        blocks = max(shape.keys / spread.keys + 0.5, 1) if shape.is_growing else blocks
+        tiles = blocks * spread.keys / spread.tile
         self._runs = 1, rounds, rounds * blocks, rounds * tiles
+        self._padded_queries = round_up(spread.queries, shape.mac.shape[0] if shape.mac else 1)
         self._row, self._column, self._results = (list[_HeadMessage]() for _ in range(3))
         for operand in shape.operands:
             self._add_message(operand)
@@ -125,7 +128,9 @@ class _HeadEstimate:
         keys = round_up(shape.keys, spread.keys), 0, spread.keys, spread.tile
         extents = self._extents(operand.kind, keys[depth])
         box = operand.element_bytes * math.prod(extents.get(x, 1) for x in operand.axes)
-        run = operand.element_bytes * extents.get(operand.run or "", 1)
+        if not operand.is_result:  # DRAM joins what neighbouring cores read.
+            extents |= dict((spread.columns, spread.rows))
+        run = operand.element_bytes * math.prod(extents.get(x, 1) for x in operand.run)
         by_column, by_row = (x.name in operand.axes for x in (spread.columns, spread.rows))
         if operand.is_result:
             self._results.append(_HeadMessage(operand, depth, box, run, spread.rows.cores))
@@ -140,7 +145,7 @@ class _HeadEstimate:
         """At the busier of two moments: while a tile is multiplied, or while results are made."""
         shape, spread, overlay = self._shape, self.spread, self._overlay
         wide, factor = max(shape.width, shape.value_width), _FACTOR_BYTES if shape.mac else 0
-        by_depth = [0, 0, spread.queries * spread.keys * (_SUM_BYTES + factor), 0]
+        by_depth = [0, 0, self._padded_queries * spread.keys * (_SUM_BYTES + factor), 0]
         copied = [
             *(x for x in self._row if x.box_bytes > overlay.row_bytes or x.depth == ONCE),
             *(
@@ -159,7 +164,7 @@ class _HeadEstimate:
         kept, ends, *keys = by_depth
         each = round_up(shape.width, LANES) * (factor or _SUM_BYTES) + _BYTES_PER_QUERY
         each += round_up(shape.value_width, LANES) * _SUM_BYTES
-        return kept + spread.queries * each + max(ends, sum(keys)) + LANES * OBJECT_ALIGNMENT
+        return kept + self._padded_queries * each + max(ends, sum(keys)) + LANES * OBJECT_ALIGNMENT
 
     def _nest_cycles(self, nest: HeadNest) -> float:
         depth = nest.depth
@@ -178,7 +183,7 @@ class _HeadEstimate:
                 round_up(n, mac.shape[1]) for n in (shape.width, shape.value_width)
             )
             sides = (width, spread.tile), (spread.tile, value_width)
-            products = (microkernel_cycles(spread.queries, *x, mac, self._npu) for x in sides)
+            products = (microkernel_cycles(self._padded_queries, *x, mac, self._npu) for x in sides)
             cycles += self._runs[BY_TILE] * sum(products)
         return cycles
 
@@ -280,7 +285,7 @@ def _key_blocks(shape: HeadShape, size: int) -> Iterator[tuple[int, int]]:
     element = next((x.element_bytes for x in shape.operands if x.kind == "qk"), _SUM_BYTES)
     filling = math.lcm(size // math.gcd(size, shape.width * element), LANES)
     for most in reversed(_KEYS):
-        if shape.is_growing and most > _MOST_GROWING_KEYS:
+        if shape.is_growing and most > max(shape.keys // 2, _GROWING_KEYS):
             continue
         keys = most if shape.is_growing else _evened(shape.keys, most, LANES)
         yield keys, keys
@@ -293,9 +298,8 @@ def _key_blocks(shape: HeadShape, size: int) -> Iterator[tuple[int, int]]:
 
 def _spreads(shape: HeadShape, overlay: Overlay, npu: Npu) -> Iterator[_HeadEstimate]:
     *heads, queries = shape.units
-    unit = shape.mac.shape[0] if shape.mac else 1
-    sizes = {round_up(size, unit) for size in _QUERIES if size < 2 * round_up(queries, unit)}
-    for size in sorted(sizes):
+    least = 2 if shape.mac else 1  # The instruction needs a loop over the queries.
+    for size in (size for size in _QUERIES if least <= size <= max(2 * queries - 1, least)):
         for grid in _grids((*heads, ceil_div(queries, size)), npu.columns, npu.compute_rows):
             is_by_column = any(x.kind == "qk" and grid[0].name in x.axes for x in shape.operands)
             is_by_column |= grid[0].cores == 1
@@ -323,6 +327,6 @@ class HeadSearch:
         shape = self._shape
         size = next(x.element_bytes for x in shape.operands if x.kind == "out" and x.is_result)
         row = round_up(shape.value_width * size, OBJECT_ALIGNMENT)
-        results = sorted({row * min(shape.units[-1], count) for count in (4, 16)})
+        results = sorted({row * min(shape.units[-1], count) for count in (1, 4, 16)})
         candidates = (Overlay(*inputs, result) for inputs in _INPUT_BYTES for result in results)
         return [Overlay(), *sorted(candidates, key=lambda each: self.best(each)[0])[:2]]

@@ -34,9 +34,9 @@ from ..editing import graph_before, operands_of
 from ..grouping import dissolve
 from ..layers import WeightedLayer, Weights, outside_fusions
 from ..narrow_activations import keep_images_narrow
-from ..narrow_attention import for_an_npu
 from ..narrowing import rounded, rounded_operands
 from ..nests import frame_of
+from .attention import for_an_npu
 from .pad import dedicated_option
 from .products import is_product, seconds_on_host, seconds_on_overlay
 from .steps import GraphSteps, may_run_on
