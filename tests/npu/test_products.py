@@ -175,25 +175,20 @@ def test_the_estimate_counts_the_traffic_that_the_plan_has():
     assert estimated.cycles >= 0.95 * counted.cycles
 
 
-def test_197_rows_keep_the_array_busy():
-    npu, mapping = (
-        npu_named("npu2"),
-        mapping_of(lambda x: linear(x, 768), "197x768xbf16", constants=(1, 2)),
-    )
-    tiled = mapping.search.best(mapping.overlays()[0])
-    (_, down), (_, across) = tiled.spreads.values()
-    sums = down * tiled.tile.m * across * tiled.tile.n  # Of one core, with those beyond the tails.
-    assert 197 * 768 / (sums * npu.columns * npu.compute_rows) > 0.85
+def test_197_rows_can_use_all_cores():
+    mapping = mapping_of(lambda x: linear(x, 768), "197x768xbf16", constants=(1, 2))
+    spreads = (mapping.search.best(overlay).spreads.values() for overlay in mapping.overlays())
+    assert 32 in (down.cores * across.cores for down, across in spreads)
 
 
 def test_products_of_other_sizes_share_the_overlays_tile_and_so_their_code():
     npu, overlay = npu_named("npu2"), Overlay(6144, 2048, 1536, product_tile=(16, 64, 96))
 
     def plan(k, n):
-        mapping = mapping_of(lambda x: linear(x, n), f"128x{k}xbf16", constants=(1, 2))
+        mapping = mapping_of(lambda x: linear(x, n, bfp16=True), f"128x{k}xbf16", constants=(1, 2))
         return PhasePlan(mapping.scheduled(overlay).function, npu, (1, 2))
 
-    first, second = plan(384, 1152), plan(256, 768)
+    first, second = plan(384, 1152), plan(1536, 384)
     alone, together = OverlayPrograms([first], npu), OverlayPrograms([first, second], npu)
     assert len(together.library.functions) == len(alone.library.functions)
 

@@ -6,6 +6,7 @@
 The matrix instruction takes each operand as one dense block, so the buffers are laid out in blocks.
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from ....dialects.tile.loops import ForOp
@@ -35,8 +36,16 @@ class BlockProduct(NamedTuple):
     c: str
 
 
-def multiply_in_blocks(kernel: Kernel, product: BlockProduct, mac: MatrixInstruction) -> Kernel:
-    """For bfp16, a factor is rounded in its buffer, after the last statement that stores to it."""
+def multiply_in_blocks(
+    kernel: Kernel,
+    product: BlockProduct,
+    mac: MatrixInstruction,
+    steps: Mapping[str, str] | None = None,
+) -> Kernel:
+    """For bfp16, a factor is rounded in its buffer, after the last statement that stores to it.
+
+    `steps` has, by a factor's buffer, a loop that fills it part by part. It is then rounded so too.
+    """
     i, j, k, a, b, c = product
     r, s, t = mac.shape
     kernel = _in_blocks(kernel, a, {i: r, k: s}, outer=(i, k))
@@ -46,8 +55,8 @@ def multiply_in_blocks(kernel: Kernel, product: BlockProduct, mac: MatrixInstruc
     left, right = (spec_of(kernel.buffers(factor)[0]) for factor in (a, b))
     name = _BY_SIGNS.get((left.element == U8, right.element == U8), mac.name)
     kernel = as_instructions(kernel, i, j, k, name)
-    if mac.is_bfp16:
-        kernel = kernel.apply(RoundToBfp16(a, left.rank - 1)).apply(RoundToBfp16(b, right.rank - 2))
+    for factor, axis in ((a, left.rank - 1), (b, right.rank - 2)) if mac.is_bfp16 else ():
+        kernel = kernel.apply(RoundToBfp16(factor, axis, (steps or {}).get(factor)))
     return kernel
 
 

@@ -149,7 +149,11 @@ class ProductMapping:
         matrices = {key: x for key, x in self.epilogue.items() if tile.level_of(x) == "strip"}
         kernel = finish_in_strips(kernel, "row", "column", tile.strip, matrices)
         product = BlockProduct("i.2", "j.2", "k.1", "a", "b", _TOTAL)
-        kernel = multiply_in_blocks(kernel, product, problem.mac)
+        by_steps = (
+            tile.kept and not self.prologue and not tiled.is_plain(tiled.factors[tile.kept].operand)
+        )
+        steps = {tile.kept: f"{tile.kept}.k.0"} if by_steps else None
+        kernel = multiply_in_blocks(kernel, product, problem.mac, steps)
         for name, operand in ("a", problem.a), ("b", problem.b):
             if name == "a" and self.prologue:
                 kernel = kernel.vectorize("a.k.1", problem.mac.shape[1])

@@ -57,11 +57,10 @@ def with_simple_prologue(kernel: Kernel) -> Kernel:
 
 def _as_matrix(kernel: Kernel, label: str) -> Kernel:
     (buffer, *_) = kernel.buffers(label)
-    if (count := spec_of(buffer).rank - 1) < 2:
-        return kernel
-    rows = loops_around(accesses_to(buffer, kernel.function)[0])[:count]
-    kernel = kernel.apply(Coalesce(tuple(x.label.data for x in rows), f"{label}.rows"))
-    return kernel.apply(MergeAxes(label, 0, count))
+    if len(rows := loops_around(accesses_to(buffer, kernel.function)[0])[:-1]) > 1:
+        kernel = kernel.apply(Coalesce(tuple(x.label.data for x in rows), f"{label}.rows"))
+    count = spec_of(buffer).rank - 1
+    return kernel.apply(MergeAxes(label, 0, count)) if count > 1 else kernel
 
 
 def row_prologue(kernel: Kernel, read: LoadOp, npu: Npu) -> RowPrologue | None:

@@ -53,7 +53,10 @@ class ProductSearch:
         self._own: dict[Overlay, TiledProduct | None] = {}
 
     def overlays(self) -> list[Overlay]:
-        made = (self._made_for(outline) for _, outline in self._ranked[:_OFFERED])
+        ways = (
+            [x for _, x in self._ranked if x.swapped == way][:_OFFERED] for way in (False, True)
+        )
+        made = map(self._made_for, itertools.chain(*ways))
         options = map(self._with_own_tile, dict.fromkeys([*_OVERLAYS, *made]))
         best = sorted(filter(None, options), key=lambda option: option.seconds)
         return [dataclasses.replace(x.overlay, product_tile=x.tile[:3]) for x in best[:_OFFERED]]
