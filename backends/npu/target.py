@@ -55,10 +55,16 @@ def _schedules() -> Schedules:
     from ...dialects.program.npu_tiling import SPACE, TILING
     from .gemm import schedule_matmul
     from .schedules import FAMILIES
+    from .schedules.windows import match_uniform
 
     gemm = SearchSpace("gemm", ["matmul"], SPACE, _is_of_one_type, attribute=TILING)
     return Schedules(
-        schedule_matmul, spaces=[gemm], device="npu", machine=target_npu, families=FAMILIES
+        schedule_matmul,
+        spaces=[gemm],
+        device="npu",
+        machine=target_npu,
+        families=FAMILIES,
+        uniform=match_uniform,
     )
 
 

@@ -29,8 +29,15 @@ class Overlay:
     """Kernels that differ only in this get separate configurations, as programs are limited."""
     product_tile: tuple[int, ...] = ()
     """The m, k and n that products take unless it is much slower, so that they share their code."""
+    window_tile: tuple[int, ...] = ()
+    """The rows, columns, channels and filters that all convolutions take, where each one's own
+    tile would make the programs too large."""
 
     def __post_init__(self) -> None:
+        if len(tile := self.window_tile) not in (0, 4) or min(tile, default=1) < 1:
+            raise TegulaError(
+                f"a convolution's tile must have four positive sizes, but is {list(tile)}"
+            )
         if len(tile := self.product_tile) not in (0, 3) or min(tile, default=1) < 1:
             raise TegulaError(
                 f"a product's tile must have three positive sizes, but is {list(tile)}"

@@ -1,5 +1,6 @@
 """Offers a kernel to the families of schedules for an overlay."""
 
+import contextlib
 import math
 from collections.abc import Sequence
 
@@ -42,6 +43,7 @@ from ...support.sizes import typical
 from ..tile_to_aie.overlay import OverlayPrograms, PhasePlan, constant_positions
 
 _NOT_WORK = arith.ConstantOp | arith.ExtFOp | arith.TruncFOp | arith.ExtSIOp | arith.TruncIOp
+_UNIFORM_SLOWDOWN = 5
 _REQUIRED_SECONDS = 1e3  # Stands for the host's time where a kernel should not run there.
 
 
@@ -149,8 +151,23 @@ class Offer:
         if overlay in self._refusals or not self._mapping:
             return math.inf
         if overlay not in self._seconds:
-            self._seconds[overlay] = self._mapping.seconds(overlay)
+            self._seconds[overlay] = self._mapping_on(overlay).seconds(overlay)
         return self._seconds[overlay]
+
+    @cached_property
+    def uniform(self) -> OverlayMapping | None:
+        """What it would do on an overlay with a `window_tile`, if it is of such a kind."""
+        match = target_named(self._npu.name).schedules().uniform
+        with contextlib.suppress(TegulaError):  # Its own family then takes it there too.
+            return match(self._kernel, self._npu) if self._mapping else None
+
+    def _mapping_on(self, overlay: Overlay) -> OverlayMapping:
+        """It keeps its own tile where the overlay's is mostly padding."""
+        assert self._mapping
+        if not (overlay.window_tile and self.uniform):
+            return self._mapping
+        fits = self.uniform.seconds(overlay) <= _UNIFORM_SLOWDOWN * self.seconds()
+        return self.uniform if fits else self._mapping
 
     def refusal(self, overlay: Overlay) -> str:
         does_not_fit = "its buffers do not fit a core beside the objects of the model's overlay"
@@ -168,8 +185,7 @@ class Offer:
         return self._scheduled.get(overlay)
 
     def _checked(self, _: Kernel, overlay: Overlay, npu: Npu) -> tuple[Kernel, int]:
-        assert self._mapping
-        function = self._mapping.scheduled(overlay).function.clone()
+        function = self._mapping_on(overlay).scheduled(overlay).function.clone()
         function.attributes.pop(CONSTANTS, None)
         set_record(function, OVERLAY, overlay)
         plan = PhasePlan(function, npu, constants=self._constants)

@@ -87,14 +87,34 @@ class LaunchPlacement:
     def _best(self) -> _Outcome:
         """What does not fit gets further configurations, unless the host is faster for it."""
         whole = self._settled(overlay_of(self._module, self._launches), self._launches)
-        if FORCE_NPU in self._module.attributes or self._memory.holds(self._plans(whole)):
+        if self._memory.holds(self._plans(whole)):
             return whole
-        reloads = (
-            len(self._memory.stretches(self._plans(whole))) * self._npu.timing.configure_seconds
-        )
+        whole, reloads = self._with_fewest_reloads(whole)
+        if FORCE_NPU in self._module.attributes or not reloads:
+            return whole
         fewer = self._settled(whole.overlay, self._most_useful(whole, reloads))
         is_better = fewer.seconds < whole.seconds + reloads
         return fewer if is_better and self._memory.holds(self._plans(fewer)) else whole
+
+    def _with_fewest_reloads(self, whole: _Outcome) -> tuple[_Outcome, float]:
+        """That, or one in which all convolutions share a tile, and the time of its reloads."""
+        offers = [x for x, own in self._launches.items() if whole.moved.intersection(own)]
+        proposed = dict.fromkeys(y for x in offers if x.uniform for y in x.uniform.overlays())
+        if not proposed or OVERLAY in self._module.attributes:
+            return whole, self._reloads(whole)
+        demands = [offer.demand(len(self._launches[offer])) for offer in offers]
+        best = min(proposed, key=lambda overlay: sum(x.total(overlay) for x in demands))
+        uniform = self._settled(best, self._launches)
+        if not (reloads := self._reloads(uniform)):
+            if uniform.seconds < whole.seconds + 2 * self._npu.timing.configure_seconds:
+                return uniform, reloads
+        options = (whole, self._reloads(whole)), (uniform, reloads)
+        return min(options, key=lambda option: option[0].seconds + option[1])
+
+    def _reloads(self, outcome: _Outcome) -> float:
+        """With several configurations, each run loads them all."""
+        count = len(self._memory.stretches(self._plans(outcome)))
+        return count * self._npu.timing.configure_seconds if count > 1 else 0
 
     def _most_useful(self, whole: _Outcome, reloads: float) -> list[Offer]:
         """Those that fit together. The search ends once the others lose more than the reloads."""

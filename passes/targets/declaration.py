@@ -64,6 +64,8 @@ class Schedules:
     """Whether every kernel is meant for the device, although it is placed only once it is made."""
     families: Sequence[Callable[..., Any]] = ()
     """Those of an NPU's overlay. Each takes a kernel and the machine, and may give a mapping."""
+    uniform: Callable[..., Any] = lambda *_: None
+    """The family that comes first on an overlay with a `window_tile`."""
 
 
 @dataclass(frozen=True, kw_only=True)

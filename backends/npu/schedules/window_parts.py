@@ -1,18 +1,18 @@
 """Describes the kernel of a convolution or a pooling, for the plain maths that chooses its tiles."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from xdsl.dialects.builtin import IndexType, i1
-from xdsl.ir import BlockArgument, Operation
+from xdsl.ir import Operation
 
 from ....dialects.tile.dependence import describe_access
 from ....dialects.tile.loops import ForOp, loops_around
 from ....dialects.tile.memory import AccessOp, LoadOp, StoreOp
 from ....passes.aie.costs.issue import added_up, busiest_slot, issued_ops, issues_of
-from ....passes.aie.costs.window_time import WindowOperand, WindowProblem
+from ....passes.aie.costs.window_tiling import WindowOperand, WindowProblem
 from ....passes.loop.patches import conversions, converted_element
 from ....passes.loop.relabeling import with_labels
 from ....passes.loop.schedule import Kernel
@@ -21,7 +21,8 @@ from ....support.ir.ir_types import spec_of
 from ....support.ir.locations import error_at
 from ....support.maths.affine import Affine
 from ....support.maths.shapes import row_major
-from .product_parts import argument_accesses
+from ....support.tensors.elements import Element
+from .product_parts import argument_accesses, argument_position
 
 TOTAL = "total"
 
@@ -35,11 +36,18 @@ class WindowLoops(NamedTuple):
     taps: Sequence[ForOp]
     image: LoadOp
     update: StoreOp
+    factor: Element | None = None
+    """The type in which a product multiplies."""
 
 
-def position_of(access: AccessOp) -> int:
-    assert isinstance(access.buffer, BlockArgument)
-    return access.buffer.index
+def has_windows(loops: WindowLoops) -> bool:
+    """Whether a product's A is padded, or its rows overlap, are unevenly spaced or have seams."""
+    (i,), (k,), image = loops.pixels, loops.taps, loops.image
+    down, along = (image.position.stride(loop.index) for loop in (i, k))
+    if down is None or along is None:
+        return True
+    step, length = min((abs(down), i.trips), (abs(along), k.trips))
+    return image.mask is not None or 0 < max(abs(down), abs(along)) < step * length
 
 
 def _along(index: Affine, loop: ForOp, iterations: int) -> np.ndarray:
@@ -50,37 +58,34 @@ def _along(index: Affine, loop: ForOp, iterations: int) -> np.ndarray:
     )
 
 
-def _digits(load: LoadOp, loop: ForOp) -> list[int]:
-    """The extents of the loops that a flattened one stands for, in which the load moves evenly."""
-    indices = np.stack([_along(index, loop, loop.trips) for index in load.expressions], 1)
-    extents: list[int] = []
-    while len(indices) > 1:
-        steps = np.diff(indices, axis=0)
+def _digits(load: LoadOp, indices: Sequence[Affine], loop: ForOp) -> list[int]:
+    """The extents of the loops that a flattened one stands for, in which indices move evenly."""
+    values, extents = np.stack([_along(x, loop, loop.trips) for x in indices], 1), list[int]()
+    while len(values) > 1:
+        steps = np.diff(values, axis=0)
         seams = np.flatnonzero((steps != steps[0]).any(1))
-        extents.insert(0, int(seams[0]) + 1 if len(seams) else len(indices))
-        if len(indices) % extents[0]:
+        extents.insert(0, int(seams[0]) + 1 if len(seams) else len(values))
+        if len(values) % extents[0]:
             raise error_at(load, f"{describe_access(load)} does not move as windows do")
-        indices = indices[:: extents[0]]
-    return extents or [1]
+        values = values[:: extents[0]]
+    return extents
 
 
-def unflattened(kernel: Kernel, loops: WindowLoops) -> tuple[Kernel, list[list[str]]]:
+def _unflattened(
+    kernel: Kernel, loops: WindowLoops, indices: Sequence[Affine]
+) -> tuple[Kernel, list[list[str]]]:
     """With a loop for each axis of the batch, the pixels, the filters and the taps, and those."""
-    stems = "batch", "pixel", "filter", "tap"
-    groups = [
-        {f"{stem}{n}": x for n, x in enumerate(own)}
-        for stem, own in zip(stems, loops, strict=False)
-    ]
-    labels = {loop.index: label for group in groups for label, loop in group.items()}
-    kernel = with_labels(kernel, {**labels, loops.update.buffer: TOTAL}, ["patch", "windows"])
-    names: list[list[str]] = []
-    for group in groups:
-        names.append(own := [])
-        for label, loop in group.items():
-            _, *inner = extents = [1] if group is groups[0] else _digits(loops.image, loop)
-            kernel = kernel.tile({label: inner}) if inner else kernel
-            own += [f"{label}.{n}" for n in range(len(extents))] if inner else [label]
-    return kernel, names
+    own = {"batch": loops.batch, "pixel": loops.pixels, "filter": loops.filters, "tap": loops.taps}
+    labels = {x: f"{stem}{n}" for stem, group in own.items() for n, x in enumerate(group)}
+    wanted = {loop.index: label for loop, label in labels.items()} | {loops.update.buffer: TOTAL}
+    kernel = with_labels(kernel, wanted, ["patch", "windows", "weights"])
+    names = {stem: list[str]() for stem in own}
+    for stem, loop in ((stem, loop) for stem, group in own.items() for loop in group):
+        label = labels[loop]
+        if inner := [] if loop in loops.batch else _digits(loops.image, indices, loop)[1:]:
+            kernel = kernel.tile({label: inner})
+        names[stem] += [f"{label}.{n}" for n in range(len(inner) + 1)] if inner else [label]
+    return kernel, list(names.values())
 
 
 def vector_cycles(ops: Iterable[Operation], npu: Npu) -> float:
@@ -89,13 +94,17 @@ def vector_cycles(ops: Iterable[Operation], npu: Npu) -> float:
 
 
 class WindowParts:
-    """`kernel` is `unflattened`, and `image` and `constants` are positions of its arguments."""
+    """`kernel` has a loop for each axis. `image` and the like are positions of its arguments."""
 
-    def __init__(
-        self, kernel: Kernel, names: Sequence[Sequence[str]], image: int, constants: set[int]
-    ) -> None:
+    def __init__(self, kernel: Kernel, loops: WindowLoops, constants: Container[int]) -> None:
+        load, image = loops.image, argument_position(loops.image)
+        is_plain = loops.factor is not None and len(conversions(load, narrow=True)) == 1
+        self.is_matrix = is_plain and not load.mask and _has_whole_rows(loops)
+        """Whether the image's rows are the windows."""
+        indices = [load.position] if self.is_matrix and not has_windows(loops) else load.expressions
+        self.kernel, names = _unflattened(kernel, loops, indices)
         self._names, self._constants = names, constants
-        self._loops = {name: kernel.loops(name)[0] for group in names for name in group}
+        self._loops = {name: self.kernel.loops(name)[0] for group in names for name in group}
         taps = [self._loops[name] for name in names[-1]]
         self._terms, outer = list(taps[-1].block.ops), loops_around(taps[0])[-1]
         self._epilogue = [op for op in outer.block.ops if op is not taps[0]]
@@ -127,7 +136,7 @@ class WindowParts:
         load = self._reads[key]
         ops = conversions(load, narrow=mac is not None)
         cycles = vector_cycles(ops, npu) if load.mask or ops[1:] else 0
-        operand = self._operand(load, by_axis=key == self.image)
+        operand = self._operand(load, by_axis=key == self.image and not self.is_matrix)
         return replace(operand, cycles=cycles, converted_size=converted_element(ops).size)
 
     def _operand(self, access: AccessOp, *, by_axis: bool = False) -> WindowOperand:
@@ -141,8 +150,16 @@ class WindowParts:
         strides = [_strides(term, self._loops) for term in terms]
         start = access.position.evaluate(lambda _: 0)
         return WindowOperand(
-            strides, spec.element.size, start, position_of(access) in self._constants
+            strides, spec.element.size, start, argument_position(access) in self._constants
         )
+
+
+def _has_whole_rows(loops: WindowLoops) -> bool:
+    """Whether each row of a product's A is contiguous, and ends before the next starts."""
+    (i,), (k,), position = loops.pixels, loops.taps, loops.image.position
+    return position.stride(k.index) == 1 and bool(
+        (np.diff(_along(position, i, i.trips)) >= k.trips).all()
+    )
 
 
 def _strides(index: Affine, loops: Mapping[str, ForOp]) -> dict[str, int]:
@@ -159,6 +176,6 @@ def _is_test(op: Operation) -> bool:
 def _distinct(accesses: Iterable[AccessOp]) -> dict[int, AccessOp]:
     first: dict[int, AccessOp] = {}
     for access in accesses:
-        if first.setdefault(position_of(access), access).position != access.position:
+        if first.setdefault(argument_position(access), access).position != access.position:
             raise error_at(access, f"{describe_access(access)} is that argument's second element")
     return first

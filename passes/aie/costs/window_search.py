@@ -2,43 +2,52 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
 
 from ....dialects.program.npu_overlay import Overlay
 from ....support.devices.npu import Npu
 from ....support.maths.shapes import ceil_div, round_up
 from ....support.python.lazy import cached_property
-from .window_time import Share, TiledWindows, WindowBox, WindowProblem, WindowTiling
+from .window_tiling import WindowBox, WindowProblem, WindowTiling, product_of
+from .window_time import LANES, TiledWindows
 
 _MOST_SUMS = 8192  # In a tile. They take half of L1.
 _SIDES = 8, 16, 32, 64, 128, 256  # For an extent whose divisors are far apart.
+_NEAR = 1.2  # A divisor of up to so many times such a size takes its place.
 _DEPTHS = 16, 32, 64, 128  # Channels in a step.
 _MOST_DEPTH = 256  # Terms in a step.
-_PATCH_STEPS = 1, 2, 4, 8
+_PATCH_STEPS = 1, 2, 4
 _ROUND_SECONDS = 4e-6  # About what the tasks for one tile of all cores take.
-_OVERLAYS = (
-    Overlay(4096, 4096, 512),
-    Overlay(4096, 4096, 256),
-    Overlay(4096, 8192, 1024),
-    Overlay(2048, 2048, 512),
-)
-_OFFERED = 2
-_SHORTLIST = 16
+_SHORTLIST = 12
 _MOST_TRIED = 400
 
-_Outline = tuple[Mapping[str, int], Share, Share]
+_Sizes: TypeAlias = Mapping[str, int]
+
+
+class _Outline(NamedTuple):
+    sizes: _Sizes
+    columns: _Sizes
+    rows: _Sizes
 
 
 def _divisors(extent: int, most: int) -> list[int]:
     return [size for size in range(1, min(extent, most) + 1) if extent % size == 0]
 
 
-def _sides(extent: int, most: int, npu: Npu) -> list[int]:
+def _sides(extent: int, npu: Npu) -> list[int]:
     """Its divisors, and sizes with a tail where no divisor is near."""
-    divisors, cores = _divisors(extent, most), (npu.compute_rows, npu.columns)
+    divisors, cores = _divisors(extent, _SIDES[-1]), (npu.compute_rows, npu.columns)
     others = {*_SIDES, *(ceil_div(extent, n) for n in (*cores, math.prod(cores)))}
-    uneven = (x for x in others if x < min(extent, most))
-    return sorted({*divisors, *(x for x in uneven if not any(x <= n < 1.2 * x for n in divisors))})
+    uneven = (x for x in others if x < min(extent, _SIDES[-1]))
+    return sorted(
+        {*divisors, *(x for x in uneven if not any(x <= n < _NEAR * x for n in divisors))}
+    )
+
+
+def _fewest(tiles: int, cores: int) -> int:
+    """Of the cores, that need no more rounds than all would."""
+    return ceil_div(tiles, ceil_div(tiles, cores))
 
 
 class WindowSearch:
@@ -47,9 +56,9 @@ class WindowSearch:
     def __init__(self, problem: WindowProblem, npu: Npu) -> None:
         self.problem, self._npu = problem, npu
         self._variants: dict[int, list[TiledWindows]] = {}
-        self._best: dict[Overlay, tuple[float, TiledWindows | None]] = {}
+        self._best: dict[Overlay, TiledWindows | None] = {}
 
-    def _tiles(self) -> Iterator[dict[str, int]]:
+    def _tiles(self) -> Iterator[_Sizes]:
         """Only the last two axes of pixels have tiles, unless those are whole."""
         problem, npu = self.problem, self._npu
         (first, *others), extents = problem.filters, problem.extents
@@ -57,90 +66,96 @@ class WindowSearch:
         unit = problem.mac.shape[2] if problem.mac else 1
         widths = [
             size
-            for size in _sides(extents[first], _SIDES[-1], npu)
-            if size % unit == 0 or size == extents[first]
-            if size * math.prod(whole.values()) >= min(_SIDES[0], extents[first])
+            for size in _sides(extents[first], npu)
+            if size == extents[first]
+            or (size % unit == 0 and size * product_of(whole) >= _SIDES[0])
         ]
-        sides = [_sides(extents[loop], _SIDES[-1], npu) for loop in problem.pixels]
-        for box in itertools.product(*sides):
-            parts = [n < extents[loop] for loop, n in zip(problem.pixels, box, strict=True)]
-            if all(n == 1 or not any(parts[axis + 1 :]) for axis, n in enumerate(box[:-2])):
-                pixels = dict(zip(problem.pixels, box, strict=True))
-                for width in widths:
-                    sizes = dict.fromkeys(problem.batch, 1) | pixels | {first: width} | whole
-                    if math.prod(sizes.values()) <= _MOST_SUMS:
-                        yield sizes
+        for box in itertools.product(*(_sides(extents[loop], npu) for loop in problem.pixels)):
+            pixels = dict(zip(problem.pixels, box, strict=True))
+            parts = [size < extents[loop] for loop, size in pixels.items()]
+            if all(size == 1 or not any(parts[n + 1 :]) for n, size in enumerate(box[:-2])):
+                tiles = (
+                    dict.fromkeys(problem.batch, 1) | pixels | {first: n} | whole for n in widths
+                )
+                yield from (sizes for sizes in tiles if product_of(sizes) <= _MOST_SUMS)
 
-    def _shares(self, tiles: Mapping[str, int]) -> Iterator[tuple[Share, Share, int]]:
-        """Each with the fewest cores that take its number of rounds."""
+    def _shares(self, tiles: _Sizes) -> Iterator[tuple[_Sizes, _Sizes]]:
+        """The columns take a second loop if the first leaves half of them idle."""
+        npu = self._npu
         loops = [loop for loop, count in tiles.items() if count > 1] or list(tiles)[:1]
-        for across, down in itertools.product(loops, loops):
-            left = dict(tiles)
-            left[down] = ceil_div(tiles[down], rows := min(self._npu.compute_rows, tiles[down]))
-            rounds = ceil_div(left[across], self._npu.columns)
-            columns, left[across] = ceil_div(left[across], rounds), rounds
-            yield Share(across, columns), Share(down, rows), math.prod(left.values())
+        for down in loops:
+            rows = {down: min(npu.compute_rows, tiles[down])}
+            left = {**tiles, down: ceil_div(tiles[down], rows[down])}
+            for number, across in enumerate(loops):
+                yield (columns := {across: _fewest(left[across], npu.columns)}), rows
+                spare = npu.columns // columns[across]
+                for other in (
+                    x for x in loops[:number] if spare > 1 and left[x] > 1 < left[across]
+                ):
+                    yield {other: _fewest(left[other], spare), **columns}, rows
 
     @cached_property
     def _outlines(self) -> list[_Outline]:
         ranked = [each for sizes in self._tiles() for each in self._rough_times(sizes)]
-        return [outline for _, outline in sorted(ranked, key=lambda each: each[0])]
+        return [outline for _, outline in sorted(ranked, key=lambda each: each[0])[:_MOST_TRIED]]
 
-    def _rough_times(self, sizes: Mapping[str, int]) -> Iterator[tuple[float, _Outline]]:
+    def _rough_cycles(self, sizes: _Sizes) -> float:
+        """Of one tile."""
+        problem, terms = self.problem, product_of(self.problem.extents, self.problem.taps)
+        m, n = (product_of(sizes, loops) for loops in (problem.pixels, problem.filters))
+        vectors = m * ceil_div(n, LANES)
+        if not problem.mac:
+            return vectors * (terms * (problem.term_cycles + 1) + problem.epilogue_cycles)
+        r, s, t = problem.mac.shape
+        each = round_up(n, t) / problem.mac.macs_per_cycle + 1 / s
+        return round_up(m, r) * terms * each + vectors * problem.epilogue_cycles
+
+    def _rough_times(self, sizes: _Sizes) -> Iterator[tuple[float, _Outline]]:
         problem, npu, timing = self.problem, self._npu, self._npu.timing
-        m, n = (math.prod(sizes[x] for x in loops) for loops in (problem.pixels, problem.filters))
-        taps = {loop: problem.extents[loop] for loop in problem.taps}
-        if mac := problem.mac:
-            each = round_up(n, mac.shape[2]) / mac.macs_per_cycle + 1 / mac.shape[1]
-            cycles = round_up(m, mac.shape[0]) * math.prod(taps.values()) * each
-        else:
-            cycles = m * ceil_div(n, 16) * math.prod(taps.values()) * (problem.term_cycles + 1)
-        cycles += m * ceil_div(n, 16) * problem.epilogue_cycles
+        whole = {**sizes, **{loop: problem.extents[loop] for loop in problem.taps}}
         operands = problem.image, *problem.weights
-        boxes = [
-            (x.strides, WindowBox.of(x, {**sizes, **taps}, widened=False).bytes) for x in operands
-        ]
+        boxes = [(x.strides.keys(), WindowBox.of(x, whole, widened=False).bytes) for x in operands]
         result = WindowBox.of(problem.results[0], sizes, widened=False)
         stream = timing.stream_bytes_per_cycle * timing.clock_hz
         each_run = max(timing.shim_write_run_seconds, result.run / stream)
         draining = npu.compute_rows * result.bytes / result.run * each_run + _ROUND_SECONDS
+        computing = self._rough_cycles(sizes) / timing.clock_hz
         tiles = {loop: ceil_div(problem.extents[loop], size) for loop, size in sizes.items()}
-        for columns, rows, rounds in self._shares(tiles):
-            row = sum(size for loops, size in boxes if columns.loop not in loops)
-            own = (
-                size * (rows.cores if rows.loop in loops else 1)
-                for loops, size in boxes
-                if columns.loop in loops
-            )
-            column = sum(own)
-            reading = (
-                row * npu.compute_rows + column * columns.cores
-            ) / timing.dram_bytes_per_second
-            busiest = max(cycles / timing.clock_hz, max(row, column) / stream, reading)
-            yield rounds * (busiest + draining), (sizes, columns, rows)
+        for columns, rows in self._shares(tiles):
+            ((down, cores),), row, column, rounds = rows.items(), 0, 0, 1
+            for loops, size in boxes:
+                if loops.isdisjoint(columns):
+                    row += size
+                else:
+                    column += size * cores if down in loops else size
+            for loop, count in tiles.items():
+                rounds *= ceil_div(count, columns.get(loop, 1) * rows.get(loop, 1))
+            read = row * npu.compute_rows + column * product_of(columns)
+            feeding = max(row / stream, column / stream, read / timing.dram_bytes_per_second)
+            yield rounds * (max(computing, feeding) + draining), _Outline(sizes, columns, rows)
 
-    @cached_property
-    def _patches(self) -> list[tuple[dict[str, int], dict[str, int]]]:
+    def _patches(self) -> Iterator[tuple[_Sizes, _Sizes]]:
         """The taps of a patch and of a step. The DMA goes over the first, and a step has the last."""
         problem, (*taps, last) = self.problem, self.problem.taps
-        extent, found = problem.extents[last], list[tuple[dict[str, int], dict[str, int]]]()
+        extent = problem.extents[last]
         for outer, inner in itertools.combinations_with_replacement(range(len(taps) + 1), 2):
-            patch = {x: problem.extents[x] if n >= outer else 1 for n, x in enumerate(taps)}
-            step = {x: problem.extents[x] if n >= inner else 1 for n, x in enumerate(taps)}
+            patch, step = (
+                {x: problem.extents[x] if n >= first else 1 for n, x in enumerate(taps)}
+                for first in (outer, inner)
+            )
             if not problem.mac:
                 sizes = _divisors(extent, _MOST_DEPTH)[-1:] if inner == outer else []
-                found += ((patch | {last: size}, step | {last: size}) for size in sizes)
+                yield from ((patch | {last: size}, step | {last: size}) for size in sizes)
                 continue
-            is_whole = extent * math.prod(step.values()) <= _MOST_DEPTH
-            depths = [x for x in _DEPTHS if x < extent] if inner == len(taps) else []
-            for depth in {*depths, *[extent] * is_whole}:
+            depths = [x for x in _DEPTHS if x < extent and inner == len(taps)]
+            depths += [extent] if extent * product_of(step) <= _MOST_DEPTH else []
+            for depth in depths:
                 counts = (n for n in _PATCH_STEPS if n == 1 or extent % (n * depth) == 0)
-                found += ((patch | {last: n * depth}, step | {last: depth}) for n in counts)
-        return found
+                yield from ((patch | {last: n * depth}, step | {last: depth}) for n in counts)
 
     def _tiled(self, rank: int) -> list[TiledWindows]:
         if rank not in self._variants:
-            tilings = (WindowTiling(*self._outlines[rank], *each) for each in self._patches)
+            tilings = (WindowTiling(*self._outlines[rank], *each) for each in self._patches())
             tiled = (TiledWindows(self.problem, tiling, self._npu) for tiling in tilings)
             self._variants[rank] = [each for each in tiled if each.is_aligned]
         return self._variants[rank]
@@ -148,18 +163,39 @@ class WindowSearch:
     @property
     def is_aligned(self) -> bool:
         """Whether a DMA can move any tiles."""
-        return any(map(self._tiled, range(min(len(self._outlines), _MOST_TRIED))))
+        return any(map(self._tiled, range(len(self._outlines))))
 
-    def overlays(self) -> list[Overlay]:
-        return sorted(_OVERLAYS, key=lambda overlay: self.best(overlay)[0])[:_OFFERED]
-
-    def best(self, overlay: Overlay) -> tuple[float, TiledWindows | None]:
-        """With its time. It is None if nothing fits."""
+    def best(self, overlay: Overlay) -> TiledWindows | None:
+        """None if nothing fits."""
         if overlay not in self._best:
-            room = overlay.own_bytes(self._npu)
-            ranks = range(min(len(self._outlines), _MOST_TRIED))
+            room, ranks = overlay.own_bytes(self._npu), range(len(self._outlines))
             fitting = ([x for x in self._tiled(n) if x.own_bytes(overlay) <= room] for n in ranks)
             shortlist = itertools.chain(*itertools.islice(filter(None, fitting), _SHORTLIST))
-            timed = ((each.seconds(overlay), each) for each in shortlist)
-            self._best[overlay] = min(timed, key=lambda each: each[0], default=(math.inf, None))
+            self._best[overlay] = min(shortlist, key=lambda x: x.seconds(overlay), default=None)
         return self._best[overlay]
+
+
+class UniformSearch(WindowSearch):
+    """Keeps to one `tile` of rows, columns, channels and filters, so that kernels share their code.
+
+    A patch has all taps. Pixels that are just one axis come as many at a time as the tile has.
+    """
+
+    def __init__(self, problem: WindowProblem, npu: Npu, tile: Sequence[int]) -> None:
+        super().__init__(problem, npu)
+        *self._box, self._channels, self._filters = tile
+
+    def _tiles(self) -> Iterator[_Sizes]:
+        problem = self.problem
+        box = self._box if problem.pixels[1:] else [math.prod(self._box)]
+        sizes = dict.fromkeys([*problem.batch, *problem.pixels, *problem.filters], 1)
+        yield (
+            sizes
+            | dict(zip(problem.pixels[-2:], box, strict=True))
+            | {problem.filters[0]: self._filters}
+        )
+
+    def _patches(self) -> Iterator[tuple[_Sizes, _Sizes]]:
+        problem, last = self.problem, {self.problem.taps[-1]: self._channels}
+        whole = {loop: problem.extents[loop] for loop in problem.taps}
+        yield (whole | last, dict.fromkeys(whole, 1) | last) if problem.mac else (whole, whole)

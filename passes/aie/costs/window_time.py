@@ -1,140 +1,45 @@
-"""The memory and the time of a convolution or a pooling on an overlay, as plain maths.
-
-Its loops go by their names. Each moves every operand in even steps.
-"""
+"""The memory and the time of a convolution or a pooling on an overlay, as plain maths."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ....dialects.program.npu_overlay import INPUT_DEPTH, Overlay
-from ....support.devices.npu import WORD_BYTES, MatrixInstruction, Npu
-from ....support.maths.patches import PatchAxis, contiguous_axes, in_whole_words, patch_axes
+from ....dialects.aie.addressing import Dim, merged
+from ....dialects.program.npu_overlay import INPUT_DEPTH, JOIN_DEPTH, Overlay
+from ....support.devices.npu import WORD_BYTES, Npu
 from ....support.maths.shapes import ceil_div, round_up
 from ....support.python.lazy import cached_property
 from .dram_time import Runs, mixed_seconds, service_seconds
 from .overlay_time import OBJECT_CYCLES, PhaseWork, Traffic, phase_seconds
 from .products import microkernel_cycles
+from .window_tiling import WindowBox, WindowOperand, WindowProblem, WindowTiling, product_of
 
-_LANES = 16  # Of a vector of accumulators.
+LANES = 16  # Of a vector of accumulators.
 _ACCUMULATOR_BYTES = 4
 _VECTOR_BYTES = 64
-_TASK_DIMENSIONS = 4
-_EDGE_TASKS = 2  # For a box that overhangs its buffer.
-
-
-@dataclass(frozen=True)
-class WindowOperand:
-    """An argument. Each of its `indices` has the strides, in elements, of the loops that move it."""
-
-    indices: Sequence[Mapping[str, int]]
-    size: int
-    """Of an element, in bytes."""
-    start: int = 0
-    is_constant: bool = False
-    cycles: float = 0
-    """For each vector that the core converts or pads as it comes, and 0 for a plain copy."""
-    converted_size: int = 0
-
-    @cached_property
-    def strides(self) -> dict[str, int]:
-        return {loop: stride for index in self.indices for loop, stride in index.items()}
-
-
-@dataclass(frozen=True)
-class WindowProblem:
-    """For each of the `batch`, `pixels` and `filters`, terms are combined over the `taps`.
-
-    A product has a matrix instruction, and its channels are the last of its taps. Otherwise the
-    channels are the filters, and a vector of terms takes `term_cycles`.
-    """
-
-    extents: Mapping[str, int]
-    batch: Sequence[str]
-    pixels: Sequence[str]
-    filters: Sequence[str]
-    taps: Sequence[str]
-    image: WindowOperand
-    weights: Sequence[WindowOperand]
-    others: Sequence[WindowOperand]
-    """Those that the epilogue reads."""
-    results: Sequence[WindowOperand]
-    epilogue_cycles: float
-    mac: MatrixInstruction | None = None
-    term_cycles: float = 0
-
-    @property
-    def parallel(self) -> list[str]:
-        return [*self.batch, *self.pixels, *self.filters]
-
-
-class Share(NamedTuple):
-    """So many cores of a row, or of a column, take neighbouring tiles of a loop."""
-
-    loop: str
-    cores: int
-
-
-class WindowTiling(NamedTuple):
-    """A core finishes a tile of these `sizes` at a time.
-
-    A `patch` of the image, with so many of each tap, comes to L1 at once. Its terms are combined
-    in steps of the sizes `step`. If the patch has one tap, the DMA makes the windows.
-    """
-
-    sizes: Mapping[str, int]
-    columns: Share
-    rows: Share
-    patch: Mapping[str, int]
-    step: Mapping[str, int]
-
-    def cores_along(self, loop: str) -> int:
-        return math.prod(x.cores for x in (self.columns, self.rows) if x.loop == loop)
-
-
-class WindowBox(NamedTuple):
-    """What one core gets or gives of an operand at once."""
-
-    axes: Sequence[PatchAxis]
-    size: int
-
-    @staticmethod
-    def of(operand: WindowOperand, sizes: Mapping[str, int], *, widened: bool) -> "WindowBox":
-        axes = patch_axes(
-            [PatchAxis.of(loop, stride, sizes.get(loop, 1)) for loop, stride in index.items()]
-            for index in operand.indices
-        )
-        if widened:
-            axes = in_whole_words(axes, operand.start, WORD_BYTES // operand.size)
-        return WindowBox(axes, operand.size)
-
-    @property
-    def elements(self) -> int:
-        return math.prod(axis.length for axis in self.axes)
-
-    @property
-    def bytes(self) -> int:
-        return self.elements * self.size
-
-    @property
-    def strided(self) -> Sequence[PatchAxis]:
-        """The axes along which its runs follow each other."""
-        return self.axes[: len(self.axes) - contiguous_axes(self.axes)]
-
-    @property
-    def run(self) -> int:
-        """In bytes."""
-        return self.bytes // math.prod(axis.length for axis in self.strided)
+_TASK_DIMENSIONS = 3  # Besides one that repeats the task.
 
 
 class _Message(NamedTuple):
     operand: WindowOperand
     box: WindowBox
+    loops: Mapping[str, Dim]
+    """Those around its copy, outermost first, with their strides in bytes."""
     times: int
     on_column: bool
-    boxes: int
-    """Side by side in the stream: one, or one for each core of a column."""
+    cores: Dim
+    """Of a column, whose boxes lie side by side in the stream."""
+
+    @property
+    def bytes(self) -> int:
+        return self.cores.size * self.box.bytes
+
+    @property
+    def pattern(self) -> list[Dim]:
+        """Of its box, in bytes."""
+        size = self.operand.size
+        return [*(Dim(x.length, x.step * size) for x in self.box.strided), Dim(self.box.run, 1)]
 
 
 @dataclass(frozen=True)
@@ -145,57 +50,50 @@ class TiledWindows:
     tiling: WindowTiling
     npu: Npu
 
-    def _count(self, loops: Sequence[str], sizes: Mapping[str, int]) -> int:
-        return math.prod(sizes[loop] for loop in loops)
-
-    @cached_property
-    def rounds(self) -> int:
-        """The tiles of the busiest core."""
-        extents, tiling = self.problem.extents, self.tiling
-        tiles = tiling.sizes.items()
-        return math.prod(ceil_div(extents[x], size * tiling.cores_along(x)) for x, size in tiles)
-
-    @cached_property
-    def _patches(self) -> int:
-        sizes = self.tiling.patch.items()
-        return self.rounds * math.prod(ceil_div(self.problem.extents[x], n) for x, n in sizes)
-
-    @cached_property
-    def _steps(self) -> int:
-        patch, step = self.tiling.patch, self.tiling.step
-        return self._patches * math.prod(patch[loop] // step[loop] for loop in patch)
-
     @cached_property
     def shape(self) -> tuple[int, int, int]:
         """The pixels, terms and filters of a step, in whole instructions."""
         problem, sizes = self.problem, {**self.tiling.sizes, **self.tiling.step}
         r, s, t = problem.mac.shape if problem.mac else (1, 1, 1)
-        m, k, n = (self._count(x, sizes) for x in (problem.pixels, problem.taps, problem.filters))
+        m, k, n = (product_of(sizes, x) for x in (problem.pixels, problem.taps, problem.filters))
         return round_up(m, r), round_up(k, s), round_up(n, t)
 
-    def _message(self, operand: WindowOperand, taps: Mapping[str, int], times: int) -> _Message:
-        tiling, is_patch = self.tiling, bool(taps) and not operand.is_constant
+    @cached_property
+    def _spans(self) -> dict[str, int]:
+        """Along each loop, of the tiles of all cores."""
+        return {x: size * self.tiling.cores_along(x) for x, size in self.tiling.sizes.items()}
+
+    def _message(self, operand: WindowOperand, taps: Mapping[str, int]) -> _Message:
+        tiling, extents, strides = self.tiling, self.problem.extents, operand.strides
+        is_patch = bool(taps) and not operand.is_constant
         box = WindowBox.of(operand, {**tiling.sizes, **taps}, widened=is_patch)
-        on_column, by_row = (x.loop in operand.strides for x in (tiling.columns, tiling.rows))
-        return _Message(
-            operand, box, times, on_column, tiling.rows.cores if on_column and by_row else 1
-        )
+        loops = {
+            loop: Dim(ceil_div(extents[loop], span), span * strides.get(loop, 0) * operand.size)
+            for loop, span in {**self._spans, **taps}.items()
+        }
+        ((down, rows),) = tiling.rows.items()
+        is_one_stream = product_of(tiling.columns) == 1 and down not in strides
+        on_column = is_one_stream or any(loop in strides for loop in tiling.columns)
+        apart = tiling.sizes[down] * strides.get(down, 0) * operand.size
+        cores = Dim(rows if on_column and down in strides else 1, apart)
+        times = math.prod(loop.size for loop in loops.values())
+        return _Message(operand, box, loops, times, on_column, cores)
 
     @cached_property
     def _image(self) -> _Message:
-        return self._message(self.problem.image, self.tiling.patch, self._patches)
+        return self._message(self.problem.image, self.tiling.patch)
 
     @cached_property
     def _weights(self) -> list[_Message]:
-        return [self._message(x, self.tiling.step, self._steps) for x in self.problem.weights]
+        return [self._message(x, self.tiling.step) for x in self.problem.weights]
 
     @cached_property
     def _others(self) -> list[_Message]:
-        return [self._message(x, {}, self.rounds) for x in self.problem.others]
+        return [self._message(x, {}) for x in self.problem.others]
 
     @cached_property
     def _results(self) -> list[_Message]:
-        return [self._message(x, {}, self.rounds) for x in self.problem.results]
+        return [self._message(x, {}) for x in self.problem.results]
 
     @cached_property
     def _inputs(self) -> list[_Message]:
@@ -204,201 +102,194 @@ class TiledWindows:
     @cached_property
     def is_aligned(self) -> bool:
         """Whether each run of each box is whole words."""
-        return all(
-            offset * x.operand.size % WORD_BYTES == 0
-            for x in (*self._inputs, *self._results)
-            if not x.operand.is_constant and x.operand.size < WORD_BYTES
-            for offset in self._offsets(x)
-        )
+        moved = (x for x in (*self._inputs, *self._results) if not x.operand.is_constant)
+        return all(offset % WORD_BYTES == 0 for x in moved for offset in self._offsets(x))
 
     def _offsets(self, message: _Message) -> Iterator[int]:
-        """In elements: where runs start and end, and how far they are apart."""
-        box, tiling, operand = message.box, self.tiling, message.operand
-        yield operand.start + sum(axis.first for axis in box.axes)
-        yield box.run // box.size
-        yield from (axis.step for axis in box.strided)
-        taps = tiling.patch if message is self._image else tiling.step
-        for loop, stride in operand.strides.items():
-            if (size := tiling.sizes.get(loop) or taps[loop]) < self.problem.extents[loop]:
-                yield size * stride
-                if message in self._results:
-                    yield self.problem.extents[loop] % size * stride
+        """In bytes: where runs start and end, and how far they are apart."""
+        box, operand, extents = message.box, message.operand, self.problem.extents
+        yield (operand.start + sum(axis.first for axis in box.axes)) * operand.size
+        yield box.run
+        yield from (axis.step * operand.size for axis in box.strided)
+        yield from (loop.stride for loop in message.loops.values() if loop.size > 1)
+        for loop, size in self.tiling.sizes.items():
+            stride = operand.strides.get(loop, 0) * operand.size
+            yield size * stride if size < extents[loop] else 0
+            yield extents[loop] % size * stride if message in self._results else 0
 
     @cached_property
     def _summing_cycles(self) -> float:
-        problem, (m, k, n) = self.problem, self.shape
-        loop = self.npu.timing.loop_cycles
-        cycles = self.rounds * m * ceil_div(n, _LANES) * (1 + loop)
-        for x in self._image, *self._weights:
-            if x.operand.cycles:
-                last = x.box.axes[-1].length if x.box.axes else 1
-                vectors = x.box.elements // last * ceil_div(last, _LANES)
-                cycles += x.times * vectors * (x.operand.cycles + loop)
-        if not problem.mac:
-            return cycles + self._steps * m * k * (
-                ceil_div(n, _LANES) * (problem.term_cycles + loop) + loop
+        problem, (m, k, n), loop = self.problem, self.shape, self.npu.timing.loop_cycles
+        rounds, vectors = self._results[0].times, ceil_div(n, LANES)
+        steps = self._image.times * product_of(self.tiling.patch) // product_of(self.tiling.step)
+        cycles = rounds * m * vectors * (1 + loop)
+        for x in (x for x in (self._image, *self._weights) if x.operand.cycles):
+            last = x.box.axes[-1].length if x.box.axes else 1
+            cycles += (
+                x.times * x.box.elements // last * ceil_div(last, LANES) * (x.operand.cycles + loop)
             )
-        # A store for each row of each block, or for each run of the patch if those are shorter.
-        run = min(self._image.box.run // problem.image.size, problem.mac.shape[1])
+        if not problem.mac:
+            return cycles + steps * m * k * (vectors * (problem.term_cycles + loop) + loop)
+        # A store for each row of each block, or a load for each run of the patch if that is more.
         windows = m * (
-            k / run + (ceil_div(k * problem.mac.input.size, 2 * _VECTOR_BYTES) + 1) * loop
+            k / min(self._adjacent_terms, problem.mac.shape[1])
+            + ceil_div(k, 2 * LANES) * loop
+            + loop
         )
-        return cycles + self._steps * (windows + microkernel_cycles(m, k, n, problem.mac, self.npu))
+        return cycles + steps * (windows + microkernel_cycles(m, k, n, problem.mac, self.npu))
 
-    @cached_property
-    def _finishing_cycles(self) -> float:
-        m, _, n = self.shape
-        each = self.problem.epilogue_cycles + self.npu.timing.loop_cycles
-        return self.rounds * m * ceil_div(n, _LANES) * each
+    @property
+    def _adjacent_terms(self) -> int:
+        """Those of a window that lie side by side in the patch."""
+        *taps, last = self.tiling.step.values()
+        return last * (
+            taps[-1] if taps and last == self.problem.extents[self.problem.taps[-1]] else 1
+        )
 
     @cached_property
     def _dram_seconds(self) -> tuple[float, float]:
-        """To read the inputs and to write the results, without filler."""
+        """To read the inputs that are not constants, and to write the results."""
 
-        def seconds(message: _Message, cores: int) -> float:
-            box, timing = message.box, self.npu.timing
-            if message.operand.is_constant:
-                return message.times * cores * box.bytes / timing.dram_bytes_per_second
-            pitch = box.strided[-1].step * box.size if box.strided else box.run
-            runs = Runs(box.run, box.run, pitch)
-            return float(service_seconds(timing, message.times * cores * box.bytes, runs))
+        def seconds(message: _Message, boxes: int) -> float:
+            box, (*outer, _) = message.box, message.pattern
+            runs = Runs(box.run, box.run, outer[-1].stride if outer else box.run)
+            return float(service_seconds(self.npu.timing, message.times * boxes * box.bytes, runs))
 
-        columns, rows = self.tiling.columns.cores, self.npu.compute_rows
-        reading = (seconds(x, columns * x.boxes if x.on_column else rows) for x in self._inputs)
+        columns, rows = product_of(self.tiling.columns), self.npu.compute_rows
+        inputs = (x for x in self._inputs if not x.operand.is_constant)
+        reading = (seconds(x, columns * x.cores.size if x.on_column else rows) for x in inputs)
         return sum(reading), sum(seconds(x, columns * rows) for x in self._results)
-
-    def _object_bytes(self, message: _Message, overlay: Overlay) -> int:
-        return overlay.column_bytes if message.on_column else overlay.row_bytes
-
-    def _filled(self, message: _Message, overlay: Overlay) -> int:
-        return round_up(message.boxes * message.box.bytes, self._object_bytes(message, overlay))
 
     def own_bytes(self, overlay: Overlay) -> int:
         """The buffers of the terms are gone before those of the epilogue come."""
-        m, k, n = self.shape
+        problem, (m, k, n) = self.problem, self.shape
 
         def landing(x: _Message) -> int:
-            is_view = self._filled(x, overlay) == self._object_bytes(x, overlay)
+            is_view = x.bytes <= _object_bytes(x, overlay)
             return 0 if is_view or not x.operand.cycles else x.box.bytes
 
-        mac, image = self.problem.mac, self._image
         step = sum(x.box.elements * x.operand.converted_size + landing(x) for x in self._weights)
-        step += k * m * mac.input.size if mac else 0
-        if mac and (
-            self._weights[0].box.elements < k * n
-            or self.problem.extents[self.problem.taps[-1]]
-            % self.tiling.patch[self.problem.taps[-1]]
-        ):
-            step += k * n * mac.input.size
-        patch = image.box.elements * image.operand.converted_size
+        if problem.mac:
+            last = problem.taps[-1]
+            is_padded = (
+                k > product_of(self.tiling.step) or problem.extents[last] % self.tiling.step[last]
+            )
+            step += (
+                k
+                * (
+                    m
+                    + (n if is_padded or n > product_of(self.tiling.sizes, problem.filters) else 0)
+                )
+                * problem.mac.input.size
+            )
+        patch = self._image.box.elements * problem.image.converted_size
+        summing = patch + max(landing(self._image), step)
         finishing = sum(x.box.bytes for x in (*self._others, *self._results))
-        buffers = 2 + 2 * len(self._inputs)
-        unaligned = buffers * _VECTOR_BYTES
-        return (
-            m * n * _ACCUMULATOR_BYTES
-            + max(patch + max(landing(image), step), finishing)
-            + unaligned
-        )
+        alignment = (2 + 2 * len(self._inputs)) * _VECTOR_BYTES
+        return m * n * _ACCUMULATOR_BYTES + max(summing, finishing) + alignment
+
+    def _tasks(self, message: _Message, pattern: Sequence[Dim], others: Sequence[_Message]) -> int:
+        """Its loops fold into its tasks, but for those that another message is in too."""
+        shared = max((len(x.loops) for x in others if x is not message), default=0)
+        loops = list(message.loops.values())
+        outer = math.prod(loop.size for loop in loops[:shared])
+        return outer * _tasks_for([*loops[shared:], *pattern], self.npu)
 
     def _input_traffic(self, overlay: Overlay, *, on_column: bool) -> Traffic:
+        """Constants that follow each other are packed together."""
         messages = [x for x in self._inputs if x.on_column == on_column]
         tasks = 0
-        for message in messages:
-            if message.operand.is_constant:
-                tasks += min(
-                    message.times,
-                    max((x.times for x in messages if x is not message), default=1),
-                    key=int,
-                )
-                continue
-            lengths = [message.boxes] * (message.boxes > 1) + [
-                x.length for x in message.box.strided
-            ]
-            has_filler = self._filled(message, overlay) > message.boxes * message.box.bytes
-            tasks += message.times * (_tasks_for(lengths) + has_filler) + _EDGE_TASKS
-        size = sum(x.times * self._filled(x, overlay) for x in messages)
-        return Traffic(size, tasks, self._filled(messages[0], overlay) if messages else 0)
+        for x in messages:
+            pattern = [x.cores, *x.pattern]
+            if x.operand.is_constant:
+                tasks += min(x.times, max((y.times for y in messages if y is not x), default=1))
+            elif x.bytes % _object_bytes(x, overlay):
+                tasks += x.times * (_tasks_for(pattern, self.npu) + 1)
+            else:
+                tasks += self._tasks(x, pattern, messages)
+        filled = [round_up(x.bytes, _object_bytes(x, overlay)) for x in messages]
+        size = sum(x.times * each for x, each in zip(messages, filled, strict=True))
+        return Traffic(size, tasks, filled[0] if filled else 0)
 
-    def _result_tasks(self, box: WindowBox, size: int) -> int:
-        """The MemTile takes an object from each core in turn."""
-        cores, objects = self.npu.compute_rows, ceil_div(box.bytes, size)
-        lengths, inner = [axis.length for axis in box.strided], box.run
-        within: list[int] = []
-        while inner < size and lengths:
-            within.insert(0, lengths.pop())
-            inner *= within[0]
-        unit = inner // within[0] if within else 1
-        if size % unit or (lengths and inner % size):
-            return 2 * cores * objects
-        across = [*lengths, *[inner // size] * (inner >= 2 * size)]
-        tasks = _tasks_for([*across, cores, *within]) if box.bytes >= size else 0
-        return tasks + (2 * cores if box.bytes % size else 0)
-
-    def _tail_tasks(self, box: WindowBox, size: int) -> float:
-        """For each stream, of the results that are junk."""
-        tiling, tasks = self.tiling, 0.0
-        for loop, tile in tiling.sizes.items():
-            extent, cores = self.problem.extents[loop], tiling.cores_along(loop)
-            if extent % (tile * cores):
-                inner = [x.length for x in box.axes if x.members == (loop,)]
-                pieces = (
-                    box.elements
-                    // math.prod(
-                        x.length
-                        for x in box.axes[
-                            max(
-                                (n for n, x in enumerate(box.axes) if x.members == (loop,)),
-                                default=0,
-                            ) :
-                        ]
-                    )
-                    if inner
-                    else 1
-                )
-                share = self.rounds / ceil_div(extent, tile * cores)
-                share /= (
-                    tiling.columns.cores
-                    if tiling.columns.loop == loop and extent % tile and extent > tile * (cores - 1)
-                    else 1
-                )
-                tasks += share * 2 * max(pieces, ceil_div(box.bytes, size))
-        idle = self.npu.compute_rows > tiling.rows.cores
-        return tasks + idle * self.rounds * 2 * ceil_div(box.bytes, size)
+    def _result_tasks(self, result: _Message, size: int) -> float:
+        """Of one column. The MemTile takes an object from each core in turn."""
+        cores, objects = self.npu.compute_rows, ceil_div(result.box.bytes, size)
+        outer, inner = _parted(result.pattern, size)
+        if not inner:  # The objects differ in shape, so each has two or three pieces.
+            return result.times * cores * objects * (3 if objects > 1 else 2)
+        pattern = [*outer, Dim(cores, result.cores.stride), *inner]
+        if result.box.bytes % size:
+            return result.times * (_tasks_for(pattern, self.npu) + 2 * cores)
+        whole = math.prod(
+            self.problem.extents[x] // span / result.loops[x].size
+            for x, span in self._spans.items()
+        )
+        if result.cores.size < cores:
+            return result.times * 2 * objects
+        if whole == 1:
+            return self._tasks(result, pattern, self._results)
+        return result.times * (_tasks_for(pattern, self.npu) + (1 - whole) * (objects + 1))
 
     def seconds(self, overlay: Overlay) -> float:
         """A core waits for what its channels cannot fetch ahead, and for room for its results."""
         npu, timing, size = self.npu, self.npu.timing, overlay.result_bytes
-        row, column = (self._input_traffic(overlay, on_column=side) for side in (False, True))
-        cycles = self._summing_cycles
-        for x in self._inputs:
-            filled, one = self._filled(x, overlay), self._object_bytes(x, overlay)
-            moving = x.box.bytes / _VECTOR_BYTES if filled > one else 0
-            waiting = max(filled - INPUT_DEPTH * one, 0) / timing.stream_bytes_per_cycle
-            cycles += x.times * (filled // one * OBJECT_CYCLES + moving + waiting)
-        objects = self.rounds * sum(ceil_div(x.box.bytes, size) for x in self._results)
-        written = objects * size * npu.compute_rows
-        tasks = sum(
-            self.rounds * self._result_tasks(x.box, size) + self._tail_tasks(x.box, size)
-            for x in self._results
+        (m, _, n), rounds, columns = (
+            self.shape,
+            self._results[0].times,
+            product_of(self.tiling.columns),
         )
-        runs = sum(self.rounds * ceil_div(x.box.bytes, min(x.box.run, size)) for x in self._results)
-        reading, writing = self._dram_seconds
+        row, column = (self._input_traffic(overlay, on_column=side) for side in (False, True))
+        (reading, writing), cycles = self._dram_seconds, self._summing_cycles
+        for x in self._inputs:
+            objects = ceil_div(x.bytes, one := _object_bytes(x, overlay))
+            moving = x.box.bytes / _VECTOR_BYTES if objects > 1 else 0
+            waiting = max(objects - INPUT_DEPTH, 0) * one / timing.stream_bytes_per_cycle
+            cycles += x.times * (objects * OBJECT_CYCLES + max(moving, waiting))
+            packed = objects * one if x.operand.is_constant else objects * one - x.bytes
+            streams = columns if x.on_column else npu.compute_rows
+            reading += x.times * packed * streams / timing.dram_bytes_per_second
+        objects = rounds * sum(ceil_div(x.box.bytes, size) for x in self._results)
+        cycles += (
+            rounds * m * ceil_div(n, LANES) * (self.problem.epilogue_cycles + timing.loop_cycles)
+        )
+        computing = (cycles + objects * OBJECT_CYCLES) / timing.clock_hz
+
+        tasks = sum(self._result_tasks(x, size) for x in self._results)
+        results = Traffic(objects * size * npu.compute_rows, tasks)
+        runs = sum(rounds * ceil_div(x.box.bytes, min(x.box.run, size)) for x in self._results)
         draining = max(
             writing,
-            written / timing.stream_bytes_per_cycle / timing.clock_hz,
+            results.bytes / timing.stream_bytes_per_cycle / timing.clock_hz,
             runs * npu.compute_rows * timing.shim_write_run_seconds,
-            tasks * self.tiling.columns.cores * timing.transfer_seconds,
+            tasks * columns * timing.transfer_seconds,
         )
-        cycles += self._finishing_cycles + objects * OBJECT_CYCLES
-        busy = max(
-            cycles / timing.clock_hz + draining, float(mixed_seconds(timing, reading, writing))
-        )
-        work = PhaseWork(
-            busy * timing.clock_hz, row, column, Traffic(written, tasks), self.tiling.columns.cores
-        )
-        return phase_seconds(work, npu)
+        buffered = min((rounds - 1) * (overlay.result_depth + JOIN_DEPTH) / objects, 1 - 1 / rounds)
+        busy = computing + draining - min(draining * buffered, computing * (1 - 1 / rounds))
+        busy = max(busy, float(mixed_seconds(timing, reading, writing)))
+        return phase_seconds(PhaseWork(busy * timing.clock_hz, row, column, results, columns), npu)
 
 
-def _tasks_for(lengths: Sequence[int]) -> int:
-    """For a run that is repeated along axes of these lengths."""
-    return math.prod(lengths[: max(len(lengths) + 1 - _TASK_DIMENSIONS, 0)])
+def _object_bytes(message: _Message, overlay: Overlay) -> int:
+    return overlay.column_bytes if message.on_column else overlay.row_bytes
+
+
+def _parted(pattern: Sequence[Dim], size: int) -> tuple[list[Dim], list[Dim]]:
+    """The dimensions over whole objects and those within one. None if the objects are not alike."""
+    unit = 1
+    for axis, (length, stride) in reversed(list(enumerate(pattern))):
+        part = size // unit
+        if size % unit == 0 and length >= part and (length % part == 0 or axis == 0):
+            outer = [*pattern[:axis], Dim(length // part, part * stride)]
+            return outer, [Dim(part, stride), *pattern[axis + 1 :]]
+        unit *= length
+    return [], []
+
+
+def _tasks_for(pattern: Sequence[Dim], npu: Npu) -> int:
+    """The fourth dimension repeats a task, and only that may have a stride of 0."""
+    dimensions, inner = list(merged(pattern)), 0
+    while dimensions and inner < _TASK_DIMENSIONS and dimensions[-1].stride:
+        dimensions.pop()
+        inner += 1
+    *outer, repeats = [1, *(dimension.size for dimension in dimensions)]
+    return math.prod(outer) * ceil_div(repeats, npu.max_iteration)

@@ -1,0 +1,164 @@
+"""The steps that schedule a convolution or a pooling, once its tiles are chosen.
+
+    for tiles, across cores         a box of pixels, for some filters
+      for patches                   some channels and taps of the image come to L1, with a halo
+        for steps                   their weights come
+          the terms                 for a product: its windows as a matrix, and the microkernel
+      the epilogue
+
+The core writes the padding. If a patch has just one tap, it is the DMA that makes the windows.
+"""
+
+from collections.abc import Mapping, Sequence
+
+from ....passes.aie.costs.window_tiling import WindowOperand, product_of
+from ....passes.aie.costs.window_time import LANES, TiledWindows
+from ....passes.loop.coalescing import Coalesce, MergeAxes
+from ....passes.loop.packing import PackFactor
+from ....passes.loop.patches import StagePatch
+from ....passes.loop.relabeling import with_labels
+from ....passes.loop.schedule import Kernel
+from ....support.devices.npu import WORD_BYTES, MatrixInstruction
+from .microkernel import BlockProduct, multiply_in_blocks
+from .steps import vectorized
+from .window_parts import TOTAL, WindowParts
+
+_CLEAR, _TERMS, _FINISH = "clear.", "", "finish."  # How the labels of a tile's three nests start.
+
+
+class WindowSchedule:
+    """Each step changes `kernel`. A loop `x` becomes `x.0` over tiles, and `x.1` within one."""
+
+    def __init__(self, kernel: Kernel, parts: WindowParts, tiled: TiledWindows) -> None:
+        self.kernel, self._parts, self._tiled = kernel, parts, tiled
+        self._problem, self._tiling = problem, _ = tiled.problem, tiled.tiling
+        self._pixels = [f"{loop}.1" for loop in problem.pixels]
+        self._filters = [f"{loop}.1" for loop in problem.filters]
+        core = self._spread()
+        patches, steps, taps = self._nest_terms()
+        self._label_nests()
+        keys, operands = (*parts.others, *parts.results), (*problem.others, *problem.results)
+        layouts = {key: self._layout(x) for key, x in zip(keys, operands, strict=True)}
+        for key, layout in layouts.items():
+            self._stage_operand(key, layout, core)
+        self._stage_image(patches)
+        if problem.mac:
+            self._round_up([_CLEAR, _TERMS], self._pixels)
+            self._multiply(problem.mac, taps)
+        else:
+            for key, operand in zip(parts.weights, problem.weights, strict=True):
+                self._stage_patch(key, operand, steps, f"weights{key}")
+            self._round_up([_CLEAR, _TERMS], [*self._pixels, *self._filters])
+            self._flatten_sums(_CLEAR)
+            self._coalesce(_TERMS, self._filters, "j")
+        self._finish(layouts)
+        self.kernel = vectorized(self.kernel, tiled.npu)
+
+    def _spread(self) -> str:
+        """Gives the inner one of the bound loops."""
+        kernel, tiling = self.kernel, self._tiling
+        tiles = {loop: loop for loop in self._problem.batch}
+        for loop in *self._problem.pixels, *self._problem.filters:
+            kernel, tiles[loop] = kernel.tile({loop: tiling.sizes[loop]}), f"{loop}.0"
+        shared: tuple[list[str], list[str]] = [], []
+        for shares, parts in zip((tiling.rows, tiling.columns), shared, strict=True):
+            for loop, cores in shares.items():
+                kernel = kernel.tile({tiles[loop]: cores})
+                parts.append(f"{tiles[loop]}.1")
+                tiles[loop] += ".0"
+        (row,), columns = shared
+        kernel = kernel.reorder(*tiles.values(), *columns, row, *self._pixels, *self._filters)
+        kernel = kernel.apply(Coalesce(tuple(columns), "column"))
+        self.kernel = kernel.bind("column", "columns").bind(row, "rows")
+        return row
+
+    def _nest_terms(self) -> tuple[str, str, list[str]]:
+        """Gives the innermost loop over patches, that over steps, and the taps within a step."""
+        (*taps, last), patch, step = self._problem.taps, self._tiling.patch, self._tiling.step
+        inner = [*(x for x in taps if step[x] > 1), f"{last}.2"]
+        middle = [*(x for x in taps if patch[x] > step[x]), f"{last}.1"]
+        outer = [*(x for x in taps if patch[x] == 1), f"{last}.0"]
+        kernel = self.kernel.tile({last: (patch[last] // step[last], step[last])})
+        order = *outer, *middle, *self._pixels, *inner, *self._filters
+        self.kernel = kernel.reorder(*order, reassociate=True)
+        return outer[-1], middle[-1], inner
+
+    def _label_nests(self) -> None:
+        labels = {
+            loop.index: f"{stem}{name}"
+            for name in (*self._pixels, *self._filters)
+            for stem, loop in zip((_CLEAR, _TERMS, _FINISH), self.kernel.loops(name), strict=True)
+        }
+        self.kernel = with_labels(self.kernel, labels)
+
+    def _layout(self, operand: WindowOperand) -> list[str]:
+        """The loops within a tile that move it, in the order of DRAM."""
+        strides = {x: abs(n) for x, n in operand.strides.items() if x not in self._problem.batch}
+        return [f"{loop}.1" for loop in sorted(strides, key=lambda loop: -strides[loop])]
+
+    def _stage_operand(self, key: int, layout: Sequence[str], at: str) -> None:
+        own, only = [f"{_FINISH}{loop}" for loop in layout], f"{_FINISH}{self._filters[-1]}"
+        self.kernel = self.kernel.stage(
+            key, at=at, only=only, level="l1", layout=own, into=f"operand{key}", own_loops=True
+        )
+
+    def _stage_image(self, at: str) -> None:
+        """If it has no windows, it is a matrix, whatever the shape of its buffer."""
+        problem, key = self._problem, self._parts.image
+        if not self._parts.is_matrix:
+            self._stage_patch(key, problem.image, at, "patch")
+            return
+        depth = [f"{problem.taps[0]}.{level}" for level in (1, 2)]
+        self.kernel = self.kernel.stage(
+            key, at=at, level="l1", layout=[*self._pixels, *depth], into="patch", own_loops=True
+        )
+        self.kernel = self.kernel.apply(MergeAxes("patch", len(self._pixels), len(depth)))
+        self.kernel = self.kernel.apply(MergeAxes("patch", 0, len(self._pixels)))
+
+    def _stage_patch(self, key: int, operand: WindowOperand, at: str, name: str) -> None:
+        word = 1 if operand.is_constant else WORD_BYTES // operand.size
+        step = StagePatch(key, at, name, "l1", narrow=self._problem.mac is not None, word=word)
+        self.kernel = self.kernel.apply(step)
+
+    def _round_up(self, stems: Sequence[str], loops: Sequence[str]) -> None:
+        self.kernel = self.kernel.round_up(*(f"{stem}{loop}" for stem in stems for loop in loops))
+
+    def _coalesce(self, stem: str, loops: Sequence[str], into: str, multiple: int = 1) -> None:
+        names = tuple(f"{stem}{loop}" for loop in loops)
+        self.kernel = self.kernel.apply(Coalesce(names, f"{stem}{into}", multiple))
+
+    def _flatten_sums(self, *stems: str) -> None:
+        """They become a matrix of whole instructions, and these nests get its loops `i` and `j`."""
+        problem, (m, _, n) = self._problem, self._tiled.shape
+        r, _, t = problem.mac.shape if problem.mac else (1, 1, 1)
+        for axis, (loops, size) in enumerate([(problem.pixels, m), (problem.filters, n)]):
+            padding = size - product_of(self._tiling.sizes, loops)
+            self.kernel = self.kernel.apply(MergeAxes(TOTAL, axis, len(loops), padding))
+        for stem in stems:
+            self._coalesce(stem, self._pixels, "i", r)
+            self._coalesce(stem, self._filters, "j", t)
+
+    def _multiply(self, mac: MatrixInstruction, taps: Sequence[str]) -> None:
+        _, s, t = mac.shape
+        self._flatten_sums(_CLEAR, _TERMS)
+        self._coalesce(_TERMS, taps, "k", s)
+        kernel = self.kernel.apply(PackFactor("i", "i", "windows"))
+        kernel = kernel.apply(PackFactor("j", "i", "weights"))
+        kernel = kernel.round_up("i", "j", f"{_CLEAR}i", f"{_CLEAR}j").pad_with_zeros("k")
+        product = BlockProduct("i", "j", "k", "windows", "weights", TOTAL)
+        kernel = multiply_in_blocks(kernel, product, mac)
+        # Block by block, the weights are a plain copy.
+        kernel = kernel.tile({"weights.j": t}).tile({"weights.k": s})
+        self.kernel = kernel.reorder("weights.j.0", "weights.k.0", "weights.k.1", "weights.j.1")
+
+    def _finish(self, layouts: Mapping[int, list[str]]) -> None:
+        """The epilogue runs over matrices, so that boxes of any shape share its code."""
+        self._round_up([_FINISH], [*self._pixels, *self._filters])
+        for key, layout in layouts.items():
+            axes = [axis for axis, loop in enumerate(layout) if loop in self._pixels]
+            if axes and axes[-1] - axes[0] < len(axes):
+                self.kernel = self.kernel.apply(MergeAxes(f"operand{key}", axes[0], len(axes)))
+        self._coalesce(_FINISH, self._pixels, "i")
+        self._coalesce(_FINISH, self._filters, "j")
+        for loop in f"{_CLEAR}j", f"{_FINISH}j":
+            self.kernel = self.kernel.vectorize(loop, min(LANES, self.kernel.loops(loop)[0].trips))
