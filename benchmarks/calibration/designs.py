@@ -10,20 +10,16 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import product
-from pathlib import Path
 
-import tegula
-from tegula.dialects.aie.sequence import SequenceOp
 from tegula.dialects.program.npu_tiling import Tiling, instruction_for
 from tegula.driver.npu.designs import Design
-from tegula.driver.text import read_text
 from tegula.passes.aie.costs.balance import Problem
 from tegula.support.devices.npu import Npu, npu_named
 from tegula.support.errors import TegulaError
-from tegula.support.ir.rewriting import ops_in
 from tegula.support.tensors.elements import BF16, Element
 from tegula.tools.gemm.design import GemmDesign, best_gemm, with_tiling
 
+from .elementwise import Elementwise
 from .ir_text import device, fifo, link, memcpy, parsed, tile_name, wait
 from .rows import Row
 from .stock_gemm import StockGemm
@@ -115,22 +111,9 @@ def _count(row: Row) -> int:
 
 
 def _elementwise(row: Row) -> Experiment:
-    """As Tegula compiles it, with one core in each column."""
     (element, _), operator = _types(row), "mul" if "mul" in row.design else "add"
-    vector = f"tensor<{_count(row)}x{element}>"
-    text = f"""module attributes {{tegula.npu = "columns = {_npu(row).columns}"}} {{
-      func.func @main(%a: {vector}, %b: {vector}) -> {vector} {{
-        %c = ccuo.{operator} %a, %b : {vector}
-        return %c : {vector}
-      }}
-    }}"""
-    module = read_text(text, "<calibration>", Path())
-    tegula.apply(module, tegula.pipeline(f"force-npu,{row.device}").skip("tile-to-vector"))
-    if not (sequences := ops_in(module, SequenceOp)):
-        raise TegulaError(f"{row.device} cannot take this {operator}")
-    return Experiment(
-        Design(sequences[0], is_ours=True), _count(row), 3 * _count(row) * element.size
-    )
+    design = Elementwise(operator, element, count := _count(row), _npu(row)).design()
+    return Experiment(design, count, 3 * count * element.size)
 
 
 def _copy(row: Row) -> Experiment:
