@@ -19,8 +19,8 @@ from ...support.ir.ir_types import spec_of
 from ...support.ir.labels import label_of, name_hint
 from ...support.ir.locations import error_at, inherit_location
 from ...support.ir.rewriting import ops_in
-from ...support.maths.affine import Affine
-from ...support.sizes import larger, upper_bound
+from ...support.maths.affine import Affine, FloorDivision
+from ...support.sizes import is_static, larger, upper_bound
 from ...support.tensors.elements import TensorSpec
 
 MARKS = ("unroll", "vector", "bind", "instruction")
@@ -148,7 +148,19 @@ def is_in_range(access: AccessOp, facts: Sequence[Affine] | None = None) -> bool
     """Whether its indices are proved to be in bounds, given `facts` or else `facts_at` it."""
     facts = facts_at(access) if facts is None else facts
     axes = zip(access.expressions, spec_of(access.buffer).shape, strict=True)
-    return all(index.is_within(extent, facts) for index, extent in axes)
+    return all(_is_within(index, extent, facts) for index, extent in axes)
+
+
+def _is_within(index: Affine, extent: int, facts: Sequence[Affine]) -> bool:
+    """`y + x // d` is `(d y + x) // d`, and it may be that dividend which a tail bounds."""
+    if index.is_within(extent, facts):
+        return True
+    quotients = (x for x, c in index.terms.items() if c == 1 and isinstance(x, FloorDivision))
+    return any(
+        ((index - Affine.of(x)) * x.divisor + x.operand).is_within(extent * x.divisor, facts)
+        for x in quotients
+        if facts and is_static(x.divisor, extent)
+    )
 
 
 def within(index: Affine, extent: int, facts: Sequence[Affine]) -> list[Affine]:

@@ -141,8 +141,12 @@ class WindowSchedule:
     def _multiply(self, mac: MatrixInstruction, taps: Sequence[str]) -> None:
         _, s, t = mac.shape
         self._flatten_sums(_CLEAR, _TERMS)
-        self._coalesce(_TERMS, taps, "k", s)
-        kernel = self.kernel.apply(PackFactor("i", "i", "windows"))
+        self._coalesce(_TERMS, taps, "k", self._tiling.depth or s)
+        kernel = self.kernel
+        if self._tiling.depth:
+            kernel = kernel.tile({"k": self._tiling.depth}).reorder("k.0", "i", "k.1")
+            kernel = with_labels(kernel, {kernel.loops("k.0")[0].index: "part", kernel.loops("k.1")[0].index: "k"})
+        kernel = kernel.apply(PackFactor("i", "i", "windows"))
         kernel = kernel.apply(PackFactor("j", "i", "weights"))
         kernel = kernel.round_up("i", "j", f"{_CLEAR}i", f"{_CLEAR}j").pad_with_zeros("k")
         product = BlockProduct("i", "j", "k", "windows", "weights", TOTAL)

@@ -31,6 +31,12 @@ class _Outline(NamedTuple):
     rows: _Sizes
 
 
+class _Terms(NamedTuple):
+    patch: _Sizes
+    step: _Sizes
+    depth: int = 0
+
+
 def _divisors(extent: int, most: int) -> list[int]:
     return [size for size in range(1, min(extent, most) + 1) if extent % size == 0]
 
@@ -134,7 +140,7 @@ class WindowSearch:
             feeding = max(row / stream, column / stream, read / timing.dram_bytes_per_second)
             yield rounds * (max(computing, feeding) + draining), _Outline(sizes, columns, rows)
 
-    def _patches(self) -> Iterator[tuple[_Sizes, _Sizes]]:
+    def _patches(self) -> Iterator[_Terms]:
         """The taps of a patch and of a step. The DMA goes over the first, and a step has the last."""
         problem, (*taps, last) = self.problem, self.problem.taps
         extent = problem.extents[last]
@@ -145,13 +151,13 @@ class WindowSearch:
             )
             if not problem.mac:
                 sizes = _divisors(extent, _MOST_DEPTH)[-1:] if inner == outer else []
-                yield from ((patch | {last: size}, step | {last: size}) for size in sizes)
+                yield from (_Terms(patch | {last: size}, step | {last: size}) for size in sizes)
                 continue
             depths = [x for x in _DEPTHS if x < extent and inner == len(taps)]
             depths += [extent] if extent * product_of(step) <= _MOST_DEPTH else []
             for depth in depths:
                 counts = (n for n in _PATCH_STEPS if n == 1 or extent % (n * depth) == 0)
-                yield from ((patch | {last: n * depth}, step | {last: depth}) for n in counts)
+                yield from (_Terms(patch | {last: n * depth}, step | {last: depth}) for n in counts)
 
     def _tiled(self, rank: int) -> list[TiledWindows]:
         if rank not in self._variants:
@@ -159,6 +165,10 @@ class WindowSearch:
             tiled = (TiledWindows(self.problem, tiling, self._npu) for tiling in tilings)
             self._variants[rank] = [each for each in tiled if each.is_aligned]
         return self._variants[rank]
+
+    def _fitting(self, rank: int, overlay: Overlay) -> list[TiledWindows]:
+        room = overlay.own_bytes(self._npu)
+        return [each for each in self._tiled(rank) if each.own_bytes(overlay) <= room]
 
     @property
     def is_aligned(self) -> bool:
@@ -168,8 +178,7 @@ class WindowSearch:
     def best(self, overlay: Overlay) -> TiledWindows | None:
         """None if nothing fits."""
         if overlay not in self._best:
-            room, ranks = overlay.own_bytes(self._npu), range(len(self._outlines))
-            fitting = ([x for x in self._tiled(n) if x.own_bytes(overlay) <= room] for n in ranks)
+            fitting = (self._fitting(rank, overlay) for rank in range(len(self._outlines)))
             shortlist = itertools.chain(*itertools.islice(filter(None, fitting), _SHORTLIST))
             self._best[overlay] = min(shortlist, key=lambda x: x.seconds(overlay), default=None)
         return self._best[overlay]
@@ -178,7 +187,7 @@ class WindowSearch:
 class UniformSearch(WindowSearch):
     """Keeps to one `tile` of rows, columns, channels and filters, so that kernels share their code.
 
-    A patch has all taps. Pixels that are just one axis come as many at a time as the tile has.
+    A patch has as many taps as fit. Pixels that are just one axis come as many at a time as the tile has.
     """
 
     def __init__(self, problem: WindowProblem, npu: Npu, tile: Sequence[int]) -> None:
@@ -195,7 +204,18 @@ class UniformSearch(WindowSearch):
             | {problem.filters[0]: self._filters}
         )
 
-    def _patches(self) -> Iterator[tuple[_Sizes, _Sizes]]:
-        problem, last = self.problem, {self.problem.taps[-1]: self._channels}
+    def _patches(self) -> Iterator[_Terms]:
+        """From the largest on. With few channels, a step has all taps."""
+        problem, (*taps, last) = self.problem, self.problem.taps
         whole = {loop: problem.extents[loop] for loop in problem.taps}
-        yield (whole | last, dict.fromkeys(whole, 1) | last) if problem.mac else (whole, whole)
+        if problem.mac and taps and 2 * whole[last] <= self._channels and problem.weights[0].is_constant:
+            yield _Terms(whole, whole, self._channels)
+        for outer in range(len(taps) + 1):
+            patch = whole | dict.fromkeys(taps[:outer], 1)
+            if problem.mac:
+                yield _Terms(patch | {last: self._channels}, dict.fromkeys(taps, 1) | {last: self._channels})
+            else:
+                yield _Terms(patch, patch)
+
+    def _fitting(self, rank: int, overlay: Overlay) -> list[TiledWindows]:
+        return super()._fitting(rank, overlay)[:1]

@@ -59,7 +59,8 @@ class WindowTiling(NamedTuple):
 
     So many of the `columns` take neighbouring tiles along each of one or two loops, and so many of
     the `rows` along one. A `patch` of the image, with so many of each tap, comes to L1 at once. Its
-    terms are combined in steps of the sizes `step`. With one tap, the DMA makes the windows.
+    terms are combined in steps of the sizes `step`. With one tap, the DMA makes the windows. A
+    step that has all taps may be multiplied in parts, of `depth` terms each.
     """
 
     sizes: Mapping[str, int]
@@ -67,6 +68,7 @@ class WindowTiling(NamedTuple):
     rows: Mapping[str, int]
     patch: Mapping[str, int]
     step: Mapping[str, int]
+    depth: int = 0
 
     def cores_along(self, loop: str) -> int:
         return self.columns.get(loop, 1) * self.rows.get(loop, 1)

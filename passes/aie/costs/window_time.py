@@ -35,6 +35,14 @@ class _Message(NamedTuple):
     def bytes(self) -> int:
         return self.cores.size * self.box.bytes
 
+    def in_parts(self, depth: int, terms: int) -> "_Message":
+        """Of constants, which come for `depth` of a step's terms at a time, if that is given."""
+        if not depth:
+            return self
+        elements = self.box.elements // terms * depth
+        box = self.box._replace(elements=elements, bytes=elements * self.operand.size)
+        return self._replace(box=box, times=self.times * ceil_div(terms, depth))
+
     @property
     def pattern(self) -> list[Dim]:
         """Of its box, in bytes."""
@@ -56,7 +64,12 @@ class TiledWindows:
         problem, sizes = self.problem, {**self.tiling.sizes, **self.tiling.step}
         r, s, t = problem.mac.shape if problem.mac else (1, 1, 1)
         m, k, n = (product_of(sizes, x) for x in (problem.pixels, problem.taps, problem.filters))
-        return round_up(m, r), round_up(k, s), round_up(n, t)
+        return round_up(m, r), self.tiling.depth or round_up(k, s), round_up(n, t)
+
+    @property
+    def _parts(self) -> int:
+        """Of a step."""
+        return ceil_div(product_of(self.tiling.step), self.shape[1])
 
     @cached_property
     def _spans(self) -> dict[str, int]:
@@ -85,7 +98,8 @@ class TiledWindows:
 
     @cached_property
     def _weights(self) -> list[_Message]:
-        return [self._message(x, self.tiling.step) for x in self.problem.weights]
+        whole = [self._message(x, self.tiling.step) for x in self.problem.weights]
+        return [x.in_parts(self.tiling.depth, product_of(self.tiling.step)) for x in whole]
 
     @cached_property
     def _others(self) -> list[_Message]:
@@ -122,7 +136,7 @@ class TiledWindows:
         problem, (m, k, n), loop = self.problem, self.shape, self.npu.timing.loop_cycles
         rounds, vectors = self._results[0].times, ceil_div(n, LANES)
         steps = self._image.times * product_of(self.tiling.patch) // product_of(self.tiling.step)
-        cycles = rounds * m * vectors * (1 + loop)
+        cycles, steps = rounds * m * vectors * (1 + loop), steps * self._parts
         for x in (x for x in (self._image, *self._weights) if x.operand.cycles):
             last = x.box.axes[-1].length if x.box.axes else 1
             cycles += (
@@ -160,6 +174,14 @@ class TiledWindows:
         reading = (seconds(x, columns * x.cores.size if x.on_column else rows) for x in inputs)
         return sum(reading), sum(seconds(x, columns * rows) for x in self._results)
 
+    @property
+    def _pads_weights(self) -> bool:
+        """Whether they need a buffer beside the one that they come to."""
+        (_, k, n), problem, tiling = self.shape, self.problem, self.tiling
+        has_tail = problem.extents[problem.taps[-1]] % tiling.step[problem.taps[-1]]
+        is_short = product_of(tiling.step) % k or product_of(tiling.sizes, problem.filters) < n
+        return bool(has_tail or is_short or not problem.weights[0].is_constant)
+
     def own_bytes(self, overlay: Overlay) -> int:
         """The buffers of the terms are gone before those of the epilogue come."""
         problem, (m, k, n) = self.problem, self.shape
@@ -170,18 +192,7 @@ class TiledWindows:
 
         step = sum(x.box.elements * x.operand.converted_size + landing(x) for x in self._weights)
         if problem.mac:
-            last = problem.taps[-1]
-            is_padded = (
-                k > product_of(self.tiling.step) or problem.extents[last] % self.tiling.step[last]
-            )
-            step += (
-                k
-                * (
-                    m
-                    + (n if is_padded or n > product_of(self.tiling.sizes, problem.filters) else 0)
-                )
-                * problem.mac.input.size
-            )
+            step += k * (m + (n if self._pads_weights else 0)) * problem.mac.input.size
         patch = self._image.box.elements * problem.image.converted_size
         summing = patch + max(landing(self._image), step)
         finishing = sum(x.box.bytes for x in (*self._others, *self._results))
