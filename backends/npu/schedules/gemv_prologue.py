@@ -14,6 +14,7 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 from ....dialects.program.npu_overlay import CALLS_BODY
 from ....dialects.tile.dependence import is_parallel
 from ....dialects.tile.footprints import footprint
+from ....dialects.tile.indexed import variable
 from ....dialects.tile.loops import ForOp, loops_around
 from ....dialects.tile.memory import AccessOp, BufferOp, LoadOp
 from ....passes.aie.costs.issue import is_function
@@ -62,6 +63,14 @@ def _cut(reads: Sequence[AccessOp]) -> tuple[str, int] | None:
     return None
 
 
+def with_tail(kernel: Kernel, name: str, size: int) -> Kernel:
+    """Tiled, with a condition even if there is no tail: the code is then that of all extents."""
+    extent, kernel = kernel.loops(name)[0].trips, kernel.tile({name: size})
+    (tiles,), (tile,) = (kernel.loops(f"{name}.{level}") for level in range(2))
+    tile.conditions = [variable(tiles.index) * size + variable(tile.index) - extent]
+    return kernel
+
+
 def _prologue(kernel: Kernel) -> list[ForOp]:
     return [x for x in nests_of(kernel.function) if x.label.data.startswith(BEFORE)]
 
@@ -75,7 +84,7 @@ def in_chunks(kernel: Kernel) -> Kernel:
                 by_loop[cut[0]][buffer] = cut[1]
     for name, sizes in by_loop.items():
         arguments = [x for x in sizes if isinstance(x, BlockArgument)]
-        kernel = kernel.tile({name: max(_CHUNK_BYTES // max(sizes.values()), 1)})
+        kernel = with_tail(kernel, name, max(_CHUNK_BYTES // max(sizes.values()), 1))
         for argument in arguments:
             is_alone = len({loops_around(use.operation)[0] for use in argument.uses}) == 1
             if is_alone and spec_of(argument).nbytes > _CHUNK_BYTES * min(len(arguments), 2):

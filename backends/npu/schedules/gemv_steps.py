@@ -32,7 +32,7 @@ from ....support.ir.labels import label_of
 from ....support.ir.rewriting import ops_in
 from ....support.tensors.elements import I8
 from .gemv_nest import PRODUCT, GemvNest, argument_accesses, product_loops
-from .gemv_prologue import as_matrix, handed_on, in_chunks, in_whole_chunks
+from .gemv_prologue import as_matrix, handed_on, in_chunks, in_whole_chunks, with_tail
 from .microkernel import BlockProduct, multiply_in_blocks
 from .steps import dram_order, staged_in_dram_order, vectorized
 
@@ -43,7 +43,7 @@ _STEP_TERMS = 32
 
 
 class RowTiling(NamedTuple):
-    """`cores` of a column take tiles of `height` rows. If they are `resident`, there is one tile."""
+    """`cores` of a column take tiles of `height` rows. `resident` rows stay in L1."""
 
     cores: int
     height: int
@@ -75,31 +75,32 @@ class GemvSteps:
     def _on_cores(self, tiling: GemvTiling, cores: int) -> Kernel:
         """Afterwards a core's part of the product has the loops `m` and `n`."""
         kernel, rows = self._kernel, self._rows
-        i, j = ("row", "column") if self._nest.has_sequel else ("i", "j")
+        i, j, block = "i", "j", tiling.block
+        if self._nest.has_sequel:
+            kernel = as_matrix(kernel, PRODUCT, kernel.loops("i")[0].trips)
+            kernel = kernel.tile({"column": (self._granule // PANEL, PANEL)})
+            i, j, block = "row", "column.0", block // self._granule
         if rows.cores > 1:
-            kernel = kernel.tile({i: (rows.cores, rows.height)})
-            kernel = kernel.tile({j: (tiling.columns, tiling.block)})
-            core, inner, block = f"{i}.1", [f"{i}.0", f"{j}.0", f"{i}.2"], f"{j}.2"
+            kernel = kernel.tile({i: (rows.cores, rows.height)}).tile({j: (tiling.columns, block)})
+            core, inner = f"{i}.1", [f"{i}.0", f"{j}.0", f"{i}.2", f"{j}.2"]
         else:
-            kernel = kernel.tile({j: (tiling.columns, cores, tiling.block)})
-            core, inner, block = f"{j}.2", [f"{j}.0", i], f"{j}.3"
-        kernel = kernel.reorder(f"{j}.1", core, *inner, block)
+            kernel = kernel.tile({j: (tiling.columns, cores, block)})
+            core, inner = f"{j}.2", [f"{j}.0", i, f"{j}.3"]
+        kernel = kernel.reorder(f"{j}.1", core, *inner)
         kernel = _renamed(kernel, {f"{j}.1": "across", core: CORE, f"{j}.0": ROUND})
         kernel = kernel.bind("across", "columns").bind(CORE, "rows")
-        if self._nest.has_sequel:
-            kernel = kernel.tile({block: (self._granule // PANEL, PANEL)})
-            kernel = as_matrix(kernel, PRODUCT, kernel.loops("i")[0].trips).fuse(PRODUCT, at=ROUND)
+        kernel = kernel.fuse(PRODUCT, at=ROUND) if self._nest.has_sequel else kernel
         m, n, *sums = product_loops(kernel.loops(ROUND)[0])
         names = zip((m, n, *sums), ("m", "n", *self._nest.sums), strict=True)
         return with_labels(kernel, {loop.index: name for loop, name in names})
 
     def _in_steps(self, kernel: Kernel, chunk: int) -> Kernel:
-        first, *others = self._nest.sums
         if self._is_by_group:
-            kernel, cut, outer, inner = kernel.tile({first: chunk}), first, [], others
+            outer, (cut, *inner) = [], self._nest.sums
         else:
-            kernel, cut, outer = kernel.tile({"k": (chunk, self._terms)}), "k", self._nest.sums[:-1]
-            inner = ["k.2"]
+            outer, cut, inner = self._nest.sums[:-1], "k.0", ["k.1"]
+            kernel = kernel.tile({"k": self._terms})
+        kernel = with_tail(kernel, cut, chunk)
         kernel = _renamed(kernel.tile({"n": PANEL}), {f"{cut}.0": CHUNK, f"{cut}.1": STEP})
         kernel = kernel.reorder(*outer, CHUNK, "n.0", STEP, *inner, "m", "n.1")
         *_, last = (op for op in kernel.loops(ROUND)[0].block.ops if isinstance(op, ForOp))
@@ -116,9 +117,11 @@ class GemvSteps:
         (chunk,), (tile,) = kernel.loops(CHUNK), kernel.loops(ROUND)
         loads = (op for op in ops_in(chunk, LoadOp) if isinstance(op.buffer.owner, BufferOp))
         read = dict.fromkeys(op.buffer for op in loads)
-        for name in [label_of(x) for x in read if not tile.is_ancestor(x.owner)]:
-            kernel = kernel.apply(StageBox(name or "", CHUNK, f"{name}.part"))
-        return functools.reduce(in_whole_chunks, self._resident, kernel)
+        names = [label_of(x) or "" for x in read if not tile.is_ancestor(x.owner)]
+        kernel = functools.reduce(in_whole_chunks, self._resident, kernel)
+        for name in names:
+            kernel = kernel.apply(StageBox(name, CHUNK, f"{name}.part"))
+        return kernel
 
     def _staged(self, kernel: Kernel) -> Kernel:
         """A message has its copies in the order of the arguments."""

@@ -14,8 +14,9 @@ from .overlay_time import OBJECT_CYCLES, PhaseWork, Traffic, phase_seconds
 
 PANEL = 16  # Columns of the weight that a core takes at once: a vector of sums.
 
-_MOST_STEPS = 512  # In a chunk.
-_CHUNKS_TRIED = 3
+_FEWEST_COLUMNS = 2  # One would get its rows on the column channel, and need a program of its own.
+_MOST_STEPS = 128  # In a chunk.
+_TYPICAL_STEPS = 128
 _OBJECT_BYTES = 10 * 1024, 5 * 1024  # The most that the objects have which it asks for.
 _ROUNDS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256, 1024)
 _ITERATIONS_IN_TASK = 64
@@ -92,8 +93,7 @@ class GemvTiling(NamedTuple):
 
 def cores_across(shape: GemvShape, npu: Npu) -> int:
     """How many cores of a column have a part of the weight to themselves."""
-    wanted = ceil_div(shape.columns, shape.granule)
-    return 1 if shape.sharing > 1 else min(npu.compute_rows, wanted)
+    return npu.compute_rows // shape.sharing
 
 
 def _filled(sizes: Sequence[int], size: int) -> Traffic:
@@ -169,22 +169,23 @@ def _seconds(shape: GemvShape, tiling: GemvTiling, overlay: Overlay, npu: Npu) -
 
 
 def _chunks(shape: GemvShape, overlay: Overlay, npu: Npu) -> list[int]:
-    """Those with which the weight passes fastest."""
-    step, byte = shape.weight * cores_across(shape, npu), npu.timing.dram_bytes_per_second
-    commands = len(shape.streamed) * npu.compute_rows * npu.timing.transfer_seconds
+    """Those with which an endless sum passes fastest, so that all sums get the same code."""
+    timing, step = npu.timing, shape.weight * cores_across(shape, npu)
+    commands = len(shape.streamed) * npu.compute_rows * timing.transfer_seconds
 
     def seconds(chunk: int) -> float:
         cycles = _message_cycles(shape, chunk, npu.columns, overlay.column_bytes, npu)
-        reading = round_up(chunk * step, overlay.column_bytes) * npu.columns / byte
-        return ceil_div(shape.steps, chunk) * max(reading, cycles / npu.timing.clock_hz, commands)
+        reading = round_up(chunk * step, overlay.column_bytes) * npu.columns
+        own = max(reading / timing.dram_bytes_per_second, cycles / timing.clock_hz, commands)
+        return own / chunk * (1 + chunk / _TYPICAL_STEPS / 2)  # The last chunk is half empty.
 
-    def fits(chunk: int, share: int) -> bool:
-        tiling = GemvTiling(1, shape.granule * share, chunk)
+    def fits(chunk: int, granules: int) -> bool:
+        tiling = GemvTiling(1, shape.granule * granules, chunk)
         return _own_bytes(shape, tiling, overlay, npu) <= overlay.own_bytes(npu)
 
-    ranked = sorted(range(1, min(shape.steps, _MOST_STEPS) + 1), key=seconds)
-    by_room = ([x for x in ranked if fits(x, share)][:_CHUNKS_TRIED] for share in (1, 8))
-    return sorted({chunk for chunks in by_room for chunk in chunks})
+    ranked = sorted(range(1, _MOST_STEPS + 1), key=seconds)
+    fitting = (next((x for x in ranked if fits(x, granules)), 0) for granules in (1, 8))
+    return sorted(set(filter(None, fitting)))
 
 
 def _blocks(shape: GemvShape, columns: int, overlay: Overlay, npu: Npu) -> set[int]:
@@ -198,10 +199,11 @@ def _blocks(shape: GemvShape, columns: int, overlay: Overlay, npu: Npu) -> set[i
 def fastest_tiling(shape: GemvShape, overlay: Overlay, npu: Npu) -> tuple[float, GemvTiling | None]:
     """With its seconds, which are infinite if none fits."""
     chunks, best = _chunks(shape, overlay, npu), (math.inf, None)
-    for columns in range(1, npu.columns + 1):
+    for columns in range(_FEWEST_COLUMNS, npu.columns + 1):
         for block, chunk in product(sorted(_blocks(shape, columns, overlay, npu)), chunks):
             tiling = GemvTiling(columns, block, chunk)
-            is_busy = (columns - 1) * cores_across(shape, npu) * block < shape.columns
+            idle = columns - ceil_div(shape.columns, cores_across(shape, npu) * block)
+            is_busy = idle <= 0 or columns == _FEWEST_COLUMNS
             if is_busy and _own_bytes(shape, tiling, overlay, npu) <= overlay.own_bytes(npu):
                 seconds = _seconds(shape, tiling, overlay, npu)
                 best = (seconds, tiling) if seconds < best[0] else best

@@ -16,6 +16,7 @@ from xdsl.transforms.dead_code_elimination import region_dce
 from ....dialects.ccuo.constants import ConstantOp
 from ....dialects.ccuo.contract import Fusion
 from ....dialects.ccuo.folding import constant_source
+from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.casts import Cast
 from ....dialects.ccuo.operators.dynamic_quantization import DynamicQuantize
 from ....dialects.ccuo.operators.linear import Matmul
@@ -24,16 +25,23 @@ from ....dialects.ccuo.operators.shape import Reshape
 from ....dialects.ccuo.ops import OperatorOp
 from ....dialects.program.module import DEVICE
 from ....dialects.program.npu_placement import may_use_overlay
+from ....support.corrections.patterns import apply_patterns
 from ....support.ir.ir_types import spec_of
 from ....support.ir.size_attributes import size_names
 from ....support.ir.watching import each_rewrite
 from ....support.maths.walks import post_order
-from ..editing import graph_before
+from ....support.tensors.elements import F32
+from ..editing import graph_before, operands_of, user_count
 from ..grouping import replace_by_fusion, sort_topologically
 from ..layers import outside_fusions
+from ..matching import either
+from ..matching import op as pattern
 from ..nests import MAX_NEST_OPS, VIEWS, fusion_class
 from ..projections import FEW_ROWS
+from ..rules import rule
 from .sibling_products import FIRST_WEIGHT, JoinedProduct, joined_products, rows_of
+
+_NORM = either(pattern("rmsnorm", name="norm"), pattern("layernorm", name="norm"))
 
 
 def _streams_weight(op: Operation) -> bool:
@@ -146,6 +154,20 @@ def _as_matrix(last: Operation, rows: int) -> Operation:
     return matrix.value.owner
 
 
+@rule(pattern("mul", either(_NORM, pattern("reshape", _NORM)), "factors"))
+def scale_norm(norm: Tensor, factors: Tensor) -> Tensor | None:
+    """Constant factors for the channels join the norm's own, and so need no room in a core."""
+    (x, *parameters), contract, channels = operands_of(norm), norm.contract, factors.shape[-1:]
+    if not all(constant_source(each.value) for each in (factors, *parameters)):
+        return None
+    if contract is None or parameters[0].shape != channels or norm.element != F32:
+        return None
+    if user_count(norm.value) > 1 or factors.stored.shape[-1:] != (factors.stored.size,):
+        return None
+    scaled = (each * factors.stored.reshape(-1) for each in parameters)
+    return x.graph.apply(contract, x, *scaled).reshape(factors.shape)
+
+
 def _fuse(block: Block, products: Sequence[JoinedProduct]) -> None:
     sort_topologically(block)
     grouper = _Grouper(block)
@@ -177,6 +199,8 @@ class NpuFuseGemv(ModulePass):
         for each in filter(_streams_weight, outside_fusions(op)):
             assert isinstance(each, OperatorOp) and each.parent
             blocks.setdefault(each.parent, []).append(each)
+        if blocks:
+            apply_patterns(op, [scale_norm])
         for block in blocks:
             for _ in each_rewrite("group", blocks[block][:1]):
                 products = list(joined_products(blocks[block]))
