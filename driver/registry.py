@@ -50,6 +50,7 @@ OWN_PASSES = {
     "npu-pad": ("..passes.graph.npu.pad", "NpuPad"),
     "fuse": ("..passes.graph.fuse", "FuseOperators"),
     "npu-divide": ("..lowering.npu_offload.divide", "NpuDivide"),
+    "npu-reuse-kernels": ("..passes.graph.npu.reuse", "NpuReuseKernels"),
     "ccuo-to-tile": ("..lowering.ccuo_to_tile", "CcuoToTile"),
     **primitive_names.PASSES,
     "declare-schedules": ("..passes.loop.recipes", "DeclareSchedules"),

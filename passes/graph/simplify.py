@@ -3,6 +3,7 @@
 import math
 from bisect import bisect
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import accumulate
 from weakref import WeakKeyDictionary
 
@@ -12,13 +13,14 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from ...dialects.ccuo.bindings import drop_unused_bindings
+from ...dialects.ccuo.contract import Contract
 from ...dialects.ccuo.folding import known_scalar
 from ...dialects.ccuo.graph import Tensor
 from ...dialects.ccuo.operators.borders import Pad
 from ...dialects.ccuo.operators.casts import Cast
 from ...dialects.ccuo.operators.indexing import Gather
 from ...dialects.ccuo.operators.rearranging import sliced
-from ...dialects.ccuo.operators.shape import Concat, Slice
+from ...dialects.ccuo.operators.shape import Concat, Reshape, Slice, Transpose
 from ...support.maths.shapes import with_axis
 from ...support.sizes import at_most
 from ...support.sizes.size import magnitude
@@ -149,6 +151,24 @@ def merge_casts(x: Tensor, wide: Tensor, match: Match) -> Tensor | None:
     return wide if outer.element == wide.element else x.apply(outer)
 
 
+@rule(op("cast", either(op("reshape"), op("transpose"), name="viewed")))
+def drop_casts_around_views(viewed: Tensor, match: Match) -> Tensor | None:
+    """A number that is widened, moved and narrowed again is only moved."""
+    outer, views = match.root.contract, list[Contract]()
+    while isinstance(viewed.contract, Reshape | Transpose):
+        views.insert(0, viewed.contract)
+        (viewed,) = operands_of(viewed)
+    if not (isinstance(outer, Cast) and isinstance(inner := viewed.contract, Cast)):
+        return None
+    (x,) = operands_of(viewed)
+    is_kept = x.element == outer.element and _holds(viewed.element, x.element)
+    return (
+        reduce(Tensor.apply, views, x)
+        if is_kept and not (inner.saturate or outer.saturate)
+        else None
+    )
+
+
 @rule(op("select", "condition", "a", "b"))
 def decide_select(condition: Tensor, a: Tensor, b: Tensor) -> Tensor | None:
     holds = True if a == b else known_scalar(condition.value)
@@ -167,7 +187,8 @@ class Simplify(RuleSet):
     name = "simplify"
     rules = (
         *(drop_identity, drop_empty_border, drop_empty_parts),
-        *(merge_reshapes, merge_broadcasts, merge_views, slice_one_part, merge_casts),
+        *(merge_reshapes, merge_broadcasts, merge_views, slice_one_part),
+        *(merge_casts, drop_casts_around_views),
         *(slice_at_known_index, square_by_multiplying, scale_by_power_of_two, decide_select),
         *(drop_neutral_factor, drop_zero_term, drop_neutral_mask, *CONTROL),
     )
