@@ -98,7 +98,7 @@ class StagePatch(Primitive):
         facts, conditions = [*facts_at(scope), *scope.conditions], list[Affine]()
         for position, extent in zip(source, spec_of(load.buffer).shape, strict=True):
             conditions += within(position, extent, facts)
-        holes = [x for x in (patch.at(index, each) for each in padding) if x.maximum(facts) >= 0]
+        holes = [patch.at(index, condition) for condition in padding]
         attach([*holes, *conditions], loops)
         body = _unmasked(ops, LoadOp(load.buffer, source))
         loops[-1].block.add_ops([*body, StoreOp(body[-1].results[0], buffer.result, index)])

@@ -72,20 +72,25 @@ def _digits(load: LoadOp, indices: Sequence[Affine], loop: ForOp) -> list[int]:
 
 
 def _unflattened(
-    kernel: Kernel, loops: WindowLoops, indices: Sequence[Affine]
+    kernel: Kernel, loops: WindowLoops, indices: Sequence[Affine], rank: int
 ) -> tuple[Kernel, list[list[str]]]:
-    """With a loop for each axis of the batch, the pixels, the filters and the taps, and those."""
+    """With a loop for each axis of the batch, the pixels, the filters and the taps, and those.
+
+    Loops of one iteration give the pixels and the taps at least `rank` axes each.
+    """
     own = {"batch": loops.batch, "pixel": loops.pixels, "filter": loops.filters, "tap": loops.taps}
     labels = {x: f"{stem}{n}" for stem, group in own.items() for n, x in enumerate(group)}
     wanted = {loop.index: label for loop, label in labels.items()} | {loops.update.buffer: TOTAL}
     kernel = with_labels(kernel, wanted, ["patch", "windows", "weights"])
-    names = {stem: list[str]() for stem in own}
-    for stem, loop in ((stem, loop) for stem, group in own.items() for loop in group):
-        label = labels[loop]
-        if inner := [] if loop in loops.batch else _digits(loops.image, indices, loop)[1:]:
-            kernel = kernel.tile({label: inner})
-        names[stem] += [f"{label}.{n}" for n in range(len(inner) + 1)] if inner else [label]
-    return kernel, list(names.values())
+    names = [[labels[loop] for loop in loops.batch]]
+    for group, least in (loops.pixels, rank), (loops.filters, 1), (loops.taps, rank):
+        digits = [_digits(loops.image, indices, loop) or [1] for loop in group]
+        digits[0][:0] = [1] * (least - sum(map(len, digits)))
+        names.append([])
+        for label, (_, *inner) in zip(map(labels.__getitem__, group), digits, strict=True):
+            kernel = kernel.tile({label: inner}) if inner else kernel
+            names[-1] += [f"{label}.{n}" for n in range(len(inner) + 1)] if inner else [label]
+    return kernel, names
 
 
 def vector_cycles(ops: Iterable[Operation], npu: Npu) -> float:
@@ -96,13 +101,15 @@ def vector_cycles(ops: Iterable[Operation], npu: Npu) -> float:
 class WindowParts:
     """`kernel` has a loop for each axis. `image` and the like are positions of its arguments."""
 
-    def __init__(self, kernel: Kernel, loops: WindowLoops, constants: Container[int]) -> None:
+    def __init__(
+        self, kernel: Kernel, loops: WindowLoops, constants: Container[int], rank: int
+    ) -> None:
         load, image = loops.image, argument_position(loops.image)
         is_plain = loops.factor is not None and len(conversions(load, narrow=True)) == 1
         self.is_matrix = is_plain and not load.mask and _has_whole_rows(loops)
         """Whether the image's rows are the windows."""
         indices = [load.position] if self.is_matrix and not has_windows(loops) else load.expressions
-        self.kernel, names = _unflattened(kernel, loops, indices)
+        self.kernel, names = _unflattened(kernel, loops, indices, rank)
         self._names, self._constants = names, constants
         self._loops = {name: self.kernel.loops(name)[0] for group in names for name in group}
         taps = [self._loops[name] for name in names[-1]]

@@ -74,11 +74,10 @@ class WindowSchedule:
 
     def _nest_terms(self) -> tuple[str, str, list[str]]:
         """Gives the innermost loop over patches, that over steps, and the taps within a step."""
-        (*taps, last), patch, step = self._problem.taps, self._tiling.patch, self._tiling.step
-        inner = [*(x for x in taps if step[x] > 1), f"{last}.2"]
-        middle = [*(x for x in taps if patch[x] > step[x]), f"{last}.1"]
-        outer = [*(x for x in taps if patch[x] == 1), f"{last}.0"]
-        kernel = self.kernel.tile({last: (patch[last] // step[last], step[last])})
+        kernel, patch, step = self.kernel, self._tiling.patch, self._tiling.step
+        for tap in self._problem.taps:
+            kernel = kernel.tile({tap: (patch[tap] // step[tap], step[tap])})
+        outer, middle, inner = ([f"{x}.{level}" for x in self._problem.taps] for level in range(3))
         order = *outer, *middle, *self._pixels, *inner, *self._filters
         self.kernel = kernel.reorder(*order, reassociate=True)
         return outer[-1], middle[-1], inner
@@ -108,7 +107,7 @@ class WindowSchedule:
         if not self._parts.is_matrix:
             self._stage_patch(key, problem.image, at, "patch")
             return
-        depth = [f"{problem.taps[0]}.{level}" for level in (1, 2)]
+        depth = [f"{tap}.{level}" for tap in problem.taps for level in (1, 2)]
         self.kernel = self.kernel.stage(
             key, at=at, level="l1", layout=[*self._pixels, *depth], into="patch", own_loops=True
         )
@@ -141,11 +140,9 @@ class WindowSchedule:
     def _multiply(self, mac: MatrixInstruction, taps: Sequence[str]) -> None:
         _, s, t = mac.shape
         self._flatten_sums(_CLEAR, _TERMS)
-        self._coalesce(_TERMS, taps, "k", self._tiling.depth or s)
-        kernel = self.kernel
-        if self._tiling.depth:
-            kernel = kernel.tile({"k": self._tiling.depth}).reorder("k.0", "i", "k.1")
-            kernel = with_labels(kernel, {kernel.loops("k.0")[0].index: "part", kernel.loops("k.1")[0].index: "k"})
+        self._coalesce(_TERMS, taps, "part", depth := self._tiled.shape[1])
+        kernel = self.kernel.tile({"part": depth}).reorder("part.0", "i", "part.1")
+        kernel = with_labels(kernel, {kernel.loops("part.1")[0].index: "k"})
         kernel = kernel.apply(PackFactor("i", "i", "windows"))
         kernel = kernel.apply(PackFactor("j", "i", "weights"))
         kernel = kernel.round_up("i", "j", f"{_CLEAR}i", f"{_CLEAR}j").pad_with_zeros("k")

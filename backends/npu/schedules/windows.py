@@ -5,9 +5,10 @@ import itertools
 import math
 from collections.abc import Callable
 
+from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Operation
 
-from ....dialects.program.npu_overlay import OBJECT_ALIGNMENT, Overlay
+from ....dialects.program.npu_overlay import NO_VIEWS, OBJECT_ALIGNMENT, Overlay
 from ....dialects.tile.loops import ForOp, loops_around
 from ....dialects.tile.memory import BufferOp, LoadOp
 from ....passes.aie.costs.products import matrix_instruction
@@ -94,13 +95,15 @@ def _is_one_nest(kernel: Kernel, loops: WindowLoops) -> bool:
 class WindowMapping:
     """It takes the tile that is fastest on an overlay."""
 
+    _RANK = 1
+
     def __init__(self, kernel: Kernel, loops: WindowLoops, npu: Npu) -> None:
         mac: MatrixInstruction | None = None
         if loops.factor:
             with blaming(loops.update):
                 mac = matrix_instruction(kernel.function, loops.factor, npu)
         self._parts, self._npu = (
-            WindowParts(kernel, loops, constant_arguments(kernel.function)),
+            WindowParts(kernel, loops, constant_arguments(kernel.function), self._RANK),
             npu,
         )
         self.problem = self._parts.problem(mac, npu)
@@ -129,7 +132,12 @@ class WindowMapping:
 
 
 class UniformMapping(WindowMapping):
-    """It takes an overlay's `window_tile`, so that a whole network shares a few functions."""
+    """It takes an overlay's `window_tile`, so that a whole network shares a few functions.
+
+    The kernels also get the same nest of loops and no views, so they share their control code.
+    """
+
+    _RANK = 3  # A batch of images, and a window of their channels.
 
     def _require_words(self, image: LoadOp) -> None:
         """That depends on the tile."""
@@ -140,6 +148,11 @@ class UniformMapping(WindowMapping):
     @functools.cached_property
     def _search_for(self) -> Callable[[tuple[int, ...]], UniformSearch]:
         return functools.cache(functools.partial(UniformSearch, self.problem, self._npu))
+
+    def scheduled(self, overlay: Overlay) -> Kernel:
+        kernel = super().scheduled(overlay)
+        kernel.function.attributes[NO_VIEWS] = UnitAttr()
+        return kernel
 
     def overlays(self) -> list[Overlay]:
         """A tile of the image is one object, and so is one of results."""

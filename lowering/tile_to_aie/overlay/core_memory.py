@@ -26,7 +26,8 @@ def _depth(buffer: SSAValue) -> int:
 
 
 class CoreMemory:
-    def __init__(self, statements: Sequence[CoreStatement]) -> None:
+    def __init__(self, statements: Sequence[CoreStatement], *, views: bool = True) -> None:
+        self._views = views
         messages = [x for x in leaves(statements) if isinstance(x, Message)]
         self._copies_of = Counter(buffer for x in messages for buffer in buffers_of(x))
         self.held: dict[Message, CoreStatement] = {}
@@ -47,7 +48,7 @@ class CoreMemory:
             start = self._clock
             if isinstance(statement, Repeat):
                 self._visit(statement.body, depth + 1)
-            elif isinstance(statement, Message):
+            elif isinstance(statement, Message) and self._views:
                 is_result = statement.channel is OverlayChannel.RESULT
                 self._hold(statement, depth, body[::-1] if is_result else body)
             self._clock += 1

@@ -196,7 +196,7 @@ class UniformSearch(WindowSearch):
 
     def _tiles(self) -> Iterator[_Sizes]:
         problem = self.problem
-        box = self._box if problem.pixels[1:] else [math.prod(self._box)]
+        box = self._box if problem.extents[problem.pixels[-2]] > 1 else [1, math.prod(self._box)]
         sizes = dict.fromkeys([*problem.batch, *problem.pixels, *problem.filters], 1)
         yield (
             sizes
@@ -208,12 +208,19 @@ class UniformSearch(WindowSearch):
         """From the largest on. With few channels, a step has all taps."""
         problem, (*taps, last) = self.problem, self.problem.taps
         whole = {loop: problem.extents[loop] for loop in problem.taps}
-        if problem.mac and taps and 2 * whole[last] <= self._channels and problem.weights[0].is_constant:
+        if (
+            problem.mac
+            and product_of(whole) > whole[last]
+            and 2 * whole[last] <= self._channels
+            and problem.weights[0].is_constant
+        ):
             yield _Terms(whole, whole, self._channels)
         for outer in range(len(taps) + 1):
             patch = whole | dict.fromkeys(taps[:outer], 1)
             if problem.mac:
-                yield _Terms(patch | {last: self._channels}, dict.fromkeys(taps, 1) | {last: self._channels})
+                yield _Terms(
+                    patch | {last: self._channels}, dict.fromkeys(taps, 1) | {last: self._channels}
+                )
             else:
                 yield _Terms(patch, patch)
 

@@ -187,7 +187,7 @@ class TiledWindows:
         problem, (m, k, n) = self.problem, self.shape
 
         def landing(x: _Message) -> int:
-            is_view = x.bytes <= _object_bytes(x, overlay)
+            is_view = x.bytes <= _object_bytes(x, overlay) and not overlay.window_tile
             return 0 if is_view or not x.operand.cycles else x.box.bytes
 
         step = sum(x.box.elements * x.operand.converted_size + landing(x) for x in self._weights)
