@@ -27,6 +27,16 @@ func.func @there_and_back(%x: tensor<6xf32>) -> (tensor<6xf32>, tensor<6xf32>) {
   return %vector, %widened : tensor<6xf32>, tensor<6xf32>
 }
 
+// SIMPLIFY-LABEL: @widened_only_to_be_moved
+// SIMPLIFY-NEXT:    ccuo.transpose %x
+// SIMPLIFY-NEXT:    return
+func.func @widened_only_to_be_moved(%x: tensor<2x3xbf16>) -> tensor<3x2xbf16> {
+  %wide = ccuo.cast %x : (tensor<2x3xbf16>) -> tensor<2x3xf32>
+  %moved = ccuo.transpose %wide {permutation = [1, 0]} : (tensor<2x3xf32>) -> tensor<3x2xf32>
+  %narrow = ccuo.cast %moved : (tensor<3x2xf32>) -> tensor<3x2xbf16>
+  return %narrow : tensor<3x2xbf16>
+}
+
 // A result that would take more room than its operands is left to run time.
 // fires: fold-constants (%small)
 // declines: fold-constants (%large)
