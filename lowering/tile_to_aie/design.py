@@ -10,6 +10,7 @@ from xdsl.pattern_rewriter import RewritePattern
 from ...dialects.aie.array import DeviceOp
 from ...dialects.task.workload import INSTRUCTIONS, instructions_in
 from ...dialects.tile.ops import CallOp
+from ...passes.aie.costs.program_size import core_sizes
 from ...support.corrections.patterns import convert
 from ...support.devices.npu import Npu
 from ...support.ir.locations import inherit_location
@@ -17,7 +18,7 @@ from ...support.ir.rewriting import are_equivalent
 from .core_inputs import Inputs
 from .core_programs import KernelScope, program_of
 from .cores import CoreBuilder
-from .dataflow import AXES, Dataflow
+from .dataflow import AXES, Dataflow, refusal
 from .fabric import Fabric
 from .multiplexing import MultiplexedChannel, multiplexed_channels
 from .outlining import Library, outline, stretches_of
@@ -90,4 +91,11 @@ def design_of(
         sequence.attributes[INSTRUCTIONS] = _instructions(distinct[number], functions)
         inherit_location(sequence, flow.kernel.location)
         device.block.add_op(sequence)
+    _require_program_room(device, fabric.flow.kernel)
     return device
+
+
+def _require_program_room(device: DeviceOp, kernel: func.FuncOp) -> None:
+    if (needs := max(core_sizes(device).values())) > (has := device.npu.program_bytes):
+        needed = f"a core's program takes an estimated {needs} bytes"
+        raise refusal(kernel, f"{needed}, but it has {has}; unroll less")

@@ -176,3 +176,12 @@ def test_too_large_a_program_is_only_a_warning_in_the_simulator(tmp_path):
     (device := tmp_path / "small.toml").write_text(f"program_bytes = {fitting.program_bytes - 1}")
     warnings = tegula.simulate(HOLDING, device=device, strict=True).warnings
     assert not fitting.warnings and [x.kind for x in warnings] == ["program-size"]
+
+
+def test_a_derived_design_with_too_large_a_program_is_refused():
+    kernel = mapping("%y = arith.addf %x, %x : f32", trips=1024, marks="unroll 1024")
+    stages = ",".join(f"loop-stage{{buffer={x} at=once level=l1}}" for x in "ab")
+    text = str(kernel).replace("tile.for %i", "tile.for %once to 1 { tile.for %i")
+    module = parse(text.replace("func.return", "} func.return"))
+    with pytest.raises(tegula.TegulaError, match=r"takes an estimated \d+ bytes, but it has 16384"):
+        tegula.apply(module, f"set-target{{target=npu2}},{stages},tile-to-aie")
