@@ -23,6 +23,7 @@ from tegula.support.ir.records import set_record
 
 # Of the largest result. Both sides round the weights alike, but not all activations.
 TOLERANCES = {"bf16": 0.02, "bfp16": 0.05, "int8": 0.06, "int4": 0.06}
+MOVES = {"cast", "reshape", "transpose", "pad", "concat"}
 
 
 class Weights:
@@ -253,9 +254,9 @@ def convolutions(draw):
 
 
 def host_kernels(profile):
-    """Without the copies into the device's memory and out of it."""
-    on_host = (each.launch.kernel for each in profile.timings if not each.simulated)
-    return [name for name in on_host if name != "copy"]
+    """Those that do more than to move or convert data, as the ends of a dispatch may."""
+    on_host = (each.launch for each in profile.timings if not each.simulated)
+    return [launch.kernel for launch in on_host if not set(launch.operators) <= MOVES]
 
 
 def check(network):
