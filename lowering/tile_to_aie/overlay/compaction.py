@@ -56,7 +56,8 @@ def inner_tail(
     extents, keys = [loop.trips for loop in axes], [loop.index for loop in axes]
     tails: list[InnerTail] = []
     for condition in conditions:
-        outer, inner = separated(condition, lambda var: var.key not in keys)
+        ones = {var.key: 0 for var in condition.variables() if var.extent == 1}
+        outer, inner = separated(condition.substitute(ones), lambda var: var.key not in keys)
         limited = [axis for axis, key in enumerate(keys) if inner.uses(key)]
         if not limited or limited[0] == 0:
             continue
