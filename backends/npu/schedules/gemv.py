@@ -1,7 +1,7 @@
 """The family for products that stream their weight: those of few rows, or with packed codes."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from xdsl.ir import BlockArgument
 
@@ -29,6 +29,7 @@ from ....support.ir.rewriting import ops_in
 from ....support.maths.shapes import ceil_div
 from .gemv_nest import GemvNest, gemv_nest, granule_of, nests_of
 from .gemv_steps import CHUNK, CORE, ROUND, STEP, GemvSteps, RowTiling
+from .product_parts import constant_arguments
 from .steps import on_overlay
 
 _TILE_ROWS = 8  # Those of the matrix instruction.
@@ -83,12 +84,13 @@ class _Probe:
             self.copies(self.round)
         )
 
-    def prologue(self) -> Iterator[RowMessage]:
-        yield from map(RowMessage, self.copies(self.core))
-        for nest in self._prologue_nests():
-            for loop in ops_in(nest, ForOp):
-                runs = math.prod(x.trips for x in (*loops_around(loop, self.core), loop))
-                yield from (RowMessage(size, runs) for size in self.copies(loop))
+    def prologue(self, constants: Container[int]) -> Iterator[RowMessage]:
+        for nest, size in self._copies.items():
+            if not self.round.is_ancestor(nest):
+                runs = math.prod(loop.trips for loop in loops_around(nest, self.core))
+                source = ops_in(nest, LoadOp)[0].buffer
+                assert isinstance(source, BlockArgument)
+                yield RowMessage(size, runs, source.index in constants)
 
     def _prologue_nests(self) -> list[ForOp]:
         return [x for x in _loops_in(self.core) if not x.is_ancestor(self.round)]
@@ -146,7 +148,7 @@ class GemvMapping:
             sums=self._steps.sums,
             steps=self._steps.steps,
             weight=sum(probe.copies(probe.panels)) // probe.chunk,
-            prologue=tuple(probe.prologue()),
+            prologue=tuple(probe.prologue(constant_arguments(kernel.function))),
             streamed=tuple(ceil_div(size, probe.chunk) for size in probe.copies(probe.sum)),
             tables=tuple(probe.copies(probe.round, by_column=False)),
             operands=tuple(size // granule for size in probe.copies(probe.round, by_column=True)),

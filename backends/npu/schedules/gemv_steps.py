@@ -16,8 +16,9 @@ import functools
 import math
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import IntegerType
+from xdsl.dialects.builtin import IntegerType, UnitAttr
 
+from ....dialects.program.npu_overlay import CALLS_BODY
 from ....dialects.tile.loops import ForOp, loops_around
 from ....dialects.tile.memory import BufferOp, LoadOp, StoreOp
 from ....passes.aie.costs.gemv_time import PANEL, GemvTiling
@@ -70,7 +71,11 @@ class GemvSteps:
         """With so many `cores` of a column on different columns."""
         kernel = self._in_steps(self._on_cores(tiling, cores), tiling.chunk)
         kernel = self._with_own_rows(self._staged(self._with_rows(kernel)))
-        return vectorized(self._multiplied(kernel), self._npu)
+        kernel = vectorized(self._multiplied(kernel), self._npu)
+        for loop in kernel.loops(ROUND)[0].block.ops:
+            if isinstance(loop, ForOp) and loop.label.data in ("n.0", _EPILOGUE):
+                loop.attributes[CALLS_BODY] = UnitAttr()
+        return kernel
 
     def _on_cores(self, tiling: GemvTiling, cores: int) -> Kernel:
         """Afterwards a core's part of the product has the loops `m` and `n`."""
@@ -119,7 +124,7 @@ class GemvSteps:
         read = dict.fromkeys(op.buffer for op in loads)
         names = [label_of(x) or "" for x in read if not tile.is_ancestor(x.owner)]
         kernel = functools.reduce(in_whole_chunks, self._resident, kernel)
-        for name in names:
+        for name in (x for x in names if self._rows.height > 1 or x not in self._resident):
             kernel = kernel.apply(StageBox(name, CHUNK, f"{name}.part"))
         return kernel
 
@@ -133,9 +138,11 @@ class GemvSteps:
             if any(x.label.data.startswith(f"part{position}.") for x in around):
                 continue
             if {ROUND, "n.1"}.isdisjoint(labels) and not isinstance(access, StoreOp):
-                is_streamed = chunk in around and not self._rows.resident
-                at = CHUNK if is_streamed else CORE if self._rows.resident else ROUND
+                is_read_once = tile not in around or (chunk in around and self._rows.resident)
+                at = CORE if is_read_once else CHUNK if chunk in around else ROUND
                 kernel = kernel.apply(StageBox(position, at, name))
+                if any(CALLS_BODY in loop.attributes for loop in around):
+                    kernel = in_whole_chunks(as_matrix(kernel, name, 1), name)
             elif STEP in labels:
                 layout = labels[labels.index(STEP) :]
                 kernel = kernel.stage(position, at="n.0", layout=layout, into=name, own_loops=True)

@@ -26,7 +26,8 @@ class RowMessage(NamedTuple):
     """One that all cores get, `runs` times in a row."""
 
     bytes: int
-    runs: int = 1
+    runs: int
+    is_constant: bool
 
 
 class GemvCycles(NamedTuple):
@@ -108,7 +109,7 @@ def _prologue_seconds(shape: GemvShape, overlay: Overlay, npu: Npu) -> float:
     for message in shape.prologue:
         each = _filled([message.bytes], overlay.row_bytes)
         sent += each.bytes * message.runs
-        tasks += each.tasks * (message.runs if each.tasks > 1 else 1)
+        tasks += each.tasks * message.runs if each.tasks > 1 and not message.is_constant else 1
     streaming = sent * read_cycles(timing, 1) / timing.clock_hz
     arrival = streaming + tasks * npu.compute_rows * timing.transfer_seconds
     cycles = shape.cycles.prologue + sent / overlay.row_bytes * OBJECT_CYCLES

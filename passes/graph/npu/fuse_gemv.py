@@ -133,7 +133,16 @@ class _Grouper:
 
 def _may_lead(op: Operation) -> bool:
     is_stage = isinstance(op, OperatorOp) and op.CONTRACT in (Rmsnorm, Layernorm, DynamicQuantize)
-    return (is_stage or fusion_class(op) in (Fusion.POINTWISE, *VIEWS)) and not size_names(op)
+    is_pointwise = fusion_class(op) == Fusion.POINTWISE and not _follows_anchor(op)
+    return (is_stage or is_pointwise or fusion_class(op) in VIEWS) and not size_names(op)
+
+
+def _follows_anchor(op: Operation) -> bool:
+    """Whether it can join the final store of a kernel on the array, which computes it just once."""
+    views = _views_behind(op.operands)
+    makers = {x.owner for each in (op, *views) for x in each.operands}
+    placed = (x for x in makers if isinstance(x, OperatorOp) and DEVICE in x.attributes)
+    return any(_users(x) <= {op, *views} for x in placed)
 
 
 def _widenings(product: OperatorOp) -> list[Operation]:
