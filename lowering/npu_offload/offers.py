@@ -166,7 +166,8 @@ class Offer:
         assert self._mapping
         if not (overlay.window_tile and self.uniform):
             return self._mapping
-        fits = self.uniform.seconds(overlay) <= _UNIFORM_SLOWDOWN * self.seconds()
+        seconds = self.uniform.seconds(overlay)
+        fits = seconds <= self.seconds_apart or seconds <= _UNIFORM_SLOWDOWN * self.seconds()
         return self.uniform if fits else self._mapping
 
     def refusal(self, overlay: Overlay) -> str:

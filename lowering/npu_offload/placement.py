@@ -32,13 +32,33 @@ from ..tile_to_aie.overlay import PhasePlan
 from .configurations import ProgramMemory, kernel_of_their_own
 from .offers import Offer, host_seconds, stays_on_host
 
+_LEAST_PRODUCT_BYTES = 1200  # Of the program of one that has a tile of its own.
 _NO_ROOM = "a core has no room for its program, and another configuration would take longer"
 
 
 def overlay_of(module: ModuleOp, offers: Mapping[Offer, Sized]) -> Overlay:
-    """The module's, or else the one that suits these launches best."""
-    given = get_record(module, OVERLAY, Overlay)
-    return given or best_overlay(offer.demand(len(own)) for offer, own in offers.items())
+    """The module's, or else the one that suits these launches best.
+
+    That is one with a `window_tile` if so many kernels could never have tiles of their own.
+    """
+    if given := get_record(module, OVERLAY, Overlay):
+        return given
+    products = sum(offer.is_product for offer in offers)
+    is_crowded = products * _LEAST_PRODUCT_BYTES > target_npu(module).program_bytes
+    uniform = _uniform_overlay(offers) if is_crowded else None
+    return uniform or best_overlay(offer.demand(len(own)) for offer, own in offers.items())
+
+
+def _uniform_overlay(offers: Mapping[Offer, Sized]) -> Overlay | None:
+    """The best on which all convolutions share one tile, if there are any."""
+
+    def seconds(overlay: Overlay) -> float:
+        each = ((min(x.seconds(overlay), x.seconds_elsewhere), own) for x, own in sharing.items())
+        return sum(one * len(launches) for one, launches in each)
+
+    sharing = {offer: own for offer, own in offers.items() if offer.uniform}
+    proposed = (overlay for x in sharing if x.uniform for overlay in x.uniform.overlays())
+    return min(dict.fromkeys(proposed), key=seconds, default=None)
 
 
 @dataclass
@@ -98,12 +118,11 @@ class LaunchPlacement:
 
     def _with_fewest_reloads(self, whole: _Outcome) -> tuple[_Outcome, float]:
         """That, or one in which all convolutions share a tile, and the time of its reloads."""
-        offers = [x for x, own in self._launches.items() if whole.moved.intersection(own)]
-        proposed = dict.fromkeys(y for x in offers if x.uniform for y in x.uniform.overlays())
-        if not proposed or OVERLAY in self._module.attributes:
+        is_fixed = whole.overlay.window_tile or any(
+            OVERLAY in x.attributes for x in kernels(self._module)
+        )
+        if is_fixed or not (best := _uniform_overlay(self._launches)):
             return whole, self._reloads(whole)
-        demands = [offer.demand(len(self._launches[offer])) for offer in offers]
-        best = min(proposed, key=lambda overlay: sum(x.total(overlay) for x in demands))
         uniform = self._settled(best, self._launches)
         if not (reloads := self._reloads(uniform)):
             if uniform.seconds < whole.seconds + 2 * self._npu.timing.configure_seconds:
