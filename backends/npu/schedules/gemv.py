@@ -28,7 +28,7 @@ from ....support.ir.ir_types import spec_of
 from ....support.ir.rewriting import ops_in
 from ....support.maths.shapes import ceil_div
 from .gemv_nest import GemvNest, gemv_nest, granule_of, nests_of
-from .gemv_steps import CHUNK, CORE, ROUND, STEP, GemvSteps, RowTiling
+from .gemv_steps import CHUNK, CORE, EPILOGUE, ROUND, STEP, GemvSteps, RowTiling
 from .product_parts import constant_arguments
 from .steps import on_overlay
 
@@ -61,8 +61,8 @@ class _Probe:
     def __init__(self, steps: GemvSteps, granule: int, npu: Npu) -> None:
         self.chunk, self._granule, self._npu = min(steps.steps, _PROBED_STEPS), granule, npu
         kernel = steps.scheduled(GemvTiling(1, granule, self.chunk), cores=1)
-        self.core, self.round, self.sum, step = (
-            kernel.loops(name)[0] for name in (CORE, ROUND, CHUNK, STEP)
+        self.core, self.round, self.sum, step, self.epilogue = (
+            kernel.loops(name)[0] for name in (CORE, ROUND, CHUNK, STEP, EPILOGUE)
         )
         self.panels, self._step = loops_around(step)[-1], step
         self._copies = {x: y for x in ops_in(self.core, ForOp) if (y := _moved_bytes(x))}
@@ -80,9 +80,8 @@ class _Probe:
 
     @property
     def result(self) -> int:
-        return sum(self._copies.get(x, 0) for x in _loops_in(self.round)) - sum(
-            self.copies(self.round)
-        )
+        moved = sum(self._copies.get(nest, 0) for nest in _loops_in(self.epilogue))
+        return moved - sum(self.copies(self.epilogue))
 
     def prologue(self, constants: Container[int]) -> Iterator[RowMessage]:
         for nest, size in self._copies.items():
@@ -150,8 +149,10 @@ class GemvMapping:
             weight=sum(probe.copies(probe.panels)) // probe.chunk,
             prologue=tuple(probe.prologue(constant_arguments(kernel.function))),
             streamed=tuple(ceil_div(size, probe.chunk) for size in probe.copies(probe.sum)),
-            tables=tuple(probe.copies(probe.round, by_column=False)),
-            operands=tuple(size // granule for size in probe.copies(probe.round, by_column=True)),
+            tables=tuple(probe.copies(probe.epilogue, by_column=False)),
+            operands=tuple(
+                size // granule for size in probe.copies(probe.epilogue, by_column=True)
+            ),
             result=probe.result // granule,
             rows=rows.height,
             cycles=probe.cycles(),

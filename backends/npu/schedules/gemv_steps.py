@@ -35,10 +35,11 @@ from ....support.tensors.elements import I8
 from .gemv_nest import PRODUCT, GemvNest, argument_accesses, product_loops
 from .gemv_prologue import as_matrix, handed_on, in_chunks, in_whole_chunks, with_tail
 from .microkernel import BlockProduct, multiply_in_blocks
-from .steps import dram_order, staged_in_dram_order, vectorized
+from .steps import staged_in_dram_order, vectorized
 
 CORE, ROUND, CHUNK, STEP = "core", "round", "chunk", "step"
-_EPILOGUE = "epilogue"
+EPILOGUE = "epilogue"  # It runs once. Kernels that differ only in a loop can share the rest.
+_LAST = "last"
 _MOST_GROUP = 256  # Bytes of one column. A longer group is cut into steps.
 _STEP_TERMS = 32
 
@@ -72,9 +73,9 @@ class GemvSteps:
         kernel = self._in_steps(self._on_cores(tiling, cores), tiling.chunk)
         kernel = self._with_own_rows(self._staged(self._with_rows(kernel)))
         kernel = vectorized(self._multiplied(kernel), self._npu)
-        for loop in kernel.loops(ROUND)[0].block.ops:
-            if isinstance(loop, ForOp) and loop.label.data in ("n.0", _EPILOGUE):
-                loop.attributes[CALLS_BODY] = UnitAttr()
+        (tile,), (last,) = kernel.loops(ROUND), kernel.loops(f"{_LAST}.1")
+        for loop in (last, *(x for x in kernel.loops("n.0") if x.parent_op() is tile)):
+            loop.attributes[CALLS_BODY] = UnitAttr()
         return kernel
 
     def _on_cores(self, tiling: GemvTiling, cores: int) -> Kernel:
@@ -109,7 +110,8 @@ class GemvSteps:
         kernel = _renamed(kernel.tile({"n": PANEL}), {f"{cut}.0": CHUNK, f"{cut}.1": STEP})
         kernel = kernel.reorder(*outer, CHUNK, "n.0", STEP, *inner, "m", "n.1")
         *_, last = (op for op in kernel.loops(ROUND)[0].block.ops if isinstance(op, ForOp))
-        return with_labels(kernel, {last.index: _EPILOGUE})
+        kernel = with_labels(kernel, {last.index: _LAST}).tile({_LAST: last.trips})
+        return _renamed(kernel, {f"{_LAST}.0": EPILOGUE})
 
     def _with_rows(self, kernel: Kernel) -> Kernel:
         """All that is computed from the rows moves into the cores."""
@@ -139,9 +141,9 @@ class GemvSteps:
                 continue
             if {ROUND, "n.1"}.isdisjoint(labels) and not isinstance(access, StoreOp):
                 is_read_once = tile not in around or (chunk in around and self._rows.resident)
-                at = CORE if is_read_once else CHUNK if chunk in around else ROUND
+                at = CORE if is_read_once else CHUNK if chunk in around else EPILOGUE
                 kernel = kernel.apply(StageBox(position, at, name))
-                if any(CALLS_BODY in loop.attributes for loop in around):
+                if at == CORE and any(CALLS_BODY in loop.attributes for loop in around):
                     kernel = in_whole_chunks(as_matrix(kernel, name, 1), name)
             elif STEP in labels:
                 layout = labels[labels.index(STEP) :]
@@ -149,9 +151,7 @@ class GemvSteps:
             elif sums in around:
                 kernel = staged_in_dram_order(kernel, position, sums.label.data, name)
             else:
-                layout = dram_order(kernel, position, ROUND)
-                options = {"layout": layout, "into": name, "own_loops": True, "only": _EPILOGUE}
-                kernel = kernel.stage(position, at=ROUND, **options)
+                kernel = staged_in_dram_order(kernel, position, EPILOGUE, name)
         return kernel
 
     def _multiplied(self, kernel: Kernel) -> Kernel:
