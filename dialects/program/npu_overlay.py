@@ -7,8 +7,6 @@ from ...support.errors import TegulaError
 
 OVERLAY = "npu.overlay"  # The attribute of a kernel that runs on one.
 CALLS_BODY = "npu.calls_body"  # Of a loop whose body is a function, which kernels can then share.
-NO_VIEWS = "npu.no_views"
-"""Of a kernel: all its messages are moved, so that it shares control code with any other such."""
 OBJECT_ALIGNMENT = 32  # Bytes.
 INPUT_DEPTH = 2  # Double buffering.
 JOIN_DEPTH = 2  # The objects of each core's results that its MemTile holds.

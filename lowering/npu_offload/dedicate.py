@@ -10,6 +10,7 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from ...dialects.ccuo.contract import View
+from ...dialects.ccuo.operators.patches import SlidingWindows
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.program.module import DEVICE, target_npu
 from ...dialects.program.npu_overlay import OVERLAY
@@ -84,9 +85,19 @@ class NpuDedicate(ModulePass):
         if not free or any(TILING in x.attributes for x in placed):
             return
         is_loaded_anyway = len(free) < len(placed)
-        if is_loaded_anyway or _is_overlay_slower(problems, op):
+        if is_loaded_anyway or (
+            not any(map(_reads_windows, placed)) and _is_overlay_slower(problems, op)
+        ):
             for matmul in each_rewrite("product", free):
                 matmul.attributes[DEDICATED] = UnitAttr()
+
+
+def _reads_windows(op: OperatorOp) -> bool:
+    """The GEMM design would need them written out by the host (im2col)."""
+    while isinstance(view := op.operands[0].owner, OperatorOp) and len(view.operands) == 1:
+        if (op := view).CONTRACT is SlidingWindows:
+            return True
+    return False
 
 
 def _is_overlay_slower(problems: Mapping[OperatorOp, Problem], module: ModuleOp) -> bool:

@@ -19,18 +19,18 @@ from ...dialects.ccuo.contract import Fusion
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import FusionOp
 from ...dialects.program.module import DEVICE, functions, is_graph
-from ...dialects.program.npu_overlay import OVERLAY, Overlay
+from ...dialects.program.npu_overlay import OVERLAY
 from ...dialects.program.npu_placement import FORCE_NPU, may_use_overlay
 from ...passes.graph.cutting import cut_fusion, cutting_points
 from ...passes.graph.grouping import is_anchor, operands_first
 from ...passes.graph.layers import outside_fusions
 from ...passes.graph.nests import fusion_class
-from ...support.ir.records import get_record, set_record
+from ...support.ir.records import set_record
 from ...support.ir.rewriting import used_by
 from ...support.ir.watching import each_rewrite
 from .graph_offers import GraphOffers, Launched, needs_kernel
 from .offers import Offer
-from .placement import overlay_of
+from .placement import overlay_of, settled_overlay
 
 _Seconds: TypeAlias = Callable[[Offer], float]
 
@@ -115,7 +115,8 @@ class NpuDivide(ModulePass):
 
         if not wanted():
             return
-        divider, given = _Divider(op), get_record(op, OVERLAY, Overlay)
+        divider = _Divider(op)
+        given = settled_overlay(op, divider.launches(_launched(op)))
         divider.divide(wanted(), lambda offer: offer.seconds(given), for_speed=True)
         overlay = overlay_of(op, divider.launches(_launched(op)))
         set_record(op, OVERLAY, overlay)

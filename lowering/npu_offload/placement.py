@@ -37,16 +37,17 @@ _NO_ROOM = "a core has no room for its program, and another configuration would 
 
 
 def overlay_of(module: ModuleOp, offers: Mapping[Offer, Sized]) -> Overlay:
-    """The module's, or else the one that suits these launches best.
+    """The one that is settled, or else the one that suits these launches best."""
+    settled = settled_overlay(module, offers)
+    return settled or best_overlay(offer.demand(len(own)) for offer, own in offers.items())
 
-    That is one with a `window_tile` if so many kernels could never have tiles of their own.
-    """
+
+def settled_overlay(module: ModuleOp, offers: Mapping[Offer, Sized]) -> Overlay | None:
+    """The module's, or one with a `window_tile` if so many kernels could never have their own."""
     if given := get_record(module, OVERLAY, Overlay):
         return given
-    products = sum(offer.is_product for offer in offers)
-    is_crowded = products * _LEAST_PRODUCT_BYTES > target_npu(module).program_bytes
-    uniform = _uniform_overlay(offers) if is_crowded else None
-    return uniform or best_overlay(offer.demand(len(own)) for offer, own in offers.items())
+    least = sum(offer.is_product for offer in offers) * _LEAST_PRODUCT_BYTES
+    return _uniform_overlay(offers) if least > target_npu(module).program_bytes else None
 
 
 def _uniform_overlay(offers: Mapping[Offer, Sized]) -> Overlay | None:

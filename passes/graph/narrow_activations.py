@@ -112,6 +112,11 @@ class _Narrower:
             if user_count(x) == 1 and isinstance(op := x.owner, OperatorOp) and _only_selects(op):
                 self._round_before(op, rounding)
 
+    def round_pooled(self, op: OperatorOp) -> None:
+        """A last convolution then stores its image as the others do, and shares their code."""
+        if self._convolution_of(x := op.operands[0]) and spec_of(x).element == F32:
+            _read_widened(op, x, self._rounded_at_once(x))
+
     def _rounded_at_once(self, x: SSAValue) -> SSAValue:
         owner = x.owner
         following = owner.first_op if isinstance(owner, Block) else owner.next_op
@@ -192,4 +197,7 @@ def keep_images_narrow(module: ModuleOp) -> None:
     convolutions = {op for op in ops if op.CONTRACT is Reshape and op.operands[0] in placed}
     images = _lowered_images(ops) if placed else set[SSAValue]()
     rounded = (op.operands[0] for op in ops if _is_rounding(op))
-    _Narrower(ops, images, convolutions, to_bf16(F32)).run(x for x in rounded if x in images)
+    narrower = _Narrower(ops, images, convolutions, to_bf16(F32))
+    narrower.run(x for x in rounded if x in images)
+    for op in (op for op in ops if op.CONTRACT is Reduce and op.parent):
+        narrower.round_pooled(op)

@@ -5,10 +5,9 @@ import itertools
 import math
 from collections.abc import Callable
 
-from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Operation
 
-from ....dialects.program.npu_overlay import NO_VIEWS, OBJECT_ALIGNMENT, Overlay
+from ....dialects.program.npu_overlay import OBJECT_ALIGNMENT, Overlay
 from ....dialects.tile.loops import ForOp, loops_around
 from ....dialects.tile.memory import BufferOp, LoadOp
 from ....passes.aie.costs.products import matrix_instruction
@@ -134,7 +133,7 @@ class WindowMapping:
 class UniformMapping(WindowMapping):
     """It takes an overlay's `window_tile`, so that a whole network shares a few functions.
 
-    The kernels also get the same nest of loops and no views, so they share their control code.
+    The kernels also get the same nest of loops, so they share their control code.
     """
 
     _RANK = 3  # A batch of images, and a window of their channels.
@@ -148,11 +147,6 @@ class UniformMapping(WindowMapping):
     @functools.cached_property
     def _search_for(self) -> Callable[[tuple[int, ...]], UniformSearch]:
         return functools.cache(functools.partial(UniformSearch, self.problem, self._npu))
-
-    def scheduled(self, overlay: Overlay) -> Kernel:
-        kernel = super().scheduled(overlay)
-        kernel.function.attributes[NO_VIEWS] = UnitAttr()
-        return kernel
 
     def overlays(self) -> list[Overlay]:
         """A tile of the image is one object, and so is one of results."""

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from xdsl.dialects import func
 
 from ....dialects.aie import addressing
-from ....dialects.program.npu_overlay import NO_VIEWS, OVERLAY, Overlay
+from ....dialects.program.npu_overlay import OVERLAY, Overlay
 from ....passes.aie.costs.core_cycles import cycles_of
 from ....passes.aie.costs.overlay_time import OBJECT_CYCLES, PhaseWork, Traffic, phase_seconds
 from ....support.devices.npu import WORD_BYTES, Npu
@@ -49,7 +49,10 @@ class PhasePlan:
         self._parts = kernel.clone()
         self.view = view = CoreView(self._parts, self.overlay, npu, constants)
         self.columns = view.bound["columns"].trips
-        self.memory = CoreMemory(view.statements, views=NO_VIEWS not in kernel.attributes)
+        # Kernels that take no views of objects can all share one program.
+        self.memory = CoreMemory(view.statements, views=not self.overlay.window_tile)
+        if self.memory.own_bytes > self.overlay.own_bytes(npu):
+            self.memory = CoreMemory(view.statements)
         if (needs := self.memory.own_bytes) > (has := self.overlay.own_bytes(npu)):
             raise refusal(kernel, f"a core needs {needs} bytes, but the overlay leaves {has}")
         self.messages = [x for x in leaves(view.statements) if isinstance(x, Message)]
