@@ -16,10 +16,12 @@ from contextlib import contextmanager
 from xdsl.dialects.builtin import StringAttr, UnitAttr
 from xdsl.ir import Attribute
 
+from ...support.ir.records import to_attribute
 from ...support.maths.affine import Affine
 from .dsl import current_block, loop
 
 BLOCKS_OF, OVER = "tile.blocks_of", "tile.over"
+BAND = "tile.band"
 UNPADDED = "tile.unpadded"  # Of a loop over the axis: it gets a tail, whatever it touches.
 
 
@@ -50,3 +52,8 @@ def keep_tail() -> None:
     Nothing may read the padding of what it writes, which does not start as zeros.
     """
     _note(UNPADDED, UnitAttr())
+
+
+def limit_to_band(low: int, high: int) -> None:
+    """Within `in_blocks` inside another: element j matters to i only if low <= j - i <= high."""
+    _note(BAND, to_attribute([low, high]))

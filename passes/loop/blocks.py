@@ -1,11 +1,11 @@
 """Taking an axis in blocks, across all the loops and buffers that run along it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from xdsl.ir import SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from ...dialects.tile.blocks import BLOCKS_OF, OVER, UNPADDED
+from ...dialects.tile.blocks import BAND, BLOCKS_OF, OVER, UNPADDED
 from ...dialects.tile.dependence import describe_access, is_defined_in
 from ...dialects.tile.indexed import variable
 from ...dialects.tile.indexing import value_of
@@ -13,6 +13,7 @@ from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import AccessOp, BufferOp, StoreOp
 from ...dialects.tile.ops import CheckedIndexOp
 from ...support.ir.ir_types import MAX_ELEMENTS, spec_of
+from ...support.ir.records import plain_value
 from ...support.ir.rewriting import move, ops_in
 from ...support.maths.affine import Affine
 from ...support.maths.shapes import ceil_div
@@ -67,6 +68,16 @@ def block(outer: ForOp, size: int) -> None:
         first = next(op for op in ops_in(outer, AccessOp) if op.buffer is smaller.result)
         if padded.intersection(loops_around(first)):
             zero_fill(smaller)
+
+
+def skip_outside_band(sizes: Mapping[ForOp, int]) -> None:
+    """Of two loops that now take blocks of these sizes, the inner runs only those in its band."""
+    for inner in (loop for loop in sizes if BAND in loop.attributes):
+        low, high = plain_value(inner.attributes.pop(BAND))
+        for outer in [loop for loop in loops_around(inner) if loop in sizes][-1:]:
+            distance = variable(inner.index) * sizes[inner] - variable(outer.index) * sizes[outer]
+            bounds = distance - sizes[outer] - high, low - distance - sizes[inner]
+            inner.set_expressions([*inner.conditions, *(x for x in bounds if x.maximum() >= 0)])
 
 
 def _checked_members(outer: ForOp, size: int) -> list[ForOp]:

@@ -83,9 +83,12 @@ class Block(Primitive):
     def rewrite(self, kernel: Body) -> None:
         if len(self.loops) != len(self.sizes) or not self.loops:
             raise TegulaError("cannot block: give loops, and one size for each")
+        sizes: dict[ForOp, int] = {}
         for name, size in zip(self.loops, self.sizes, strict=True):
             for loop in kernel.loops(name):
                 blocks.block(loop, size)
+                sizes[loop] = size
+        blocks.skip_outside_band(sizes)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
+from ....dialects.tile.blocks import BAND
 from ....dialects.tile.loops import ForOp
 from ....dialects.tile.memory import AccessOp, LoadOp, StoreOp
 from ....passes.aie.costs.attention_time import (
@@ -28,6 +29,7 @@ from ....passes.loop.schedule import Kernel
 from ....support.devices.npu import Npu
 from ....support.ir.ir_types import spec_of
 from ....support.ir.locations import error_at
+from ....support.ir.records import plain_value
 from ....support.ir.rewriting import ops_in
 from ....support.sizes import is_static, typical, upper_bound
 from ....support.tensors.elements import BF16, F32
@@ -66,6 +68,7 @@ def streamed_attention(kernel: Kernel, loops: AttentionLoops, npu: Npu) -> Strea
         units=(*(loop.trips for loop in loops.grid[:-1]), query.trips),
         keys=max(typical(key.trips), 1),
         is_growing=not is_static(key.trips),
+        band=tuple(plain_value(band)) if (band := loops.keys.attributes.get(BAND)) else None,
         width=channel.trips,
         value_width=pv.loops["channel"].trips,
         mac=matrix_instruction(kernel.function, BF16, npu) if is_rounded else None,

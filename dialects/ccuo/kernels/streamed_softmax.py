@@ -9,13 +9,12 @@ import functools
 import math
 
 from xdsl.dialects import arith
-from xdsl.ir import Operation
 from xdsl.rewriter import Rewriter
 
 from ....support.maths.affine import Affine
-from ....support.sizes import larger, smaller
+from ....support.sizes import is_static, larger, smaller
 from ....support.tensors.elements import I32, I64
-from ...tile.blocks import in_blocks, keep_tail
+from ...tile.blocks import in_blocks, keep_tail, limit_to_band
 from ...tile.dsl import Buffer, Index, Scalar, constant, current_block, grid, loop
 from ...tile.ops import ApplyOp
 from ...tile.scalars import constant_value
@@ -38,14 +37,15 @@ class StreamedSoftmax(OnlineSoftmax):
 
 def _known(source: Source, index: Affine) -> int | None:
     """An element that is an integer or a size in any call. The ops that find out do not stay."""
-    block = current_block()
-    last, op = block.last_op, repeated(source, index).value.owner
+    (element,) = (repeated(source, index) for _ in loop("probe", 1))
+    op = element.value.owner
     op = op.input.owner if isinstance(op, arith.IndexCastOp) else op
     known = int(constant_value(op)) if isinstance(op, arith.ConstantOp) else None
     if isinstance(op, ApplyOp) and not op.expressions[0].terms:
         known = op.expressions[0].constant
-    while known is not None and isinstance(op := block.last_op, Operation) and op is not last:
-        Rewriter.erase_op(op)
+    probe = current_block().last_op
+    assert probe is not None
+    Rewriter.erase_op(probe)
     return known
 
 
@@ -67,6 +67,7 @@ class _StreamedHead(QueryHead):
             self._peak[i], earlier_peak[i], self._weight_sum[i] = -math.inf, -math.inf, 0
         self._filled(self._sums, 0)
         with in_blocks("keys", "keys"):
+            self._note_band()
             self._finish_scores(scores := self._products(), Affine(), None)
             weights = self._means(scores, earlier_peak)
             for j in self._each_key(name="pv.step"):
@@ -82,6 +83,15 @@ class _StreamedHead(QueryHead):
         self._last = self._local("last", self._rows, element=I32)
         for i in self._each_query():
             self._first[i], self._last[i] = self._window_of(i, constant(self._keys, I64))
+
+    def _note_band(self) -> None:
+        """A schedule may skip the blocks that a window hides, if they are the same in each call."""
+        left, right = self._rules.window
+        offset = _known(self._offsets, self._head[0]) if max(left, right) >= 0 else None
+        if offset is not None and is_static(offset, self._rows, self._keys):
+            low = offset - left if left >= 0 else -self._rows
+            high = offset + right if right >= 0 else self._keys
+            limit_to_band(*(min(max(x, -self._rows), self._keys) for x in (low, high)))
 
     def _windowed(self, score: Scalar, i: Affine, key: Affine) -> Scalar:
         left, right = self._rules.window

@@ -64,6 +64,8 @@ class HeadShape:
     units: tuple[int, ...]
     keys: int
     is_growing: bool
+    band: tuple[int, ...] | None
+    """The least and the most by which a key that counts is ahead of its query."""
     width: int
     value_width: int
     mac: MatrixInstruction | None
@@ -177,7 +179,7 @@ class _HeadEstimate:
 
     def _compute_cycles(self) -> float:
         shape, spread = self._shape, self.spread
-        cycles = sum(map(self._nest_cycles, shape.nests))
+        cycles = sum(self._nest_cycles(x) for x in shape.nests if x.depth > BY_ROUND)
         if mac := shape.mac:
             width, value_width = (
                 round_up(n, mac.shape[1]) for n in (shape.width, shape.value_width)
@@ -185,7 +187,23 @@ class _HeadEstimate:
             sides = (width, spread.tile), (spread.tile, value_width)
             products = (microkernel_cycles(self._padded_queries, *x, mac, self._npu) for x in sides)
             cycles += self._runs[BY_TILE] * sum(products)
-        return cycles
+        ends = sum(self._nest_cycles(x) for x in shape.nests if x.depth == BY_ROUND)
+        return cycles * self._share_in_band() + ends
+
+    def _share_in_band(self) -> float:
+        """Of the blocks of keys, those that any core computes. The others wait for it."""
+        shape, spread = self._shape, self.spread
+        if not shape.band:
+            return 1
+        (low, high), rounds = shape.band, spread.rounds[-1]
+        cores = math.prod(x.cores for x in (spread.columns, spread.rows) if x.name == GRID[-1])
+        step, blocks = cores * spread.queries, ceil_div(shape.keys, spread.keys)
+        counts = (
+            min(ceil_div(first + step + high, spread.keys), blocks)
+            - max((first + low) // spread.keys, 0)
+            for first in range(0, rounds * step, step)
+        )
+        return sum(max(count, 0) for count in counts) / (rounds * blocks)
 
     def _tasks(self, message: _HeadMessage, size: int, others: Sequence[_HeadMessage]) -> int:
         """Runs that fill their objects fold into one task, while no other comes between them."""
@@ -283,17 +301,17 @@ def _grids(
 def _key_blocks(shape: HeadShape, size: int) -> Iterator[tuple[int, int]]:
     """Blocks of keys and their tiles, the largest first, for a channel with objects of `size`."""
     element = next((x.element_bytes for x in shape.operands if x.kind == "qk"), _SUM_BYTES)
-    filling = math.lcm(size // math.gcd(size, shape.width * element), LANES)
+    unit = shape.mac.shape[1] if shape.mac else 1
+    least = math.lcm(size // math.gcd(size, shape.width * element), unit)
+    filling = round_up(LANES, least)
     for most in reversed(_KEYS):
         if shape.is_growing and most > max(shape.keys // 2, _GROWING_KEYS):
             continue
         keys = most if shape.is_growing else _evened(shape.keys, most, LANES)
         yield keys, keys
         if filling < keys:
-            yield (
-                (keys // filling * filling if shape.is_growing else round_up(keys, filling)),
-                filling,
-            )
+            tiles = keys // filling if shape.is_growing else ceil_div(keys, filling)
+            yield tiles * filling, filling
 
 
 def _spreads(shape: HeadShape, overlay: Overlay, npu: Npu) -> Iterator[_HeadEstimate]:
