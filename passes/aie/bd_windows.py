@@ -10,7 +10,7 @@ depends on through DRAM, and those that depend on nothing, such as weights, are 
 
 import math
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from xdsl.dialects import scf
@@ -82,7 +82,12 @@ class TaskIssuer:
 
     def issue(self, tasks: Sequence[QueuedTask]) -> None:
         """Neighbours of one phase."""
-        for task in _independent_first(tasks, self._enter(tasks[0].phase)):
+        first = _independent(tasks, self._enter(tasks[0].phase))
+        for task in first:
+            self._issue(task)
+        others = [task for task in tasks if task not in first]
+        self._await_early(others)
+        for task in others:
             self._issue(task)
 
     def make_way(self, tasks: Sequence[QueuedTask]) -> None:
@@ -119,6 +124,12 @@ class TaskIssuer:
         latest = {x.window: x for x in self._earlier if x.conflicts_with(task)}
         self._await({window: window.pending.index(x) + 1 for window, x in latest.items()})
 
+    def _await_early(self, tasks: Sequence[QueuedTask]) -> None:
+        """All that they will wait for but each channel's last result, which comes last."""
+        latest = {x.window: x for x in self._earlier if any(map(x.conflicts_with, tasks))}
+        counts = {window: window.pending.index(x) + 1 for window, x in latest.items()}
+        self._await({x: count - 1 if x.writes else count for x, count in counts.items()})
+
     def _await(self, counts: Mapping[BdWindow, int]) -> None:
         """Wait until that many of each window's oldest pending tasks are done.
 
@@ -149,10 +160,10 @@ class TaskIssuer:
         self._commands.append(command)
 
 
-def _independent_first(
+def _independent(
     tasks: Sequence[QueuedTask], running: Sequence[QueuedTask]
-) -> list[QueuedTask]:
-    """The first tasks of each channel that need not wait for those `running`, then the others."""
+) -> Collection[QueuedTask]:
+    """The first tasks of each channel that need not wait for those `running`."""
     first: dict[QueuedTask, None] = {}
     room = {task.window: min(_PREFETCHED_TASKS, len(task.window.bds)) for task in tasks}
     for task in tasks if running else ():
@@ -161,4 +172,4 @@ def _independent_first(
             room[task.window] -= 1
         else:
             room[task.window] = 0
-    return [*first, *(task for task in tasks if task not in first)]
+    return first
