@@ -36,7 +36,7 @@ from ....support.ir.records import get_text
 from ....support.ir.rewriting import ops_in
 from ....support.maths.shapes import round_up
 from ....support.maths.strided_boxes import volume
-from ....support.sizes import typical
+from ....support.sizes import is_static, typical
 from .product_parts import constant_arguments
 from .steps import on_overlay, vectorized
 from .sweep_time import LANES, SweepShape, ranked_spreads
@@ -83,7 +83,9 @@ def _form(kernel: Kernel, npu: Npu, *, in_chunks: bool) -> _SweepForm:
     cycles, passes = cycles_of(probe.function, npu) / items, tuple(map(extent_of, sweep.passes))
     scratch = sum(own) + kept * WORD_BYTES
     constants = constant_arguments(kernel.function)
-    shape = SweepShape(extents, passes, tuple(parts), innermost, cycles, scratch, constants)
+    strides = (enumerate(part.strides[:-1]) for part in sweep.parts if part.is_result)
+    sized = frozenset(axis for each in strides for axis, stride in each if not is_static(stride))
+    shape = SweepShape(extents, passes, tuple(parts), innermost, cycles, scratch, constants, sized)
     return _SweepForm(kernel, shape)
 
 

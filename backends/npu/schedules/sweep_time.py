@@ -40,6 +40,8 @@ class SweepShape:
     """The bytes of an item's own buffers."""
     constants: frozenset[int]
     """The arguments that are packed in the order of their streams."""
+    sized: frozenset[int]
+    """The axes along which a result has a symbolic stride, so that no task goes along them."""
 
 
 class _BlockCopy(NamedTuple):
@@ -93,6 +95,8 @@ def _ladder(unit: int, extent: int, most: int) -> list[int]:
 def _outer_sizes(shape: SweepShape, axis: int) -> Sequence[int]:
     """What a block may have of an axis outside the one that it cuts."""
     extent = shape.extents[axis]
+    if axis in shape.sized:
+        return sorted({1, extent})
     if axis != shape.innermost and all(abs(x.strides[axis]) != 1 for x in shape.parts):
         return [1]
     return sorted({min(extent, run) for run in _RUNS})
@@ -275,6 +279,7 @@ class _SweepEstimate:
                 tasks += _tasks([*axes, *message.repeats])
             else:
                 tasks += message.runs * each
+            tasks += self._along_sizes(message, objects)
             tails += self._in_tails(message, whole if message.cores == rows else 0)
             depth = self._overlay.result_depth
             waiting = max(objects - 2 * depth, 0) * size * rows * self._byte_cycles
@@ -286,6 +291,13 @@ class _SweepEstimate:
         cycles += tails * self._npu.timing.task_gap_seconds * self._npu.timing.clock_hz
         tasks += ceil_div(tails, self._grid.columns[1])
         return _ChannelUse(Traffic(sent, tasks, last), cycles, viewed)
+
+    def _along_sizes(self, message: _SweptMessage, objects: int) -> int:
+        """The further tasks of a column for indices with a symbolic stride."""
+        sized, (down, rows), steps = self._shape.sized, self._grid.rows, self._grid.steps
+        if down in sized and rows > 1:  # The cores' objects alternate in the stream.
+            return message.runs * objects * rows - 1
+        return math.prod(steps[axis] * self._block.sizes[axis] for axis in sized) - 1
 
     def _in_tails(self, message: _SweptMessage, objects: int) -> int:
         """The further tasks, of all columns, where results that are valid alternate with junk."""
