@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Container, Hashable, Iterable, Iterator, Mapping, Sequence, Sized
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from xdsl.context import Context
 from xdsl.dialects import func
@@ -33,6 +33,7 @@ from .configurations import ProgramMemory, kernel_of_their_own
 from .offers import Offer, host_seconds, stays_on_host
 
 _LEAST_PRODUCT_BYTES = 1200  # Of the program of one that has a tile of its own.
+_READ_BY_HOST = "the host reads the state that it writes"
 _NO_ROOM = "a core has no room for its program, and another configuration would take longer"
 
 
@@ -191,6 +192,11 @@ class LaunchPlacement:
     ) -> None:
         tasks, overlay = tasks_of(block), outcome.overlay
         options = [self._option(task, overlay, allowed) for task in tasks]
+        for number, readers in _readers_of_states(tasks, program).items():
+            if any(options[reader].array == math.inf for reader in readers):
+                options[number] = self._left_to_host(tasks[number], options[number], outcome)
+            elif options[number].array < min(options[x].host for x in readers) == math.inf:
+                options[number] = replace(options[number], host=math.inf)
         values = list(self._passed_values(tasks, block, program))
         placed = PlacedSteps(options, dependences_of(tasks), values, self._npu)
         outcome.seconds += placed.seconds
@@ -205,6 +211,14 @@ class LaunchPlacement:
                 outcome.reasons[offer] = offer.refusal(overlay)
             elif offer not in outcome.reasons:
                 outcome.reasons[offer] = placed.why_not(number) if offer in allowed else _NO_ROOM
+
+    def _left_to_host(
+        self, task: OrderedTask[Operation], option: Option, outcome: _Outcome
+    ) -> Option:
+        if not (isinstance(task.source, LaunchOp) and (offer := self._offers.get(task.source))):
+            return option
+        outcome.reasons[offer] = _READ_BY_HOST
+        return Option(offer.host_seconds)
 
     def _host_seconds(self, task: OrderedTask[Operation]) -> float:
         kernel = task.source.resolve() if isinstance(task.source, LaunchOp) else None
@@ -254,6 +268,19 @@ class LaunchPlacement:
             if buffer in writers or buffer not in states:
                 seconds = typical(spec_of(buffer).nbytes) / self._npu.host.bytes_per_second
                 yield PassedValue(seconds, writers.get(buffer), own, is_output)
+
+
+def _readers_of_states(
+    tasks: Sequence[OrderedTask[Operation]], program: func.FuncOp
+) -> dict[int, list[int]]:
+    """For each task that updates a state, those that read it. Apart, each step would copy it."""
+    states = {program.args[position] for position in fed_inputs(program).values()}
+    readers = defaultdict[Hashable, list[int]](list)
+    for number, task in enumerate(tasks):
+        for extent in (x for x in task.reads if x.memory in states):
+            readers[extent.memory].append(number)
+    found = ([n for x in task.writes for n in readers.get(x.memory, ())] for task in tasks)
+    return {number: own for number, own in enumerate(found) if own}
 
 
 def _blocks(program: func.FuncOp) -> list[Block]:

@@ -95,3 +95,18 @@ def test_a_cache_is_filled_to_its_capacity():
     assert assert_steps_agree(model, state, reference, expected, 1, 1, 1).dispatches == 1
     with pytest.raises(tegula.TegulaError, match="the state is full"):
         model.run(dict.fromkeys("qkv", rows(0, 1)), state=state)
+
+
+@pytest.mark.full
+def test_a_cache_that_the_host_reads_is_written_there():
+    text = f"""({_NEW} k, {_OLD} old_k) => (int64[1, {HEADS}, 1, {WIDTH}] y, {_ALL} new_k) {{
+        doubled = Add(k, k)  new_k = Concat<axis=2>(old_k, doubled)  y = ArgMax<axis=2>(new_k)
+    }}"""
+    options = OPTIONS | {"dims": {"tokens": 1}, "force_npu": True}
+    model = tegula.compile(model_of(text), target="npu1", **options)
+    state = model.state({"old_k": rows(1, 300)})
+    profile = model.profile({"k": rows(2, 1)}, state=state)
+    cache = np.concatenate([rows(1, 300), 2 * rows(2, 1)], axis=2)
+    np.testing.assert_array_equal(profile.outputs["y"], cache.argmax(2, keepdims=True))
+    copies = [x.launch.bytes for x in profile.timings if x.launch.kernel == "copy"]
+    assert sum(copies) < cache.nbytes

@@ -7,7 +7,10 @@ from xdsl.traits import IsTerminator
 
 from ....dialects.ccuo.constants import ConstantOp
 from ....dialects.ccuo.contract import View
-from ....dialects.ccuo.ops import OperatorOp
+from ....dialects.ccuo.operators.creation import Iota
+from ....dialects.ccuo.operators.scattering import Scatter
+from ....dialects.ccuo.operators.shape import Slice
+from ....dialects.ccuo.ops import OperatorOp, contract_of
 from ....dialects.ccuo.region_ops import FusionOp
 from ....support.devices.npu import Npu
 from ....support.ir.ir_types import spec_of
@@ -22,6 +25,11 @@ def may_run_on(npu: Npu, op: Operation) -> bool:
     """A guess for what is not a product, since only its kernel will tell."""
     if not isinstance(op, OperatorOp) or is_product(op):
         return isinstance(op, FusionOp) and not any(map(is_product, op.block.ops))
+    if op.CONTRACT is Scatter:  # A DMA can append to a cache, but follows no indices.
+        positions = op.operands[1].owner
+        if not (isinstance(positions, OperatorOp) and positions.CONTRACT is Slice):
+            return False
+        return isinstance(contract_of(positions.operands[0]), Iota)
     is_declared = bool(target_named(npu.name).types_of(op.CONTRACT))
     return is_declared or issubclass(op.CONTRACT, View) or bool(size_names(op))
 
