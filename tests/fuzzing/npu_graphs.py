@@ -18,12 +18,14 @@ import tegula
 from tegula.dialects.ccuo.graph import matmul
 from tegula.dialects.ccuo.operators.attention import Attention
 from tegula.dialects.ccuo.operators.shape import Concat
+from tegula.dialects.program.module import TARGET
 from tegula.dialects.program.npu_overlay import OVERLAY, Overlay
 from tegula.support.ir.records import set_record
 
 # Of the largest result. Both sides round the weights alike, but not all activations.
-TOLERANCES = {"bf16": 0.02, "bfp16": 0.05, "int8": 0.06, "int4": 0.06}
-MOVES = {"cast", "reshape", "transpose", "pad", "concat"}
+TOLERANCES = {"bf16": 0.02, "bfp16": 0.05, "int8": 0.03, "int4": 0.03}
+MOVES = {"cast", "reshape", "transpose", "pad", "slice", "concat"}
+PRODUCTS = "matmul", "attention"
 
 
 class Weights:
@@ -175,8 +177,6 @@ class Network:
     target: str
     precision: str
     overlay: Overlay | None = None
-    is_whole: bool = False
-    """Whether all of it must run on the array, in one dispatch."""
 
     def module(self):
         def write(x):
@@ -188,26 +188,24 @@ class Network:
         return graph_module(write, "x".join([*map(str, self.shape), "f32"]))
 
 
-def widths(is_regular, most):
-    """A DMA moves whole words, so a product with an odd width may stay on the host."""
-    eights = st.integers(1, most // 8).map(lambda n: 8 * n)
-    return eights if is_regular else eights | st.integers(2, most)
+def widths(most):
+    return st.integers(1, most // 8).map(lambda n: 8 * n) | st.integers(2, most)
 
 
-def transformer_layers(is_regular):
+def transformer_layers():
     sampled, flag = st.sampled_from, st.booleans()
-    head_widths = sampled([8, 16, 24, 32, 64] + ([] if is_regular else [6, 10]))
+    head_widths = sampled([8, 16, 24, 32, 64, 6, 10])
     masks = sampled(["none", "causal", "padding", "booleans"])
     return st.one_of(
-        st.builds(Projection, widths(is_regular, 136), flag),
+        st.builds(Projection, widths(136), flag),
         st.builds(Norm, sampled(["layernorm", "rmsnorm"])),
-        st.builds(FeedForward, widths(is_regular, 160), sampled(["relu", "gelu", "silu"]), flag, flag),
+        st.builds(FeedForward, widths(160), sampled(["relu", "gelu", "silu"]), flag, flag),
         st.builds(SelfAttention, st.integers(1, 3), st.integers(1, 3), head_widths, masks, flag),
     )  # fmt: skip
 
 
-def image_layers(is_regular):
-    sampled, strides, channels = st.sampled_from, st.integers(1, 2), widths(is_regular, 48)
+def image_layers():
+    sampled, strides, channels = st.sampled_from, st.integers(1, 2), widths(48)
     activations = sampled([None, "relu", "silu"])
     return st.one_of(
         st.builds(Convolution, channels, sampled([1, 3, 5]), strides, st.booleans(), activations),
@@ -227,30 +225,28 @@ overlays = st.builds(
 )
 
 
-def _network(draw, shape, layers, is_regular):
+def _network(draw, shape, layers):
     target = draw(st.sampled_from(["npu1", "npu2"]))
     precisions = [name for name in TOLERANCES if name != "bfp16" or target == "npu2"]
     precision, overlay = draw(st.sampled_from(precisions)), draw(st.none() | overlays)
-    return Network(shape, tuple(layers), target, precision, overlay, is_regular and not overlay)
+    return Network(shape, tuple(layers), target, precision, overlay)
 
 
 @st.composite
 def transformers(draw):
-    is_regular = not draw(st.booleans())
     tokens = draw(st.integers(1, 4) | st.integers(5, 70))
-    shape = draw(st.sampled_from([1, 1, 2])), tokens, draw(widths(is_regular, 136))
-    layers = draw(st.lists(transformer_layers(is_regular), min_size=1, max_size=3))
-    return _network(draw, shape, layers, is_regular)
+    shape = draw(st.sampled_from([1, 1, 2])), tokens, draw(widths(136))
+    layers = draw(st.lists(transformer_layers(), min_size=1, max_size=3))
+    return _network(draw, shape, layers)
 
 
 @st.composite
 def convolutions(draw):
-    is_regular = not draw(st.booleans())
-    channels, sides = st.just(3) | widths(is_regular, 32), st.integers(3, 20)
+    channels, sides = st.just(3) | widths(32), st.integers(3, 20)
     shape = draw(st.sampled_from([1, 1, 2])), draw(channels), draw(sides), draw(sides)
-    layers = draw(st.lists(image_layers(is_regular), min_size=1, max_size=3))
-    layers += draw(st.lists(st.builds(Classifier, widths(is_regular, 40)), max_size=1))
-    return _network(draw, shape, layers, is_regular and shape[1] % 8 == 0)
+    layers = draw(st.lists(image_layers(), min_size=1, max_size=3))
+    layers += draw(st.lists(st.builds(Classifier, widths(40)), max_size=1))
+    return _network(draw, shape, layers)
 
 
 def host_kernels(profile):
@@ -259,20 +255,33 @@ def host_kernels(profile):
     return [launch.kernel for launch in on_host if not set(launch.operators) <= MOVES]
 
 
+def rounded(network):
+    """The graph with its weights as the target rounds them, which is not as all targets do."""
+    passes = tegula.pipeline(f"{network.target}{{precision={network.precision}}}")
+    tegula.apply(module := network.module(), passes.stop(after="lower-precision"))
+    del module.attributes[TARGET]
+    return module
+
+
 def check(network):
-    x = np.random.default_rng(0).standard_normal(network.shape, np.float32)
-    reference = tegula.compile(network.module(), target="reference", precision=network.precision)
-    module = network.module()
+    """Gives the profile of the run."""
+    x, module = np.random.default_rng(0).standard_normal(network.shape, "f4"), network.module()
     if network.overlay:
         set_record(module, OVERLAY, network.overlay)
-    model = tegula.compile(module, target=network.target, precision=network.precision, force_npu=True)
+    options = {"target": network.target, "precision": network.precision, "force_npu": True}
+    model = tegula.compile(module, **options)
     profile = model.profile({model.inputs[0].name: x}, strict=True)
 
-    (actual,), (expected,) = profile.outputs.values(), run(reference, x)
+    (actual,) = profile.outputs.values()
+    (expected,) = run(tegula.compile(rounded(network), target="reference"), x)
     bound = TOLERANCES[network.precision] * np.abs(expected).max()
     np.testing.assert_allclose(actual, expected, 0, bound, equal_nan=False)
-    if network.is_whole:
-        assert (host_kernels(profile), profile.dispatches) == ([], 1)
+    loads = sum(timing.configure_seconds > 0 for timing in profile.timings)
+    assert loads, "nothing ran on the array"
+    if network.overlay:  # Otherwise the GEMM design may be faster, which takes only products.
+        assert (host_kernels(profile), profile.dispatches) == ([], loads)
+    else:
+        assert not any(word in name for name in host_kernels(profile) for word in PRODUCTS)
     return profile
 
 
