@@ -110,7 +110,8 @@ class StepWriter:
         yield Handover(message.channel, acquires=True)
         for copy, start in zip(message.copies, self._starts(message), strict=True):
             self._places[copy.buffer] = message.channel, start
-        is_short = spec_of(message.copies[0].buffer).nbytes < message.object_bytes
+        first = message.copies[0]
+        is_short = first.conditions or spec_of(first.buffer).nbytes < message.object_bytes
         if message.channel is OverlayChannel.RESULT and (message.masks or is_short):
             yield self._clear(message)
 
