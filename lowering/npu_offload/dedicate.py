@@ -10,15 +10,16 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from ...dialects.ccuo.contract import View
+from ...dialects.ccuo.folding import constant_source
 from ...dialects.ccuo.operators.patches import SlidingWindows
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.program.module import DEVICE, target_npu
 from ...dialects.program.npu_overlay import OVERLAY
-from ...dialects.program.npu_placement import DEDICATED, NPU
+from ...dialects.program.npu_placement import DEDICATED, FORCE_NPU, NPU
 from ...dialects.program.npu_tiling import TILING
-from ...passes.aie.costs.balance import Problem
+from ...passes.aie.costs.balance import Problem, Sizes
 from ...passes.aie.costs.profitability import Option
-from ...passes.aie.costs.tiling_search import shared_tilings
+from ...passes.aie.costs.tiling_search import padding_seconds, shared_tilings
 from ...passes.graph.layers import outside_fusions
 from ...passes.graph.npu.pad import design_seconds, fits_gemm_design, is_dedicated
 from ...passes.graph.npu.products import problems_of, seconds_on_host
@@ -26,7 +27,10 @@ from ...passes.graph.npu.steps import GraphSteps, may_run_on
 from ...support.devices.npu import Npu
 from ...support.ir.watching import each_rewrite
 from .graph_offers import GraphOffers
+from .offers import only_moves_data
 from .placement import overlay_of
+
+_LEAST_GAIN = 1.1  # The two estimates are no more accurate than this.
 
 
 def _total(products: Mapping[OperatorOp, Option], npu: Npu) -> float:
@@ -44,16 +48,14 @@ def _total(products: Mapping[OperatorOp, Option], npu: Npu) -> float:
 
 
 def _in_gemm_design(problems: Mapping[OperatorOp, Problem], npu: Npu) -> float:
-    """The host pads A and trims C, unless they are whole steps of the array."""
+    """The host pads A and trims C to whole steps of the array, and stores B by columns."""
     (tiling,) = shared_tilings(list(problems.values()), npu).values()
     options: dict[OperatorOp, Option] = {}
     for op, x in problems.items():
-        m, k, n = (
-            bool(size % step) for size, step in zip((x.m, x.k, x.n), tiling.block, strict=True)
+        b = 0 if constant_source(op.operands[1]) else x.batch * x.k * x.n * x.instruction.input.size
+        copies = (
+            float(padding_seconds(x, Sizes.of(tiling), npu)) + 2 * b / npu.host.bytes_per_second
         )
-        a = x.k * x.instruction.input.size if m or k else 0
-        c = x.n * x.output.size if m or n else 0
-        copies = 2 * x.batch * x.m * (a + c) / npu.host.bytes_per_second
         options[op] = Option(math.inf, design_seconds(x, tiling, npu) + copies, alone=True)
     return _total(options, npu)
 
@@ -102,6 +104,10 @@ def _reads_windows(op: OperatorOp) -> bool:
 
 def _is_overlay_slower(problems: Mapping[OperatorOp, Problem], module: ModuleOp) -> bool:
     npu, offers = target_npu(module), GraphOffers(module)
+    others = (x for x in outside_fusions(module) if isinstance(x, OperatorOp) and x not in problems)
+    computing = (x for x in others if not only_moves_data(x.CONTRACT) and may_run_on(npu, x))
+    if FORCE_NPU in module.attributes and any(computing):
+        return False  # Only an overlay can take those too.
     overlay = overlay_of(module, offers.launches(list(problems)))
     options = {op: Option(math.inf, offers.offer(op).seconds(overlay)) for op in problems}
-    return _in_gemm_design(problems, npu) < _total(options, npu)
+    return _LEAST_GAIN * _in_gemm_design(problems, npu) < _total(options, npu)

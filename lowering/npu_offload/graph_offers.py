@@ -12,6 +12,7 @@ from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import FusionOp
 from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import blaming
+from ...support.ir.watching import Watch, watched
 from ..ccuo_to_tile.kernels import Kernels, group_of
 from ..ccuo_to_tile.views import view_offset
 from .offers import Offer
@@ -42,7 +43,7 @@ class GraphOffers:
             outside.update(zip(op.block.args, op.operands, strict=True))
         operands = (outside.get(x, x) for x in group.inputs)
         constants = tuple(n for n, x in enumerate(operands) if _is_constant(x))
-        with blaming(op):
+        with blaming(op), watched(Watch()):  # `ccuo-to-tile` explains the kernels that it makes.
             function = self._kernels.kernel_for(group, op)
         if (function, constants) not in self._offers:
             self._offers[function, constants] = Offer(function, constants, self._module)

@@ -78,6 +78,11 @@ def host_seconds(kernel: func.FuncOp, npu: Npu) -> float:
     return max(work, sum(map(_touched_bytes, kernel.args)) / npu.host.bytes_per_second)
 
 
+def only_moves_data(contract: type[Contract]) -> bool:
+    """Whatever arithmetic a cast takes to keep a number finite."""
+    return contract is Cast or issubclass(contract, DataMovement)
+
+
 def constants_of(launches: Sequence[LaunchOp]) -> list[int]:
     """The positions of the operands that are constant in all of them."""
     return sorted(frozenset[int].intersection(*map(constant_positions, launches)))
@@ -115,10 +120,10 @@ class Offer:
     @property
     def is_forced(self) -> bool:
         """Whether it should run on the array at any cost. What only moves data never must."""
-        computing = (
-            x for x in self._contracts if x is not Cast and not issubclass(x, DataMovement)
-        )
-        computes = any(computing) if self._contracts else _operations(self.function, self._npu) > 0
+        if self._contracts:
+            computes = not all(map(only_moves_data, self._contracts))
+        else:
+            computes = _operations(self.function, self._npu) > 0
         return self.is_product or (FORCE_NPU in self._module.attributes and computes)
 
     @cached_property

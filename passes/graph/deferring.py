@@ -14,6 +14,7 @@ from ...dialects.ccuo.graph import Graph
 from ...dialects.ccuo.operators.attention import Attending
 from ...dialects.ccuo.operators.linear import Matmul
 from ...dialects.ccuo.ops import OperatorOp
+from ...dialects.ccuo.region_ops import DIVISIBLE, FusionOp
 from ...support.ir.locations import blaming
 from ...support.tensors.elements import BF16, F16, F32
 from .decompose import Decompose, decomposition_of
@@ -44,9 +45,9 @@ class _Marker:
         self._weights, self._marks_weights = Weights(), marks_weights
 
     def mark(self, op: Operation, *, is_kept: bool) -> None:
-        if not (self._holds_exception(op, is_kept) and isinstance(op, OperatorOp)):
+        if not self._holds_exception(op, is_kept):
             return
-        if issubclass(op.CONTRACT, Matmul | Attending):
+        if isinstance(op, OperatorOp) and issubclass(op.CONTRACT, Matmul | Attending):
             op.attributes[KEPT] = UnitAttr()
         else:
             for part in expanded(op):
@@ -55,6 +56,8 @@ class _Marker:
     def _holds_exception(self, op: Operation, is_kept: bool) -> bool:
         """Whether it is or hides a product that placement would round, and must not."""
         self._weights.include(op)
+        if isinstance(op, FusionOp) and DIVISIBLE in op.attributes:  # Placement dissolves it.
+            return is_kept and any(self._holds_exception(x, is_kept) for x in op.block.ops)
         if not (isinstance(op, OperatorOp) and (is_kept or self._marks_weights)):
             return False
         elements = {spec.element for spec in op.operand_specs}

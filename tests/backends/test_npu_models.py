@@ -1,4 +1,4 @@
-"""Whole graphs on the array: epilogues, multiplexed channels, placement and the report."""
+"""Whole graphs on the array: fusions, placement and the report."""
 
 import dataclasses
 import itertools
@@ -54,12 +54,13 @@ def test_products_with_different_epilogues_share_one_configuration():
         return first, matmul(first, x.graph.constant(v)) * gains + 1
 
     launches, whole = forced(layers, normal(1, 10, 20), normal(10, 1), tolerance=1e-3)
-    assert [launch.split()[:2] for launch in launches] == [["matmul", "add"], ["matmul", "mul"]]
-    assert whole.loads == 1
+    first, second = (launch for launch in launches if "matmul" in launch)
+    assert "matmul add" in first and "matmul mul" in second
+    assert (whole.dispatches, whole.loads) == (1, 1)
 
 
-def test_multiplexed_data_arrives_and_leaves_bit_for_bit():
-    """The physical channel's elements are bf16, among which these integers have NaNs and denormals."""
+def test_data_arrives_and_leaves_bit_for_bit():
+    """The channels also carry bf16, among which these integers have NaNs and denormals."""
     w = normal(16, 16)
 
     def both(x, a, b, c):
@@ -71,7 +72,7 @@ def test_multiplexed_data_arrives_and_leaves_bit_for_bit():
     profile = model.profile({f"arg{n}": x for n, x in enumerate(inputs)})
     assert np.array_equal(profile.outputs["out1"], a * b + inputs[3])
     whole = Layer.of("", profile.timings)
-    assert (whole.dispatches, whole.loads) == (2, 1)
+    assert (whole.dispatches, whole.loads) == (1, 1)
 
 
 def test_norms_and_softmax_share_a_configuration_without_a_product():
@@ -80,7 +81,8 @@ def test_norms_and_softmax_share_a_configuration_without_a_product():
         return normed.op("softmax", axis=1).op("rmsnorm", scale, axis=1)
 
     launches, whole = forced(norms, *normal(2, 6, 40), *normal(2, 40), precision="keep")
-    assert launches == ["add layernorm", "softmax", "rmsnorm"] and whole.loads == 1
+    assert " ".join(launches) == "add layernorm softmax rmsnorm"
+    assert (whole.dispatches, whole.loads) == (1, 1)
     assert "functions and division" in whole.assumed
     assert "float sums and products" not in whole.assumed
 
@@ -92,20 +94,26 @@ def test_attention_runs_on_the_array():
 
     inputs = normal(1, 4, 8, 8), *normal(2, 1, 2, 12, 8), normal(12)
     launches, whole = forced(attend, *inputs, tolerance=0.01)
-    assert sum("matmul" in x for x in launches) == 2 and any("softmax" in x for x in launches)
+    assert sum("attention" in x for x in launches) == 1 and whole.dispatches == 1
     assert whole.loads == 1 and whole.array_operations > 0.85 * whole.operations
 
 
 @pytest.mark.full
-def test_a_shared_design_has_no_hazard_and_round_trips():
+@pytest.mark.parametrize(
+    ("tiling", "on_array"),
+    [(None, "matmul add mul softmax"), (Tiling(8, 16, 8, 32, 1, True, 2, 3), "matmul")],
+)
+def test_a_design_has_no_hazard_and_round_trips(tiling, on_array):
     def layer(a, b, bias, gains):
         c = a.graph.apply(Matmul(), a, b)
-        set_record(c.value.owner, "npu.tiling", Tiling(8, 16, 8, 32, 1, True, 2, 3))
+        if tiling:
+            set_record(c.value.owner, "npu.tiling", tiling)
         return ((c + bias) * gains).op("softmax", axis=1)
 
     inputs = normal(36, 40).astype(BF16.dtype), normal(40, 50).astype(BF16.dtype)
     inputs += normal(50), normal(36, 1)
-    assert forced(layer, *inputs)[0] == ["matmul add mul", "softmax"]
+    launches, whole = forced(layer, *inputs)
+    assert " ".join(launches) == on_array and whole.loads == 1
     module = graph_module(layer, *inputs)
     tegula.apply(module, "force-npu,npu2")
     assert_round_trips(module)
@@ -120,7 +128,7 @@ def test_a_forced_block_reports_its_time_by_layer(tmp_path):
     result = tegula_command(*arguments, "--json")
     assert result.status == 0, result.err
     facts = json.loads(result.out)
-    total = {key: sum(x[key] for x in facts["layers"]) for key in facts["layers"][0] if key not in ("name", "assumed")}  # fmt: skip
+    total = {key: sum(x[key] for x in facts["layers"]) for key, value in facts["layers"][0].items() if isinstance(value, int | float)}  # fmt: skip
     parts = total["compute_seconds"] + total["dram_seconds"] + total["dispatch_seconds"]
     assert math.isclose(parts, facts["simulated_seconds"])
     assert total["loads"] == 1 and total["array_operations"] > 0.99 * total["operations"]

@@ -80,7 +80,7 @@ def test_products_that_are_no_layers_are_not_rounded_for_their_constants():
 @pytest.mark.parametrize(
     ("default", "overrides", "expected"),
     [
-        ("auto", '"conv=keep"', "host f32, npu bf16, npu bf16, npu bf16"),
+        ("auto", '"conv=keep"', "host f32, npu bf16, npu bf16"),
         ("auto", '"attention=keep"', "npu bf16, npu bf16, host f32"),
         ("keep", '"matmul=auto"', "host f32, npu bf16, host f32"),
     ],
@@ -99,6 +99,16 @@ def test_what_an_override_keeps_is_not_rounded_by_placement(default, overrides, 
     assert placement(module) == expected.split(", ")
 
 
+@pytest.mark.parametrize(
+    ("overrides", "expected"), [("", "npu bf16"), ('overrides="fused_linear_act=keep"', "host f32")]
+)
+def test_a_product_inside_a_fused_operator_is_placed_unless_that_is_kept(overrides, expected):
+    module = graph_module(lambda x, w, b: x.op("fused_linear_act", w, b, activation="relu"), "4x8xf32", "8x8xf32", "8xf32")  # fmt: skip
+    tegula.apply(module, f'set-target{{target=npu2}},force-npu,lower-precision{{to=auto {overrides}}}')  # fmt: skip
+    tegula.apply(module, tegula.pipeline("npu2").start(after="lower-precision").stop(after="npu-place"))  # fmt: skip
+    assert placement(module) == [expected]
+
+
 def test_the_commands_finer_choices_leave_the_default_alone(tmp_path):
     source = model_of("(float[1, 2] x) => (y) <float[2, 1] w = {1, -1}> { y = MatMul(x, w) }")
     onnx.save(source, path := tmp_path / "m.onnx")
@@ -113,7 +123,8 @@ def test_a_saved_model_rounds_the_same_when_it_is_compiled_again(tmp_path, monke
     x, y = normal(256, 512), normal(1, 512)
     model = tegula.compile(graph_module(large_and_small, x, y), target="npu2")
     model.save(path := tmp_path / "m.tgm")
-    assert path.stat().st_size < LARGE.nbytes  # So it has no copy in f32.
+    stored = path.read_bytes()
+    assert LARGE[0].astype(BF16.dtype).tobytes() in stored and LARGE[0].tobytes() not in stored
     monkeypatch.setattr(loading, "CODE_VERSION", loading.CODE_VERSION + 1)
     for each in (model, tegula.load(path)):
         large, small = run(each, x, y)

@@ -32,7 +32,11 @@ def test_going_through_text_after_every_pass_gives_the_same_ir(block, target, tm
     direct, stage = tmp_path / "direct.mlir", tmp_path / "stage.mlir"
     assert tegula_opt(block, "--dim", "tokens=5", "-p", target, "-o", direct).status == 0
     assert tegula_opt(block, "--dim", "tokens=5", "-o", stage).status == 0
-    for step in passes_of(target):
+    steps = passes_of(target)
+    if target != "cpu":  # The steps for the host's kernels leave a design alone.
+        host = steps.index("check-programs")
+        steps[host:] = [",".join(steps[host:])]
+    for step in steps:
         assert tegula_opt(stage, "-p", step, "-o", stage).status == 0
     assert stage.read_text() == direct.read_text()
     assert tegula_opt(stage, "-p", target, "-o", stage).status == 0

@@ -132,8 +132,16 @@ def shared_tilings(problems: Sequence[Problem], npu: Npu) -> dict[MatrixInstruct
     return {mac: _shared(own, npu) for mac, own in counts.items()}
 
 
+def padding_seconds(problem: Problem, tiles: Sizes, npu: Npu) -> Any:
+    """The host's, to pad A and to trim C where they are not whole steps of the array."""
+    m, n = problem.m % (tiles.along_m * tiles.m) > 0, problem.n % (tiles.along_n * tiles.n) > 0
+    a = np.where(m | (problem.k % tiles.k_mt > 0), problem.k * problem.instruction.input.size, 0)
+    c = np.where(m | n, problem.n * problem.output.size, 0)
+    return 2 * problem.batch * problem.m * (a + c) / npu.host.bytes_per_second
+
+
 def _shared(counts: Counter[Problem], npu: Npu) -> Tiling:
-    """The host's time to pad A counts too. Of those about as fast, it has the fewest steps."""
+    """The host's time to pad counts too. Of those about as fast, it has the fewest steps."""
     first = next(iter(counts))
     choices = zip(
         (_SHARED_SIDES, _SHARED_DEPTHS, _SHARED_SIDES), first.instruction.shape, strict=True
@@ -152,9 +160,7 @@ def _shared(counts: Counter[Problem], npu: Npu) -> Tiling:
         rows = _blocks(problem.m, tiles.along_m * tiles.m) * tiles.along_m * problem.batch
         columns = _blocks(problem.n, tiles.along_n * tiles.n) * tiles.along_n
         depth = round_up(problem.k, tiles.k_mt)
-        padding = (
-            rows * tiles.m * depth * problem.instruction.input.size / npu.host.bytes_per_second
-        )
+        padding = padding_seconds(problem, tiles, npu)
         seconds += count * (estimate(problem, tiles, npu).seconds + padding)
         calls += count * rows * columns * (depth // tiles.k + 2)
     close = np.flatnonzero(seconds <= _ABOUT_EQUAL * np.min(seconds))

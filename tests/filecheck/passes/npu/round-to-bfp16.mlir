@@ -30,7 +30,7 @@ func.func @rounds(%x: memref<4x8xbf16>, %y: memref<4x8xbf16>) {
 // -----
 
 // declines: loop-round-to-bfp16 (the blocks have four members)
-// expected-error @below {{cannot round %a to bfp16: that needs a bf16 matrix that is filled once, with 8 along axis 1}}
+// expected-error @below {{cannot round %a to bfp16: that needs a bf16 matrix that is filled, with 8 along axis 1}}
 func.func @narrow(%x: memref<8x4xbf16>) {
   %a = tile.buffer : memref<8x4xbf16>
   tile.for %p to 8 {
