@@ -219,5 +219,8 @@ def _in_vectors(kernel: Kernel, name: str, operand: ProductOperand, tiled: Tiled
     lanes = LANES if operand.cycles else side[operand.axes[1]]
     kernel = kernel.tile({across: side[operand.axes[0]]}).tile({along: lanes})
     kernel = kernel.reorder(f"{across}.0", f"{along}.0", f"{across}.1", f"{along}.1")
-    kernel = kernel.vectorize(f"{along}.1")
-    return kernel if operand.cycles else kernel.unroll(f"{across}.1")
+    if operand.cycles:
+        return kernel.vectorize(f"{along}.1")
+    block = f"{name}.block"
+    kernel = kernel.apply(Coalesce((f"{across}.1", f"{along}.1"), block))
+    return kernel.vectorize(block, lanes).unroll(block)
