@@ -112,7 +112,8 @@ class StepWriter:
             self._places[copy.buffer] = message.channel, start
         first = message.copies[0]
         is_short = first.conditions or spec_of(first.buffer).nbytes < message.object_bytes
-        if message.channel is OverlayChannel.RESULT and (message.masks or is_short):
+        has_junk = message.masks or message.copies[0].conditions or is_short
+        if message.channel is OverlayChannel.RESULT and has_junk:
             yield self._clear(message)
 
     def _clear(self, message: Message) -> CallStep:
