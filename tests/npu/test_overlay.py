@@ -156,3 +156,17 @@ def test_a_kernel_that_lacks_channels_gets_an_overlay():
     profile = tegula.compile(str(staged), target="npu1").profile({"x": x}, strict=True)
     np.testing.assert_array_equal(profile.outputs["y"], 2 * x)
     assert profile.dispatches == 1
+
+
+def test_a_column_without_work_is_awaited_before_the_next_dispatch():
+    text = twice((8, 8), (32, 256, 64), {"tile": (2, 8), "cores": (4, 1)}, {"tile": (2, 2)})
+    whole = "memref<8x8xf32>"
+    on_host = (
+        f"%h = task.alloc : {whole}\n task.copy %t to %h : {whole} -> {whole}\n %y = task.alloc"
+    )
+    text = text.replace("%y = task.alloc", on_host).replace("reads(%t", "reads(%h")
+    model, ones = tegula.compile(text, target="npu1"), np.ones((8, 8), "f4")
+    for _ in range(2):
+        profile = model.profile({"x": ones, "u": 0 * ones[0]}, strict=True)
+        np.testing.assert_array_equal(profile.outputs["out0"], 4 * ones + 3 * np.arange(8))
+        assert profile.dispatches == 2

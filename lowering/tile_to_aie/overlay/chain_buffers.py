@@ -38,6 +38,8 @@ from .sized_addresses import SizedSource
 class Phase:
     launch: LaunchOp
     plan: PhasePlan
+    first_tasks: Sequence[ShimTask] = ()
+    """Those that come before the plan's."""
 
 
 class Address(NamedTuple):
@@ -66,7 +68,8 @@ def _users(buffer: SSAValue) -> Iterator[Operation]:
 
 
 def _junk_bytes(phases: Sequence[Phase], *, of_results: bool) -> int:
-    tasks = (task for plan in {x.plan for x in phases} for task in plan.tasks)
+    tasks = [task for plan in {x.plan for x in phases} for task in plan.tasks]
+    tasks += (task for phase in phases for task in phase.first_tasks)
     own = (x.stretch for x in tasks if (x.stream.channel is OverlayChannel.RESULT) == of_results)
     words = (x.start + addressing.reach(x.pattern) for x in own if x.source == JUNK)
     return round_up(max(words, default=0) * WORD_BYTES, ALIGNMENT)
@@ -86,7 +89,7 @@ def _margins(phases: Sequence[Phase]) -> dict[SSAValue, tuple[int, int]]:
 class ChainBuffers:
     """`ops` go before the launch with `reads` and `writes`, and others `afterwards`."""
 
-    def __init__(self, phases: Sequence[Phase]) -> None:
+    def __init__(self, phases: Sequence[Phase], columns: int) -> None:
         self.ops, self.reads, self.writes = list[Operation](), list[SSAValue](), list[SSAValue]()
         self.afterwards: list[Operation] = []
         self._addresses: dict[Hashable, Address] = {}
@@ -109,7 +112,7 @@ class ChainBuffers:
         sizes = [round_up(spec_of(x).nbytes + sum(margins[x]), ALIGNMENT) for x in internal]
         offsets = pack_buffers((*lives[x], size) for x, size in zip(internal, sizes, strict=True))
         end = max(map(sum, zip(offsets, sizes, strict=True)), default=0)
-        trash, columns = _junk_bytes(phases, of_results=True), max(x.plan.columns for x in phases)
+        trash = _junk_bytes(phases, of_results=True)
         if not (size := end + columns * trash):
             return
         self.ops.append(workspace := AllocOp(TensorSpec((size // WORD_BYTES,), I32)))

@@ -4,6 +4,7 @@ import functools
 from collections import defaultdict
 from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from itertools import groupby
 from typing import TypeAlias
 
@@ -129,7 +130,7 @@ def _add_transfers(
     arguments: Mapping[SSAValue, SSAValue],
     numbers: SequenceNumbers,
 ) -> None:
-    for loop, tasks in groupby(phase.plan.tasks, lambda task: task.loop):
+    for loop, tasks in groupby([*phase.first_tasks, *phase.plan.tasks], lambda task: task.loop):
         with numbers.repeating(loop.trips) if loop else nullcontext():
             for task in tasks:
                 address = buffers.address_of(task, phase.launch)
@@ -240,7 +241,8 @@ def _add_design(
         names.add(name := fresh_name(stem, names))
         launches = {phase.launch for phase in chain}
         chain = [_within_bounds(phase, launches, plan_of) for phase in chain]
-        buffers = ChainBuffers(chain)
+        chain[0] = replace(chain[0], first_tasks=design.answers(first, first + len(chain)))
+        buffers = ChainBuffers(chain, max(phase.plan.columns for phase in phases))
         design.device.block.add_op(_sequence(name, chain, buffers, design, first))
         _relaunch(chain, buffers, SymbolRefAttr(device, [name]))
         first += len(chain)

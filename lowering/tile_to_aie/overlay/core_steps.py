@@ -64,6 +64,13 @@ def draining(kernel: int, objects: int) -> list[CoreStep]:
     return [LoopStep("drain", {kernel: objects}, {kernel: ()}, body)] if objects else []
 
 
+def answering(kernel: int, size: int, library: Library) -> list[CoreStep]:
+    """To give one object of zeros."""
+    channel, clear = OverlayChannel.RESULT, library.shared(clearer(size))
+    call = CallStep(clear, (channel,), {kernel: [Affine()]}, {kernel: ()})
+    return [Handover(channel, acquires=True), call, Handover(channel, acquires=False)]
+
+
 class StepWriter:
     def __init__(self, plan: PhasePlan, kernel: int, own_bytes: int, library: Library) -> None:
         self._plan, self._kernel, self._own_bytes, self._library = plan, kernel, own_bytes, library

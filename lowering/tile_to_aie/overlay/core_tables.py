@@ -2,7 +2,9 @@
 
 `order` has an entry for each launch: where its kernel's record starts in `records`. A record is
 the number of a program, and then those of its numbers that differ among the kernels that share it.
-`span` is what a sequence writes: its first launch, the one after its last, and the values of sizes.
+`span` is what a sequence writes: its first launch, the one after its last, whether the column has
+no work in them, and the values of sizes. Such a column gives one object all the same, by which the
+sequence knows that its cores have read `span` before the next dispatch writes it.
 """
 
 import functools
@@ -29,11 +31,11 @@ from ..outlining import Library
 from .control_code import ControlCode
 from .copies import OverlayChannel
 from .core_functions import bytes_spec
-from .core_steps import CoreStep, StepWriter, draining
+from .core_steps import CoreStep, StepWriter, answering, draining
 from .plan import PhasePlan
-from .shared_programs import shared_programs
+from .shared_programs import SharedProgram, shared_programs
 
-FIRST_SIZE = 2  # Its slot in `span`.
+IS_IDLE, FIRST_SIZE = 2, 3  # Slots of `span`.
 _COUNTER_BYTES = 256  # Of L1, for a core's place in each FIFO, and the alignment of its tables.
 _MOST_PROGRAMS = 128  # A record's first byte tells them apart.
 
@@ -61,6 +63,8 @@ class OverlayPrograms:
         self.overlay, self.library = launches[0].overlay, Library()
         self.own_bytes = max(ALIGNMENT, *(plan.memory.own_bytes for plan in launches))
         self.columns = max(plan.columns for plan in launches)
+        self.busy_columns = min(plan.columns for plan in launches)
+        """These have work in every launch."""
         self._steps: list[Sequence[CoreStep]] = []
         kernel_of, cores = functools.cache(self._added), (self.columns, npu.compute_rows)
         self._kernels = [
@@ -69,6 +73,10 @@ class OverlayPrograms:
         ]
         programs = shared_programs(self._steps)
         self._codes = [ControlCode(x, self.overlay, self.own_bytes, cores) for x in programs]
+        self._answer = None
+        if self.busy_columns < self.columns:
+            answer = SharedProgram([0], answering(0, self.overlay.result_bytes, self.library))
+            self._answer = ControlCode(answer, self.overlay, self.own_bytes, cores)
         self._code_of = {kernel: code for code in self._codes for kernel in code.kernels}
         self._records = {code: _Records(code, n, cores) for n, code in enumerate(self._codes)}
         self.sizes = list(dict.fromkeys(x for code in self._codes for x in code.sizes.values()))
@@ -135,10 +143,15 @@ class OverlayPrograms:
         dispatch, launch = (Block(arg_types=[IndexType()]) for _ in range(2))
         dispatch.add_op(UseLockOp(memories["start"], LockAction.ACQUIRE))
         slots = map(core.constant, range(FIRST_SIZE + len(self.sizes)))
-        first, end, *values = (core.read(memories["span"], slot, dispatch) for slot in slots)
+        first, end, is_idle, *values = (
+            core.read(memories["span"], slot, dispatch) for slot in slots
+        )
         sizes = dict(zip(self.sizes, values, strict=True))
+        if self._answer:
+            dispatch.add_op(test := arith.CmpiOp(is_idle, core.constant(0), "ne"))
+            dispatch.add_op(scf.IfOp(test, [], core.instance(self._answer, Block(), {})))
         start = core.read(memories["order"], launch.args[0], launch)
-        *cases, last = (core.instance(x, self._records[x], start, sizes) for x in self._codes)
+        *cases, last = (core.program(x, self._records[x], start, sizes) for x in self._codes)
         numbers = DenseArrayBase.from_list(i64, range(len(cases)))
         number = core.read(memories["records"], start, launch)
         launch.add_ops([scf.IndexSwitchOp(number, numbers, last, cases, []), scf.YieldOp()])
@@ -169,17 +182,21 @@ class _CoreWriter:
         block.add_ops([entry, number := arith.IndexCastOp(entry, IndexType())])
         return number.result
 
-    def instance(
+    def program(
         self, code: ControlCode, records: _Records, start: SSAValue, sizes: Mapping[int, SSAValue]
     ) -> Region:
         block = Block()
-        values: dict[SSAValue, SSAValue] = {code.block.args[0]: self._memories["own"]}
-        values |= {argument: sizes[size] for argument, size in code.sizes.items()}
+        values = {argument: sizes[size] for argument, size in code.sizes.items()}
         if records.parameters:
             record = memref.ViewOp(self._memories["records"], start, [], memref_type(records.spec))
             block.add_op(record)
             for slot, argument in enumerate(records.parameters, 1):
                 values[argument] = self.read(record.result, self.constant(slot), block)
+        return self.instance(code, block, values)
+
+    def instance(self, code: ControlCode, block: Block, values: dict[SSAValue, SSAValue]) -> Region:
+        """`block` and then a copy of the code, whose other numbers than `values` are constants."""
+        values[code.block.args[0]] = self._memories["own"]
         for argument in (argument for argument in code.numbers if argument not in values):
             values[argument] = self.constant(
                 int(code.numbers[argument][0, self._column, self._row])

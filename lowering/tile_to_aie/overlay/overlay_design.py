@@ -5,21 +5,23 @@ from collections.abc import Sequence
 from xdsl.dialects.builtin import BytesAttr, DenseIntOrFPElementsAttr
 from xdsl.ir import Operation, SSAValue
 
+from ....dialects.aie.addressing import Dim, as_task
 from ....dialects.aie.array import CoreOp, DeviceOp, TileOp
 from ....dialects.aie.fifo import Endpoint, FifoOp, LinkOp
 from ....dialects.aie.resources import BufferOp, LockOp
 from ....dialects.aie.sequence import RtpWriteOp, SetLockOp
 from ....dialects.program.npu_overlay import INPUT_DEPTH, JOIN_DEPTH
-from ....support.devices.npu import FIRST_COMPUTE_ROW, Npu, Position
+from ....support.devices.npu import FIRST_COMPUTE_ROW, WORD_BYTES, Npu, Position
 from ....support.ir.ir_types import memref_type, tensor_type
 from ....support.ir.locations import inherit_location, leading_location
 from ....support.tensors.elements import Array, TensorSpec
+from .address_streams import JUNK, Stretch
 from .copies import OverlayChannel
 from .core_functions import bytes_spec
-from .core_tables import FIRST_SIZE, OverlayPrograms
+from .core_tables import FIRST_SIZE, IS_IDLE, OverlayPrograms
 from .plan import PhasePlan
 from .sequence_numbers import SequenceNumbers
-from .shim_tasks import ShimStream
+from .shim_tasks import ShimStream, ShimTask
 
 
 def fifo_name(stream: ShimStream) -> str:
@@ -36,6 +38,7 @@ class OverlayDesign:
     def __init__(self, launches: Sequence[PhasePlan], npu: Npu) -> None:
         self._npu, self._programs = npu, OverlayPrograms(launches, npu)
         self._programs.require_room()
+        self._launches = launches
         self._tiles: dict[Position, TileOp] = {}
         self._starts: list[tuple[str, SSAValue, int]] = []
         self.functions = list(self._programs.library.functions.values())
@@ -53,10 +56,23 @@ class OverlayDesign:
         self.device.block.add_ops([*(self._tiles[x] for x in sorted(self._tiles)), *ops])
         inherit_location(self.device, leading_location(launches[0].kernel.location))
 
+    def answers(self, first: int, end: int) -> list[ShimTask]:
+        """The tasks that take one object from each column that has no work in these launches."""
+        words = self._npu.compute_rows * self._programs.overlay.result_bytes // WORD_BYTES
+        stretch = Stretch(JUNK, 0, as_task([Dim(words, 1)], WORD_BYTES, self._npu))
+        idle = range(self._working(first, end), self._programs.columns)
+        return [ShimTask(ShimStream(OverlayChannel.RESULT, column), stretch) for column in idle]
+
+    def _working(self, first: int, end: int) -> int:
+        return max(plan.columns for plan in self._launches[first:end])
+
     def start(self, first: int, end: int, numbers: SequenceNumbers) -> None:
         """Add the commands that have the cores run these of the launches."""
+        working = self._working(first, end)
         for span, lock, column in self._starts:
             numbers.block.add_ops([RtpWriteOp(span, 0, first), RtpWriteOp(span, 1, end)])
+            if column >= self._programs.busy_columns:
+                numbers.block.add_op(RtpWriteOp(span, IS_IDLE, int(column >= working)))
             needed = self._programs.sizes_in(column, first, end)
             for slot, size in enumerate(self._programs.sizes, FIRST_SIZE):
                 if size in needed:
