@@ -7,7 +7,7 @@ from xdsl.rewriter import Rewriter
 
 from ...dialects.ccuo.region_ops import FusionOp
 from .grouping import fusion_of, is_anchor, operands_first
-from .nests import VIEWS, fusion_class
+from .nests import VIEWS, fusion_class, masked_pad
 
 
 def _makers(values: Iterable[SSAValue], among: Container[Operation]) -> list[Operation]:
@@ -28,6 +28,7 @@ def cutting_points(fusion: FusionOp) -> list[int]:
         for maker in _makers(anchor.operands, ops):
             points.add(maker)
             while _is_free(maker) and (sources := _makers(maker.operands, ops)):
+                points.update(sources if masked_pad(maker) else ())  # A mask needs a buffer.
                 maker = sources[0]
             points.add(maker)
     return [position for position, op in enumerate(ops[:-1]) if op in points and op.operands]

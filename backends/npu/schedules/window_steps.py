@@ -19,6 +19,7 @@ from ....passes.loop.patches import StagePatch
 from ....passes.loop.relabeling import with_labels
 from ....passes.loop.schedule import Kernel
 from ....support.devices.npu import WORD_BYTES, MatrixInstruction
+from ....support.ir.ir_types import spec_of
 from .microkernel import BlockProduct, multiply_in_blocks
 from .steps import vectorized
 from .window_parts import TOTAL, WindowParts
@@ -118,6 +119,13 @@ class WindowSchedule:
         word = 1 if operand.is_constant else WORD_BYTES // operand.size
         step = StagePatch(key, at, name, "l1", narrow=self._problem.mac is not None, word=word)
         self.kernel = self.kernel.apply(step)
+        *_, buffer = self.kernel.buffers(name)
+        shape = spec_of(buffer).shape
+        if operand.cycles and shape[1:] and 2 * shape[-1] < min(shape[-2], LANES):
+            # With few channels, vectors run along a row of the image.
+            self.kernel = self.kernel.reorder(
+                f"{name}.{len(shape) - 1}", f"{name}.{len(shape) - 2}"
+            )
 
     def _round_up(self, stems: Sequence[str], loops: Sequence[str]) -> None:
         self.kernel = self.kernel.round_up(*(f"{stem}{loop}" for stem in stems for loop in loops))

@@ -141,7 +141,7 @@ class WindowSearch:
             yield rounds * (max(computing, feeding) + draining), _Outline(sizes, columns, rows)
 
     def _patches(self) -> Iterator[_Terms]:
-        """The taps of a patch and of a step. The DMA goes over the first, and a step has the last."""
+        """The DMA goes over the first taps, a step has the last, and a patch also those between."""
         problem, (*taps, last) = self.problem, self.problem.taps
         extent = problem.extents[last]
         for outer, inner in itertools.combinations_with_replacement(range(len(taps) + 1), 2):
@@ -187,7 +187,7 @@ class WindowSearch:
 class UniformSearch(WindowSearch):
     """Keeps to one `tile` of rows, columns, channels and filters, so that kernels share their code.
 
-    A patch has as many taps as fit. Pixels that are just one axis come as many at a time as the tile has.
+    A patch has as many taps as fit. Pixels that are in one line come as many at a time as a box has.
     """
 
     def __init__(self, problem: WindowProblem, npu: Npu, tile: Sequence[int]) -> None:
