@@ -13,11 +13,13 @@ from tegula.dialects.ccuo.operators.int8 import Int8Conv
 from tegula.dialects.ccuo.operators.pooling import AvgPool, MaxPool
 from tegula.dialects.program.npu_overlay import OVERLAY, Overlay
 from tegula.dialects.task.ops import kernels
+from tegula.lowering.npu_offload.offers import offers_of
+from tegula.lowering.npu_offload.placement import overlay_of
 from tegula.lowering.tile_to_aie.overlay import OverlayPrograms, PhasePlan
 from tegula.passes.loop.schedule import Kernel
 from tegula.support.devices.npu import npu_named
 from tegula.support.ir.ir_types import spec_of
-from tegula.support.ir.records import get_record, set_record
+from tegula.support.ir.records import set_record
 from tegula.support.maths.patches import PatchAxis, in_whole_words, patch_axes
 
 NPU2 = npu_named("npu2")
@@ -57,7 +59,7 @@ def upsampled(x):
 
 
 def after_a_layer(write):
-    return lambda x: write(conv(x, 16, (1, 1), most=1))
+    return lambda x: write(conv(x, 16, (1, 3), most=1))
 
 
 # Each has a function of an image, and the shape and the type in which that is stored.
@@ -76,7 +78,7 @@ FURTHER = {
     "pixels within words": (lambda x: conv(x, 8, (3, 3), pads=SAME), (1, 6, 8, 3), "i8"),
     "a transposed convolution": (upsampled, (1, 5, 6, 8), "bf16"),
     "max pooling": (after_a_layer(lambda x: x.apply(MaxPool((3, 3), (2, 2), pads=SAME))), (1, 9, 9, 8), "bf16"),
-    "average pooling": (after_a_layer(lambda x: x.apply(AvgPool((2, 2), (2, 2)))), (1, 8, 6, 8), "bf16"),
+    "average pooling": (after_a_layer(lambda x: x.apply(AvgPool((2, 2), (2, 2)))), (1, 8, 8, 8), "bf16"),
     "a depthwise convolution": (after_a_layer(lambda x: conv(x, 32, (3, 3), pads=SAME, groups=16)), (1, 7, 7, 8), "bf16"),
 }  # fmt: skip
 CASES = QUICK | FURTHER
@@ -161,21 +163,20 @@ def test_a_patch_is_brought_once_for_all_its_taps_unless_they_are_far_apart():
 
 
 def test_rows_that_are_not_whole_words_are_refused():
-    (kernel,) = kernels_of(channels_last(lambda x: conv(x, 8, (3, 3))), "1x5x7x3xi8")
+    (kernel,) = kernels_of(channels_last(lambda x: conv(x, 8, (3, 3))), "1x5x301x3xi8")
     with pytest.raises(tegula.TegulaError, match="no tile of these windows is whole 32-bit words"):
         match_convolution(Kernel(kernel), NPU2)
 
 
 @pytest.mark.full
-def test_many_different_layers_get_one_tile_and_one_configuration():
+def test_many_different_layers_get_one_tile():
     def write(x):
         for filters in range(16, 16 * 16, 16):
             x = with_bias(conv(x, filters, (3, 3), pads=SAME))
         return x
 
-    module = graph_module(channels_last(write), "1x7x7x16xf32")
-    tegula.apply(module, tegula.pipeline("force-npu,npu2").stop(after="npu-divide"))
-    assert get_record(module, OVERLAY, Overlay).window_tile
+    module = kernels_of(channels_last(write), "1x7x7x16xf32")[0].parent_op()
+    assert overlay_of(module, offers_of(module)).window_tile[:2] == (4, 7)
 
 
 @pytest.mark.parametrize(

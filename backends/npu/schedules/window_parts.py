@@ -1,4 +1,4 @@
-"""Describes the kernel of a convolution or a pooling, for the plain maths that chooses its tiles."""
+"""Describes a convolution's or a pooling's kernel, for the plain maths that chooses its tiles."""
 
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -130,9 +130,10 @@ class WindowParts:
         )
         converting = {op for load in self._reads.values() for op in conversions(load)[1:]}
         terms = (op for op in self._terms if op not in converting and not _is_test(op))
+        batch, pixels, filters, taps = self._names
         return WindowProblem(
             {name: loop.trips for name, loop in self._loops.items()},
-            *self._names,
+            *(batch, pixels, filters, taps),
             *(image, weights, others, results),
             epilogue_cycles=vector_cycles(self._epilogue, npu),
             mac=mac,

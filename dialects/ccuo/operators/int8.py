@@ -155,6 +155,14 @@ class Int8Conv(Composite):
     def operations(self, operands: Specs) -> int:
         return self.conv.operations(operands[:2])
 
+    def _padded(self, x: Tensor, zero: Tensor) -> Tensor:
+        rank, known = x.spec.rank - 2, known_array(zero.value)
+        border = Pad((0, 0, *self.pads[:rank]), (0, 0, *self.pads[rank:]))
+        if known is not None and known.size == 1:
+            return x.apply(replace(border, value=float(known.item())))
+        fill = self.by_channel(zero, x.shape)
+        return (x ^ fill).apply(border) ^ fill  # That restores x, and fills its border.
+
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         (x, w, x_zero, w_zero), conv = operands, self.conv
         shape, rank = conv.infer([x.spec, w.spec]).shape, x.spec.rank - 2
@@ -162,10 +170,8 @@ class Int8Conv(Composite):
         by_filter = filters, *(1,) * rank
         q = w_zero.reshape(by_filter if w_zero.spec.rank else ())
         if not is_zero(x_zero):
-            if any(self.pads):  # The second exclusive or restores x, and fills its border.
-                border = Pad((0, 0, *self.pads[:rank]), (0, 0, *self.pads[rank:]))
-                fill = self.by_channel(x_zero, x.shape)
-                x, conv = (x ^ fill).apply(border) ^ fill, replace(conv, pads=())
+            if any(self.pads):
+                x, conv = self._padded(x, x_zero), replace(conv, pads=())
             totals = _sums(w.reshape((filters, terms)), 1).reshape(by_filter) - q.cast(I32) * terms
             corrections.append(_factor(self.by_channel(x_zero, shape), shape) * totals)
         if not is_zero(w_zero):

@@ -187,7 +187,7 @@ class WindowSearch:
 class UniformSearch(WindowSearch):
     """Keeps to one `tile` of rows, columns, channels and filters, so that kernels share their code.
 
-    A patch has as many taps as fit. Pixels that are in one line come as many at a time as a box has.
+    A patch has as many taps as fit. A line of pixels comes in parts as large as the box.
     """
 
     def __init__(self, problem: WindowProblem, npu: Npu, tile: Sequence[int]) -> None:
