@@ -49,6 +49,7 @@ OWN_PASSES = {
     "npu-fuse-gemv": ("..passes.graph.npu.fuse_gemv", "NpuFuseGemv"),
     "npu-pad": ("..passes.graph.npu.pad", "NpuPad"),
     "fuse": ("..passes.graph.fuse", "FuseOperators"),
+    "npu-fuse-feed-forward": ("..lowering.npu_offload.feed_forward", "NpuFuseFeedForward"),
     "npu-divide": ("..lowering.npu_offload.divide", "NpuDivide"),
     "npu-reuse-kernels": ("..passes.graph.npu.reuse", "NpuReuseKernels"),
     "ccuo-to-tile": ("..lowering.ccuo_to_tile", "CcuoToTile"),

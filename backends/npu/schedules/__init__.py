@@ -6,6 +6,7 @@ from ....passes.aie.costs.mapping import OverlayMapping
 from ....passes.loop.schedule import Kernel
 from ....support.devices.npu import Npu
 from .attention import match_attention
+from .feed_forward import match_feed_forward
 from .gemv import match_gemv
 from .products import match_product
 from .sweep import SweepMapping
@@ -15,6 +16,7 @@ FAMILIES: Sequence[Callable[[Kernel, Npu], OverlayMapping | None]] = [
     match_convolution,
     match_pooling,
     match_attention,
+    match_feed_forward,
     match_gemv,
     match_product,
     SweepMapping,
