@@ -26,7 +26,7 @@ _SWEPT_TYPES = "f32", "bf16", "i32"
 _STAGES = {
     "place": ["npu-place{narrow=$narrows}", "simplify", "npu-dedicate"],
     "shape": ["npu-pad", "npu-fuse-gemv"],
-    "fuse": ["fuse{mask-pads=true}", "npu-divide", "npu-fuse-feed-forward", "npu-reuse-kernels"],
+    "fuse": ["fuse{mask-pads=true}", "npu-divide", "npu-reuse-kernels", "npu-fuse-feed-forward"],
     "schedule": [
         *["append-in-place", "npu-schedule", "npu-offload", "group-launches", "npu-configure"],
         *["tile-to-aie", "legalize-dma", "allocate-bds"],

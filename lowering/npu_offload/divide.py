@@ -55,6 +55,12 @@ def _among_products(module: ModuleOp) -> set[Operation]:
     return before & after
 
 
+def wanted_on_array(module: ModuleOp) -> list[Launched]:
+    """The placed products and what lies between them, and with `force-npu` all."""
+    among = None if FORCE_NPU in module.attributes else _among_products(module)
+    return [each for each in _launched(module) if among is None or each in among]
+
+
 def _has_stages(fusion: FusionOp) -> bool:
     """Several anchors, or a contraction with arithmetic before it, which cores would repeat."""
     ops = list(fusion.block.ops)
@@ -106,18 +112,14 @@ class NpuDivide(ModulePass):
     name = "npu-divide"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        def wanted() -> list[Launched]:
-            among = None if FORCE_NPU in op.attributes else _among_products(op)
-            return [each for each in _launched(op) if among is None or each in among]
-
         def if_accepted(offer: Offer) -> float:
             return offer.seconds(overlay) if offer.scheduled(ctx, overlay) else math.inf
 
-        if not wanted():
+        if not wanted_on_array(op):
             return
         divider = _Divider(op)
         given = settled_overlay(op, divider.launches(_launched(op)))
-        divider.divide(wanted(), lambda offer: offer.seconds(given), for_speed=True)
+        divider.divide(wanted_on_array(op), lambda offer: offer.seconds(given), for_speed=True)
         overlay = overlay_of(op, divider.launches(_launched(op)))
         set_record(op, OVERLAY, overlay)
-        divider.divide(wanted(), if_accepted, for_speed=False)
+        divider.divide(wanted_on_array(op), if_accepted, for_speed=False)

@@ -1,8 +1,9 @@
 """Joins the products of a feed-forward block into one fusion, where an overlay runs that faster."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -13,7 +14,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from ...dialects.ccuo.operators.linear import Matmul
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import FusionOp
-from ...dialects.program.module import DEVICE
+from ...dialects.program.module import DEVICE, target_npu
 from ...dialects.program.npu_overlay import OVERLAY, Overlay
 from ...dialects.program.npu_placement import may_use_overlay
 from ...passes.graph.cutting import cut_fusion
@@ -21,10 +22,15 @@ from ...passes.graph.grouping import fusion_of, is_anchor, operands_first
 from ...passes.graph.layers import outside_fusions
 from ...support.ir.records import get_record
 from ...support.ir.watching import each_rewrite, explain
+from .configurations import ProgramMemory
+from .divide import wanted_on_array
 from .graph_offers import GraphOffers, Launched
+from .offers import Offer
+
+_Chain: TypeAlias = tuple[Launched, ...]
 
 _MOST_PRODUCTS = 3  # A gate, the product that it gates, and the last.
-_LEAST_GAIN = 1.05  # Since the joined kernel takes more of a core's program memory.
+_LEAST_GAIN = 1.05  # Less is within the error of the estimates.
 
 
 def _operators(op: Launched) -> list[Operation]:
@@ -39,7 +45,7 @@ def _is_product(op: object) -> bool:
     return may_use_overlay(op) and anchors[-1:] == [Matmul] and anchors.count(Matmul) == 1
 
 
-def _chain_to(last: Launched) -> list[Launched]:
+def _chain_to(last: Launched) -> _Chain:
     """It and the products before it, each of which has one result, for the next one alone."""
     chain = [last]
     while len(chain) < _MOST_PRODUCTS:
@@ -54,10 +60,10 @@ def _chain_to(last: Launched) -> list[Launched]:
         ):
             break
         chain.insert(0, products[0])
-    return chain
+    return tuple(chain)
 
 
-def _joined(chain: Sequence[Launched]) -> list[FusionOp]:
+def _joined(chain: _Chain) -> list[FusionOp]:
     """Copies of their operators as one fusion before the last, and any norm of the rows apart."""
     values, copies = dict[SSAValue, SSAValue](), list[Operation]()
     for op in chain:
@@ -83,6 +89,52 @@ def _joined(chain: Sequence[Launched]) -> list[FusionOp]:
     return cut_fusion(fusion, [ops.index(prologue[-1])]) if is_cut else [fusion]
 
 
+class _BlockJoiner(GraphOffers):
+    def __init__(self, ctx: Context, module: ModuleOp, overlay: Overlay) -> None:
+        super().__init__(module)
+        self._ctx, self._overlay = ctx, overlay
+
+    def blocks(self) -> dict[_Chain, list[Offer]]:
+        """Those that are faster joined, each with the kernels that it then has."""
+        found, taken = dict[_Chain, list[Offer]](), set[Operation]()
+        for last in reversed(outside_fusions(self._module)):
+            if isinstance(last, OperatorOp | FusionOp) and last not in taken and _is_product(last):
+                longest = _chain_to(last)
+                for chain in (longest[n:] for n in range(len(longest) - 1)):
+                    if joined := self._if_faster(chain):
+                        found[chain] = joined
+                        taken.update(chain)
+                        break
+        return found
+
+    def _if_faster(self, chain: _Chain) -> list[Offer]:
+        parts = _joined(chain)
+        joined = [self.offer(part) for part in parts]
+        for part in reversed(parts):
+            Rewriter.erase_op(part)
+        together = sum(offer.seconds(self._overlay) for offer in joined)
+        apart = sum(self.offer(each).seconds(self._overlay) for each in chain)
+        if _LEAST_GAIN * together < apart:
+            return joined if all(x.scheduled(self._ctx, self._overlay) for x in joined) else []
+        if together < math.inf:
+            times = f"an estimated {together * 1e6:.1f} us, against {apart * 1e6:.1f} us"
+            _stay_apart(chain, f"one kernel would take {times}")
+        return []
+
+    def has_room(self, blocks: Mapping[_Chain, list[Offer]]) -> bool:
+        """Whether one configuration then holds all programs. A reload costs more than they gain."""
+        replaced = {op for chain in blocks for op in chain}
+        offers = [self.offer(op) for op in wanted_on_array(self._module) if op not in replaced]
+        offers += (offer for joined in blocks.values() for offer in joined)
+        plans = {offer: offer.plan(self._ctx, self._overlay) for offer in set(offers)}
+        launches = [plan for offer in offers if (plan := plans[offer])]
+        return ProgramMemory(target_npu(self._module)).holds(launches)
+
+
+def _stay_apart(chain: _Chain, reason: str) -> None:
+    explain(chain[-1], f"these {len(chain)} products stay apart: {reason}")
+
+
 @dataclass(frozen=True)
 class NpuFuseFeedForward(ModulePass):
     """Make one kernel of a feed-forward block's products, if its `npu.overlay` runs that faster.
@@ -95,31 +147,12 @@ class NpuFuseFeedForward(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if not (overlay := get_record(op, OVERLAY, Overlay)):
             return
-        offers, taken = GraphOffers(op), set[Operation]()
-
-        def pays(chain: Sequence[Launched]) -> bool:
-            parts = _joined(chain)
-            joined = [offers.offer(part) for part in parts]
-            for part in reversed(parts):
-                Rewriter.erase_op(part)
-            together = sum(offer.seconds(overlay) for offer in joined)
-            apart = sum(offers.offer(each).seconds(overlay) for each in chain)
-            if _LEAST_GAIN * together < apart:
-                return all(offer.scheduled(ctx, overlay) for offer in joined)
-            if together < math.inf:
-                times = f"an estimated {together * 1e6:.1f} us, against {apart * 1e6:.1f} us"
-                explain(chain[-1], f"these products stay apart: one kernel would take {times}")
-            return False
-
-        chains: dict[Launched, list[Launched]] = {}
-        for last in reversed(outside_fusions(op)):
-            if isinstance(last, OperatorOp | FusionOp) and last not in taken and _is_product(last):
-                longest = _chain_to(last)
-                if chain := next(
-                    filter(pays, (longest[n:] for n in range(len(longest) - 1))), None
-                ):
-                    taken.update(chain)
-                    chains[last] = chain
+        joiner = _BlockJoiner(ctx, op, overlay)
+        if (blocks := joiner.blocks()) and not joiner.has_room(blocks):
+            for chain in blocks:
+                _stay_apart(chain, "a core could not hold the programs of all kernels")
+            return
+        chains = {chain[-1]: chain for chain in blocks}
         for last in each_rewrite("block", list(chains)):
             Rewriter.replace_op(last, [], _joined(chains[last])[-1].results)
             for earlier in reversed(chains[last][:-1]):

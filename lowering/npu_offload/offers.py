@@ -190,6 +190,11 @@ class Offer:
                 self._refusals[overlay] = error.message
         return self._scheduled.get(overlay)
 
+    def plan(self, ctx: Context, overlay: Overlay) -> PhasePlan | None:
+        """None if it is refused."""
+        kernel = self.scheduled(ctx, overlay)
+        return kernel and PhasePlan(kernel.function, self._npu, constants=self._constants)
+
     def _checked(self, _: Kernel, overlay: Overlay, npu: Npu) -> tuple[Kernel, int]:
         function = self._mapping_on(overlay).scheduled(overlay).function.clone()
         function.attributes.pop(CONSTANTS, None)
