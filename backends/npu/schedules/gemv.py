@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Container, Iterable, Iterator
+from typing import NamedTuple
 
 from xdsl.ir import BlockArgument
 
@@ -16,7 +17,6 @@ from ....passes.aie.costs.gemv_time import (
     GemvShape,
     GemvTiling,
     RowMessage,
-    cores_across,
     fastest_tiling,
     suitable_overlays,
 )
@@ -27,7 +27,7 @@ from ....support.errors import TegulaError
 from ....support.ir.ir_types import spec_of
 from ....support.ir.rewriting import ops_in
 from ....support.maths.shapes import ceil_div
-from .gemv_nest import GemvNest, gemv_nest, granule_of, nests_of
+from .gemv_nest import GemvNest, gemv_nest, granule_of, nests_of, unstaged_accesses
 from .gemv_steps import CHUNK, CORE, EPILOGUE, ROUND, STEP, GemvSteps, RowTiling
 from .product_parts import constant_arguments
 from .steps import on_overlay
@@ -38,13 +38,13 @@ _PROBED_STEPS = 2
 
 def _row_tiling(nest: GemvNest, npu: Npu) -> RowTiling:
     rows, nests = nest.kernel.loops("i")[0], nests_of(nest.kernel.function)
-    is_prepared = nests.index(rows) > (len(nest.sums) > 2)  # Bytes always come with their sums.
+    is_prepared = nests.index(rows) > int(nest.has_group_sums)
     if rows.trips <= FEW_ROWS or is_prepared:
         return RowTiling(1, rows.trips, resident=True)
     if rows.trips <= 2 * _TILE_ROWS:
         return RowTiling(1, rows.trips, resident=False)
     tiles = ceil_div(rows.trips, npu.compute_rows * _TILE_ROWS)
-    return RowTiling(npu.compute_rows, _TILE_ROWS * (2 - tiles % 2), resident=False)
+    return RowTiling(npu.compute_rows, _TILE_ROWS * (1 if tiles % 2 else 2), resident=False)
 
 
 def _loops_in(loop: ForOp) -> list[ForOp]:
@@ -55,41 +55,55 @@ def _own_bytes(ops: Iterable[object]) -> int:
     return sum(spec_of(op.result).nbytes for op in ops if isinstance(op, BufferOp))
 
 
+class _ProbedCopy(NamedTuple):
+    """One from or to the argument at `position`."""
+
+    position: int
+    bytes: int
+    is_input: bool
+    is_by_column: bool
+
+
 class _Probe:
     """The kernel with its least tiles, whose costs grow in proportion to those."""
 
     def __init__(self, steps: GemvSteps, granule: int, npu: Npu) -> None:
         self.chunk, self._granule, self._npu = min(steps.steps, _PROBED_STEPS), granule, npu
-        kernel = steps.scheduled(GemvTiling(1, granule, self.chunk), cores=1)
-        self.core, self.round, self.sum, step, self.epilogue = (
+        kernel = steps.scheduled(GemvTiling(1, granule, self.chunk))
+        self.core, self.round, self.sum, self._step, self.epilogue = (
             kernel.loops(name)[0] for name in (CORE, ROUND, CHUNK, STEP, EPILOGUE)
         )
-        self.panels, self._step = loops_around(step)[-1], step
-        self._copies = {x: y for x in ops_in(self.core, ForOp) if (y := _moved_bytes(x))}
+        self.panels = loops_around(self._step)[-1]
+        self._copies = {x: copy for x in ops_in(self.core, ForOp) if (copy := self._as_copy(x))}
 
-    def copies(self, loop: ForOp, *, by_column: bool | None = None) -> list[int]:
-        """The bytes of the inputs that are statements of this loop."""
-        nests = (x for x in _loops_in(loop) if x in self._copies)
-        loads = ((x, ops_in(x, LoadOp)[0]) for x in nests)
-        return [
-            self._copies[x]
-            for x, load in loads
-            if isinstance(load.buffer, BlockArgument)
-            and by_column in (None, not load.is_invariant_in(self.round))
-        ]
+    def _as_copy(self, nest: ForOp) -> _ProbedCopy | None:
+        if not (copy := as_copy(nest)) or loops_around(nest)[-1].only_loop:
+            return None
+        for outer, local in (copy.load, copy.store), (copy.store, copy.load):
+            if isinstance(outer.buffer, BlockArgument):
+                size, is_by_column = (
+                    spec_of(local.buffer).nbytes,
+                    not outer.is_invariant_in(self.round),
+                )
+                return _ProbedCopy(outer.buffer.index, size, outer is copy.load, is_by_column)
+        return None
+
+    def _copies_in(self, loop: ForOp) -> list[_ProbedCopy]:
+        return [self._copies[nest] for nest in _loops_in(loop) if nest in self._copies]
+
+    def inputs(self, loop: ForOp) -> list[_ProbedCopy]:
+        """Those that are statements of this loop."""
+        return [copy for copy in self._copies_in(loop) if copy.is_input]
 
     @property
     def result(self) -> int:
-        moved = sum(self._copies.get(nest, 0) for nest in _loops_in(self.epilogue))
-        return moved - sum(self.copies(self.epilogue))
+        return sum(copy.bytes for copy in self._copies_in(self.epilogue) if not copy.is_input)
 
     def prologue(self, constants: Container[int]) -> Iterator[RowMessage]:
-        for nest, size in self._copies.items():
+        for nest, copy in self._copies.items():
             if not self.round.is_ancestor(nest):
                 runs = math.prod(loop.trips for loop in loops_around(nest, self.core))
-                source = ops_in(nest, LoadOp)[0].buffer
-                assert isinstance(source, BlockArgument)
-                yield RowMessage(size, runs, source.index in constants)
+                yield RowMessage(copy.bytes, runs, copy.position in constants)
 
     def _prologue_nests(self) -> list[ForOp]:
         return [x for x in _loops_in(self.core) if not x.is_ancestor(self.round)]
@@ -120,17 +134,6 @@ class _Probe:
         )
 
 
-def _moved_bytes(loop: ForOp) -> int:
-    """Those of a whole nest that copies from or to an argument."""
-    copy, outer = as_copy(loop), loop.parent_op()
-    if not copy or (isinstance(outer, ForOp) and outer.only_loop):
-        return 0
-    local, other = copy.load.buffer, copy.store.buffer
-    if isinstance(local, BlockArgument):
-        local, other = other, local
-    return spec_of(local).nbytes if isinstance(other, BlockArgument) else 0
-
-
 class GemvMapping:
     """An `OverlayMapping`."""
 
@@ -138,6 +141,10 @@ class GemvMapping:
         rows, granule = _row_tiling(nest, npu), granule_of(nest)
         self._npu, self._steps = npu, GemvSteps(nest, rows, granule, npu)
         probe, kernel = _Probe(self._steps, granule, npu), nest.kernel
+        constants, weights = constant_arguments(kernel.function), probe.inputs(probe.panels)
+        operands = probe.inputs(probe.epilogue)
+        if not weights:
+            raise TegulaError("no operand has a part for each column of the product")
         self._shape = GemvShape(
             row_tiles=ceil_div(kernel.loops("i")[0].trips, rows.cores * rows.height),
             sharing=rows.cores,
@@ -146,13 +153,12 @@ class GemvMapping:
             panels=probe.panels.trips,
             sums=self._steps.sums,
             steps=self._steps.steps,
-            weight=sum(probe.copies(probe.panels)) // probe.chunk,
-            prologue=tuple(probe.prologue(constant_arguments(kernel.function))),
-            streamed=tuple(ceil_div(size, probe.chunk) for size in probe.copies(probe.sum)),
-            tables=tuple(probe.copies(probe.epilogue, by_column=False)),
-            operands=tuple(
-                size // granule for size in probe.copies(probe.epilogue, by_column=True)
-            ),
+            weight=sum(x.bytes for x in weights) // probe.chunk,
+            weight_tasks=sum(x.position not in constants for x in weights),
+            prologue=tuple(probe.prologue(constants)),
+            streamed=tuple(ceil_div(x.bytes, probe.chunk) for x in probe.inputs(probe.sum)),
+            tables=tuple(x.bytes for x in operands if not x.is_by_column),
+            operands=tuple(x.bytes // granule for x in operands if x.is_by_column),
             result=probe.result // granule,
             rows=rows.height,
             cycles=probe.cycles(),
@@ -168,10 +174,14 @@ class GemvMapping:
     def scheduled(self, overlay: Overlay) -> Kernel:
         if not (tiling := fastest_tiling(self._shape, overlay, self._npu)[1]):
             raise TegulaError("its rows and a panel of its weight do not fit a core")
-        cores = cores_across(self._shape, self._npu)
-        return on_overlay(self._steps.scheduled(tiling, cores), overlay)
+        return on_overlay(self._steps.scheduled(tiling), overlay)
 
 
 def match_gemv(kernel: Kernel, npu: Npu) -> GemvMapping | None:
-    nest = gemv_nest(kernel)
-    return nest and GemvMapping(nest, npu)
+    """A plain matrix that is not a constant would come in short runs, so it is left to others."""
+    if (nest := gemv_nest(kernel)) is None:
+        return None
+    (columns,), constants = nest.kernel.loops("j"), constant_arguments(kernel.function)
+    factors = unstaged_accesses(nest.kernel.loops("k")[0])
+    is_known = all(n in constants for n, load in factors if not load.is_invariant_in(columns))
+    return GemvMapping(nest, npu) if is_known or nest.is_packed else None

@@ -1,6 +1,5 @@
 """Finds the parts of a kernel whose product streams its weight, and gives them known labels."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +45,15 @@ class GemvNest(NamedTuple):
     sums: list[str]
     has_sequel: bool
 
+    @property
+    def is_packed(self) -> bool:
+        return self.sums != _SUMS[Matmul.name]
+
+    @property
+    def has_group_sums(self) -> bool:
+        """Whether the last nest before the product adds up the bytes of each group of a row."""
+        return self.sums == _SUMS[Int8BlockwiseMatmul.name]
+
 
 def nests_of(function: func.FuncOp) -> list[ForOp]:
     return [op for op in function.body.ops if isinstance(op, ForOp)]
@@ -58,11 +66,13 @@ def product_loops(scope: func.FuncOp | ForOp) -> list[ForOp]:
     return max((x for x in nests if x[:1] == nests[-1][:1]), key=len, default=[])
 
 
-def argument_accesses(scope: ForOp) -> Iterator[tuple[int, AccessOp]]:
-    """The first access to each of the kernel's arguments, with its position."""
-    found = {op.buffer: op for op in reversed(ops_in(scope, AccessOp))}
-    arguments = [(x.index, op) for x, op in found.items() if isinstance(x, BlockArgument)]
-    return iter(sorted(arguments, key=lambda each: each[0]))
+def unstaged_accesses(scope: ForOp) -> list[tuple[int, AccessOp]]:
+    """For each argument, in their order, the first access that is not in a vectorized copy."""
+    found: dict[int, AccessOp] = {}
+    for access in ops_in(scope, AccessOp):
+        if isinstance(access.buffer, BlockArgument) and not loops_around(access)[-1].vector:
+            found.setdefault(access.buffer.index, access)
+    return sorted(found.items(), key=lambda each: each[0])
 
 
 def gemv_nest(kernel: Kernel) -> GemvNest | None:

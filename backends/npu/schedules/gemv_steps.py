@@ -2,7 +2,7 @@
 
     for columns, rows across cores
       the prologue                      with few rows: a norm and the quantisation, in each core
-      for i.0, j.0                      a tile of rows, and a block of the result's columns
+      for the rounds                    a tile of rows, and a block of the result's columns
         for the chunks of the sum       with many rows, theirs come now
           for n.0                       a chunk of one panel of the weight comes, as one message
             for the chunk's steps       unpack a group, multiply it, and scale the sums
@@ -16,7 +16,7 @@ import functools
 import math
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import IntegerType, UnitAttr
+from xdsl.dialects.builtin import UnitAttr
 
 from ....dialects.program.npu_overlay import CALLS_BODY
 from ....dialects.tile.loops import ForOp, loops_around
@@ -28,18 +28,18 @@ from ....passes.loop.recomputing import Recompute
 from ....passes.loop.relabeling import with_labels
 from ....passes.loop.schedule import Kernel
 from ....passes.loop.unpacking import Unpack
-from ....support.devices.npu import Npu
+from ....support.devices.npu import MatrixInstruction, Npu
 from ....support.ir.labels import label_of
 from ....support.ir.rewriting import ops_in
 from ....support.tensors.elements import I8
-from .gemv_nest import PRODUCT, GemvNest, argument_accesses, product_loops
+from .gemv_nest import PRODUCT, GemvNest, product_loops, unstaged_accesses
 from .gemv_prologue import as_matrix, handed_on, in_chunks, in_whole_chunks, with_tail
 from .microkernel import BlockProduct, multiply_in_blocks
 from .steps import staged_in_dram_order, vectorized
 
 CORE, ROUND, CHUNK, STEP = "core", "round", "chunk", "step"
 EPILOGUE = "epilogue"  # It runs once. Kernels that differ only in a loop can share the rest.
-_LAST = "last"
+_LAST, _WEIGHTS = "last", "weights"
 _MOST_GROUP = 256  # Bytes of one column. A longer group is cut into steps.
 _STEP_TERMS = 32
 
@@ -58,27 +58,26 @@ class GemvSteps:
     def __init__(self, nest: GemvNest, rows: RowTiling, granule: int, npu: Npu) -> None:
         self._nest, self._rows, self._granule, self._npu = nest, rows, granule, npu
         sums = [nest.kernel.loops(name)[0].trips for name in nest.sums]
-        self._is_by_group = len(sums) > 1 and math.prod(sums[1:]) <= _MOST_GROUP
+        self._is_by_group = nest.is_packed and math.prod(sums[1:]) <= _MOST_GROUP
         self._terms = 1 if self._is_by_group else math.gcd(sums[-1], _STEP_TERMS)
         self.steps = sums[0] if self._is_by_group else sums[-1] // self._terms
         self.sums = 1 if self._is_by_group else math.prod(sums[:-1])
         kernel, self._resident = nest.kernel, handed_on(nest.kernel)
-        self._group_sums = self._resident.pop() if len(sums) > 2 else None
+        self._group_sums = self._resident.pop() if nest.has_group_sums else None
         for name in self._resident:
             kernel = as_matrix(kernel, name, rows.height)
         self._kernel = in_chunks(kernel) if rows.resident else kernel
 
-    def scheduled(self, tiling: GemvTiling, cores: int) -> Kernel:
-        """With so many `cores` of a column on different columns."""
-        kernel = self._in_steps(self._on_cores(tiling, cores), tiling.chunk)
-        kernel = self._with_own_rows(self._staged(self._with_rows(kernel)))
-        kernel = vectorized(self._multiplied(kernel), self._npu)
+    def scheduled(self, tiling: GemvTiling) -> Kernel:
+        kernel = self._in_steps(self._on_cores(tiling), tiling.chunk)
+        kernel = self._with_own_rows(self._with_operands(self._with_prologue(kernel)))
+        kernel = vectorized(self._multiplied(_with_epilogue_staged(kernel)), self._npu)
         (tile,), (last,) = kernel.loops(ROUND), kernel.loops(f"{_LAST}.1")
         for loop in (last, *(x for x in kernel.loops("n.0") if x.parent_op() is tile)):
             loop.attributes[CALLS_BODY] = UnitAttr()
         return kernel
 
-    def _on_cores(self, tiling: GemvTiling, cores: int) -> Kernel:
+    def _on_cores(self, tiling: GemvTiling) -> Kernel:
         """Afterwards a core's part of the product has the loops `m` and `n`."""
         kernel, rows = self._kernel, self._rows
         i, j, block = "i", "j", tiling.block
@@ -90,7 +89,7 @@ class GemvSteps:
             kernel = kernel.tile({i: (rows.cores, rows.height)}).tile({j: (tiling.columns, block)})
             core, inner = f"{i}.1", [f"{i}.0", f"{j}.0", f"{i}.2", f"{j}.2"]
         else:
-            kernel = kernel.tile({j: (tiling.columns, cores, block)})
+            kernel = kernel.tile({j: (tiling.columns, self._npu.compute_rows, block)})
             core, inner = f"{j}.2", [f"{j}.0", i, f"{j}.3"]
         kernel = kernel.reorder(f"{j}.1", core, *inner)
         kernel = _renamed(kernel, {f"{j}.1": "across", core: CORE, f"{j}.0": ROUND})
@@ -113,11 +112,35 @@ class GemvSteps:
         kernel = with_labels(kernel, {last.index: _LAST}).tile({_LAST: last.trips})
         return _renamed(kernel, {f"{_LAST}.0": EPILOGUE})
 
-    def _with_rows(self, kernel: Kernel) -> Kernel:
+    def _with_prologue(self, kernel: Kernel) -> Kernel:
         """All that is computed from the rows moves into the cores."""
         if self._group_sums:
             kernel = kernel.fuse(self._group_sums, at=CHUNK)
         return kernel.apply(Recompute(CORE)) if self._resident else kernel
+
+    def _with_operands(self, kernel: Kernel) -> Kernel:
+        """Those before the epilogue. A message has its copies in the order of the arguments."""
+        (core,), (tile,), (step,) = map(kernel.loops, (CORE, ROUND, STEP))
+        sums = loops_around(step, tile)[0]
+        for position, access in unstaged_accesses(core)[::-1]:
+            around, name = loops_around(access), f"local{position}"
+            labels = [x.label.data for x in around if not access.is_invariant_in(x)]
+            if tile not in around:
+                kernel = kernel.apply(StageBox(position, CORE, name))
+                if any(CALLS_BODY in loop.attributes for loop in around):
+                    kernel = in_whole_chunks(as_matrix(kernel, name, 1), name)
+            elif sums not in around:
+                continue
+            elif "n.1" not in labels:
+                kernel = kernel.apply(
+                    StageBox(position, CORE if self._rows.resident else CHUNK, name)
+                )
+            elif STEP in labels:
+                layout = labels[labels.index(STEP) :]
+                kernel = kernel.stage(position, at="n.0", layout=layout, into=name, own_loops=True)
+            else:
+                kernel = staged_in_dram_order(kernel, position, sums.label.data, name)
+        return kernel
 
     def _with_own_rows(self, kernel: Kernel) -> Kernel:
         """A chunk has its own copy of its part of the rows, so its code is the same for all K."""
@@ -130,67 +153,43 @@ class GemvSteps:
             kernel = kernel.apply(StageBox(name, CHUNK, f"{name}.part"))
         return kernel
 
-    def _staged(self, kernel: Kernel) -> Kernel:
-        """A message has its copies in the order of the arguments."""
-        (core,), (tile,), (chunk,), (step,) = map(kernel.loops, (CORE, ROUND, CHUNK, STEP))
-        sums = loops_around(step, tile)[0]
-        for position, access in reversed(list(argument_accesses(core))):
-            around, name = loops_around(access), f"local{position}"
-            labels = [x.label.data for x in around if not access.is_invariant_in(x)]
-            if any(x.label.data.startswith(f"part{position}.") for x in around):
-                continue
-            if {ROUND, "n.1"}.isdisjoint(labels) and not isinstance(access, StoreOp):
-                is_read_once = tile not in around or (chunk in around and self._rows.resident)
-                at = CORE if is_read_once else CHUNK if chunk in around else EPILOGUE
-                kernel = kernel.apply(StageBox(position, at, name))
-                if at == CORE and any(CALLS_BODY in loop.attributes for loop in around):
-                    kernel = in_whole_chunks(as_matrix(kernel, name, 1), name)
-            elif STEP in labels:
-                layout = labels[labels.index(STEP) :]
-                kernel = kernel.stage(position, at="n.0", layout=layout, into=name, own_loops=True)
-            elif sums in around:
-                kernel = staged_in_dram_order(kernel, position, sums.label.data, name)
-            else:
-                kernel = staged_in_dram_order(kernel, position, EPILOGUE, name)
-        return kernel
-
     def _multiplied(self, kernel: Kernel) -> Kernel:
-        """Bytes go through the matrix instruction. Floats are unpacked once for several rows."""
-        (step,) = kernel.loops(STEP)
-        first = next(op for op in step.block.ops if isinstance(op, ForOp) and op.label.data != "m")
-        update, *_ = ops_in(first, StoreOp)
-        terms = len(
-            {
-                load.result
-                for load in ops_in(first, LoadOp)
-                if load.is_invariant_in(ops_in(first, ForOp)[-1])
-            }
-        )
-        depth = terms * math.prod(loop.trips for loop in ops_in(first, ForOp)[:-2])
-        mac, sums = self._npu.instruction_for(I8), label_of(update.buffer) or ""
-        is_bytes = isinstance(update.value.type, IntegerType)
-        if not (is_bytes and self._is_by_group and mac and depth % mac.shape[1] == 0):
-            is_repeated = len(self._nest.sums) > 1 and self._rows.height > 1
-            unpack = Unpack(first.label.data, "weights", reassociate=True)
-            return kernel.apply(unpack) if is_repeated else kernel
-        kernel = kernel.round_up("n.1") if _has_tail(kernel, "n.1") else kernel
-        kernel = kernel.apply(Unpack(first.label.data, "weights")).tile(
-            {"weights.row": mac.shape[0]}
-        )
-        kernel = kernel.apply(PackFactor("weights.row.1", "n.0", "rows"))
-        if _has_tail(kernel, "weights.row.1"):
-            layout = ["weights.row.1", "weights.column"]
-            kernel = kernel.stage(
-                sums, at="weights.row.0", layout=layout, into="sums", own_loops=True
-            )
-            kernel, sums = kernel.round_up("weights.row.1"), "sums"
-        if self._rows.height < mac.shape[0]:
-            kernel = kernel.peel("rows.weights.row.1", at="rows.weights.row.0")
-            kernel = kernel.peel("sums.weights.row.1", at="weights.row.0")
-        product = BlockProduct(
-            "weights.row.1", "weights.column", "weights.term", "rows", "weights", sums
-        )
-        return multiply_in_blocks(kernel, product, mac).unroll("weights.k")
+        """Groups of bytes go through the matrix instruction. Floats are unpacked for all rows."""
+        (step,), mac = kernel.loops(STEP), self._npu.instruction_for(I8)
+        nest = next(x for x in ops_in(step, ForOp)[1:] if x.label.data not in ("m", "n.1"))
+        unpack = Unpack(nest.label.data, _WEIGHTS, reassociate=True)
+        if self._group_sums and mac:
+            kernel = kernel.round_up("n.1") if _has_tail(kernel, "n.1") else kernel
+            kernel = kernel.apply(unpack)
+            is_whole = kernel.loops(f"{_WEIGHTS}.term")[0].trips % mac.shape[1] == 0
+            return _by_instruction(kernel, mac) if is_whole else kernel
+        return kernel.apply(unpack) if self._nest.is_packed and self._rows.height > 1 else kernel
+
+
+def _with_epilogue_staged(kernel: Kernel) -> Kernel:
+    (tile,), (epilogue,) = kernel.loops(ROUND), kernel.loops(EPILOGUE)
+    for position, access in unstaged_accesses(epilogue)[::-1]:
+        name = f"{EPILOGUE}{position}"
+        if isinstance(access, LoadOp) and access.is_invariant_in(tile):
+            kernel = kernel.apply(StageBox(position, EPILOGUE, name))
+        else:
+            kernel = staged_in_dram_order(kernel, position, EPILOGUE, name)
+    return kernel
+
+
+def _by_instruction(kernel: Kernel, mac: MatrixInstruction) -> Kernel:
+    """Fewer rows than it has are padded with junk, whose sums nothing reads."""
+    rows, term, column = (f"{_WEIGHTS}.{loop}" for loop in ("row", "term", "column"))
+    (nest,), tiles, row = kernel.loops(rows), f"{rows}.0", f"{rows}.1"
+    sums = label_of(ops_in(nest, StoreOp)[0].buffer) or ""
+    kernel = kernel.tile({rows: mac.shape[0]}).apply(PackFactor(row, "n.0", "rows"))
+    if _has_tail(kernel, row):
+        kernel = kernel.stage(sums, at=tiles, layout=[row, column], into="sums", own_loops=True)
+        kernel, sums = kernel.round_up(row), "sums"
+    if nest.trips < mac.shape[0]:
+        kernel = kernel.peel(f"rows.{row}", at=f"rows.{tiles}").peel(f"sums.{row}", at=tiles)
+    product = BlockProduct(row, column, term, "rows", _WEIGHTS, sums)
+    return multiply_in_blocks(kernel, product, mac).unroll(f"{_WEIGHTS}.k")
 
 
 def _has_tail(kernel: Kernel, name: str) -> bool:
@@ -198,6 +197,5 @@ def _has_tail(kernel: Kernel, name: str) -> bool:
 
 
 def _renamed(kernel: Kernel, names: dict[str, str]) -> Kernel:
-    return with_labels(
-        kernel, {x.index: new for old, new in names.items() for x in kernel.loops(old)}
-    )
+    labels = {loop.index: new for old, new in names.items() for loop in kernel.loops(old)}
+    return with_labels(kernel, labels)

@@ -7,7 +7,7 @@ from itertools import product
 from typing import NamedTuple
 
 from ....dialects.program.npu_overlay import INPUT_DEPTH, OBJECT_ALIGNMENT, Overlay
-from ....support.devices.npu import Npu
+from ....support.devices.npu import WORD_BYTES, Npu
 from ....support.maths.shapes import ceil_div, round_up
 from .dram_time import read_cycles
 from .overlay_time import OBJECT_CYCLES, PhaseWork, Traffic, phase_seconds
@@ -70,6 +70,8 @@ class GemvShape:
     """Those of each of the `sums` that an element of the result has."""
     weight: int
     """For a step of a panel."""
+    weight_tasks: int
+    """Its operands that are not constants, each of whose chunks takes a task."""
     prologue: tuple[RowMessage, ...]
     streamed: tuple[int, ...]
     """The operands that describe the rows, for one step, unless the prologue has them whole."""
@@ -92,7 +94,7 @@ class GemvTiling(NamedTuple):
     chunk: int
 
 
-def cores_across(shape: GemvShape, npu: Npu) -> int:
+def _cores_across(shape: GemvShape, npu: Npu) -> int:
     """How many cores of a column have a part of the weight to themselves."""
     return npu.compute_rows // shape.sharing
 
@@ -118,14 +120,14 @@ def _prologue_seconds(shape: GemvShape, overlay: Overlay, npu: Npu) -> float:
 
 def _own_bytes(shape: GemvShape, tiling: GemvTiling, overlay: Overlay, npu: Npu) -> int:
     memory, weight = shape.memory, tiling.chunk * shape.weight
-    copied = weight if weight * cores_across(shape, npu) > overlay.column_bytes else 0
+    copied = weight if weight * _cores_across(shape, npu) > overlay.column_bytes else 0
     tile = memory.fixed + memory.step * tiling.chunk + memory.column * tiling.block
     return max(memory.prologue, tile + copied)
 
 
 def _message_cycles(shape: GemvShape, chunk: int, columns: int, size: int, npu: Npu) -> float:
     """A core cannot start before the last object, and only the first ones arrive while it works."""
-    timing, objects = npu.timing, ceil_div(chunk * shape.weight * cores_across(shape, npu), size)
+    timing, objects = npu.timing, ceil_div(chunk * shape.weight * _cores_across(shape, npu), size)
     byte = max(read_cycles(timing, 1), columns * timing.clock_hz / timing.dram_bytes_per_second)
     waiting = max(objects - INPUT_DEPTH, 0) * size * byte
     copying = chunk * shape.weight * 8 / timing.vector_bits if objects > 1 else 0
@@ -143,7 +145,7 @@ def _results(shape: GemvShape, tiling: GemvTiling, rounds: int, size: int, npu: 
 
 
 def _seconds(shape: GemvShape, tiling: GemvTiling, overlay: Overlay, npu: Npu) -> float:
-    (columns, block, chunk), cores = tiling, cores_across(shape, npu)
+    (columns, block, chunk), cores = tiling, _cores_across(shape, npu)
     rounds = shape.row_tiles * ceil_div(shape.columns, columns * cores * block)
     chunks = rounds * shape.sums * ceil_div(shape.steps, chunk)
     messages = chunks * block // shape.granule * shape.panels
@@ -151,6 +153,7 @@ def _seconds(shape: GemvShape, tiling: GemvTiling, overlay: Overlay, npu: Npu) -
     weight = round_up(chunk * shape.weight * cores, overlay.column_bytes)
     others = _filled([size * block * cores for size in shape.operands], overlay.column_bytes)
     tasks = rounds * (others.tasks + 1) if shape.operands else 1
+    tasks += messages * (shape.weight_tasks + 1) if shape.weight_tasks else 0
     column = Traffic(messages * weight + rounds * others.bytes, tasks, overlay.column_bytes)
 
     rows = _filled([size * chunk for size in shape.streamed], overlay.row_bytes)
@@ -171,8 +174,9 @@ def _seconds(shape: GemvShape, tiling: GemvTiling, overlay: Overlay, npu: Npu) -
 
 def _chunks(shape: GemvShape, overlay: Overlay, npu: Npu) -> list[int]:
     """Those with which an endless sum passes fastest, so that all sums get the same code."""
-    timing, step = npu.timing, shape.weight * cores_across(shape, npu)
-    commands = len(shape.streamed) * npu.compute_rows * timing.transfer_seconds
+    timing, step = npu.timing, shape.weight * _cores_across(shape, npu)
+    tasks = len(shape.streamed) * npu.compute_rows + shape.weight_tasks * npu.columns
+    commands = tasks * timing.transfer_seconds
 
     def seconds(chunk: int) -> float:
         cycles = _message_cycles(shape, chunk, npu.columns, overlay.column_bytes, npu)
@@ -184,14 +188,15 @@ def _chunks(shape: GemvShape, overlay: Overlay, npu: Npu) -> list[int]:
         tiling = GemvTiling(1, shape.granule * granules, chunk)
         return _own_bytes(shape, tiling, overlay, npu) <= overlay.own_bytes(npu)
 
-    ranked = sorted(range(1, _MOST_STEPS + 1), key=seconds)
+    unit = WORD_BYTES if shape.weight_tasks else 1  # A step's zero point is one byte.
+    ranked = sorted(range(unit, _MOST_STEPS + 1, unit), key=seconds)
     fitting = (next((x for x in ranked if fits(x, granules)), 0) for granules in (1, 8))
     return sorted(set(filter(None, fitting)))
 
 
 def _blocks(shape: GemvShape, columns: int, overlay: Overlay, npu: Npu) -> set[int]:
     """For some numbers of rounds, the least that will do, and the least that fills its objects."""
-    share = ceil_div(shape.columns, columns * cores_across(shape, npu))
+    share = ceil_div(shape.columns, columns * _cores_across(shape, npu))
     whole = overlay.result_bytes // math.gcd(overlay.result_bytes, shape.result)
     units = shape.granule, math.lcm(shape.granule, whole)
     return {round_up(ceil_div(share, rounds), unit) for rounds in _ROUNDS for unit in units}
@@ -203,7 +208,7 @@ def fastest_tiling(shape: GemvShape, overlay: Overlay, npu: Npu) -> tuple[float,
     for columns in range(_FEWEST_COLUMNS, npu.columns + 1):
         for block, chunk in product(sorted(_blocks(shape, columns, overlay, npu)), chunks):
             tiling = GemvTiling(columns, block, chunk)
-            idle = columns - ceil_div(shape.columns, cores_across(shape, npu) * block)
+            idle = columns - ceil_div(shape.columns, _cores_across(shape, npu) * block)
             is_busy = idle <= 0 or columns == _FEWEST_COLUMNS
             if is_busy and _own_bytes(shape, tiling, overlay, npu) <= overlay.own_bytes(npu):
                 seconds = _seconds(shape, tiling, overlay, npu)
@@ -213,7 +218,7 @@ def fastest_tiling(shape: GemvShape, overlay: Overlay, npu: Npu) -> tuple[float,
 
 def suitable_overlays(shape: GemvShape, npu: Npu) -> Iterator[Overlay]:
     """A chunk of the weight is exactly one object, and so is the least block of results."""
-    step = shape.weight * cores_across(shape, npu)
+    step = shape.weight * _cores_across(shape, npu)
     least = round_up(shape.granule * shape.result, OBJECT_ALIGNMENT)
     for most in _OBJECT_BYTES:
         chunks = range(1, min(shape.steps, max(most // step, 1)) + 1)
