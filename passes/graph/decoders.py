@@ -8,7 +8,7 @@ from xdsl.ir import Operation, SSAValue
 
 from ...dialects.ccuo.constants import ConstantOp
 from ...dialects.ccuo.operators.arithmetic import Compare
-from ...dialects.ccuo.operators.attention import Attending
+from ...dialects.ccuo.operators.attending import Attending
 from ...dialects.ccuo.operators.rearranging import Trilu
 from ...dialects.ccuo.operators.shape import Broadcast
 from ...dialects.ccuo.ops import OperatorOp, contract_of

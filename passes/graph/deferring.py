@@ -11,7 +11,7 @@ from xdsl.ir import Operation
 
 from ...dialects.ccuo.contract import Elementwise
 from ...dialects.ccuo.graph import Graph
-from ...dialects.ccuo.operators.attention import Attending
+from ...dialects.ccuo.operators.attending import Attending
 from ...dialects.ccuo.operators.linear import Matmul
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import DIVISIBLE, FusionOp

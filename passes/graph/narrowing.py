@@ -10,7 +10,7 @@ from xdsl.ir import OpResult
 
 from ...dialects.ccuo.contract import Contract
 from ...dialects.ccuo.graph import Graph, Tensor
-from ...dialects.ccuo.operators.attention import Attending
+from ...dialects.ccuo.operators.attending import Attending
 from ...dialects.ccuo.operators.borders import Pad
 from ...dialects.ccuo.operators.casts import Cast, finite_limits
 from ...dialects.ccuo.operators.convolution import Conv

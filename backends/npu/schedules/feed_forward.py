@@ -103,7 +103,7 @@ def _hands_on(nests: list[_ChainNest]) -> bool:
     *wide, last = nests
     received: list[SSAValue] = []
     for nest in wide:
-        *loads, store = nest.handed_on or [None]
+        loads, store = nest.handed_on[:-1], next(reversed(nest.handed_on), None)
         if not isinstance(store, StoreOp) or len(ops_in(nest.loops["j"], StoreOp)) != 3:
             return False
         is_in_place = all(nest.is_at(x, "ij") for x in nest.handed_on)

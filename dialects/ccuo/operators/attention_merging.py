@@ -14,7 +14,7 @@ from ..graph import Tensor
 from ..named_axes import extents
 from ..ops import operator
 from ..tolerance import working_type
-from .attention import normalized
+from .attending import normalized
 
 
 @operator

@@ -13,7 +13,8 @@ from ..contract import Arrays, DataMovement, Draw, Sample, Specs
 from ..graph import Tensor
 from ..named_axes import extents
 from ..ops import operator
-from .attention import NO_MASK, Attention, grouped_product
+from .attending import grouped_product
+from .attention import NO_MASK, Attention
 from .creation import counting, indices_along
 from .indexing import Gather, GatherElements, checked, resolved
 from .rearranging import as_rows

@@ -5,7 +5,8 @@ import math
 import onnx
 
 from ....dialects.ccuo.graph import Tensor
-from ....dialects.ccuo.operators.attention import Attention, grouped_product, weights_of
+from ....dialects.ccuo.operators.attending import grouped_product, weights_of
+from ....dialects.ccuo.operators.attention import Attention
 from ....dialects.ccuo.operators.creation import zeros
 from ....dialects.ccuo.operators.positions import MAX_POSITION, Rope
 from ....dialects.ccuo.operators.rearranging import padded_to

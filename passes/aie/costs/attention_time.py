@@ -205,7 +205,7 @@ class _HeadEstimate:
         )
         return sum(max(count, 0) for count in counts) / (rounds * blocks)
 
-    def _tasks(self, message: _HeadMessage, size: int, others: Sequence[_HeadMessage]) -> int:
+    def _tasks(self, message: _HeadMessage, size: int, others: Sequence[_HeadMessage]) -> float:
         """Runs that fill their objects fold into one task, while no other comes between them."""
         depth = message.depth
         if message.box_bytes * message.boxes % size:
@@ -258,18 +258,15 @@ class _HeadEstimate:
     def seconds(self) -> float:
         """Short runs may bound it too, in DRAM if they are read and in a ShimTile if written."""
         timing, columns = self._npu.timing, self.spread.columns.cores
-        (row, column, results), cycles = zip(
-            self._inputs(self._row, self._overlay.row_bytes),
-            self._inputs(self._column, self._overlay.column_bytes),
-            self._outputs(),
-            strict=True,
-        )
+        row, by_row = self._inputs(self._row, self._overlay.row_bytes)
+        column, by_column = self._inputs(self._column, self._overlay.column_bytes)
+        results, giving = self._outputs()
         read = self._runs_of(self._row) * self._npu.compute_rows
         read += self._runs_of(self._column) * columns
         writing = self._runs_of(self._results) * timing.shim_write_run_seconds
         last = writing / self._runs[BY_ROUND]
         moving = max(read * timing.dram_run_seconds, writing - last) * timing.clock_hz
-        busiest = max(self._compute_cycles() + sum(cycles), moving)
+        busiest = max(self._compute_cycles() + by_row + by_column + giving, moving)
         work = PhaseWork(busiest, row, column, results, columns)
         # Of two that are bound alike, the one that does less has room to spare.
         return phase_seconds(work, self._npu) + last + _SPARE * busiest / timing.clock_hz

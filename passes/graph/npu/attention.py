@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from ....dialects.ccuo.folding import known_scalar
 from ....dialects.ccuo.graph import Graph, Tensor
-from ....dialects.ccuo.operators.attention import Attending, Attention
+from ....dialects.ccuo.operators.attending import Attending
+from ....dialects.ccuo.operators.attention import Attention
 from ....dialects.ccuo.operators.positions import MAX_POSITION
 from ....dialects.ccuo.ops import OperatorOp
 from ....dialects.ccuo.size_folding import known_sizes

@@ -13,7 +13,7 @@ from xdsl.rewriter import Rewriter
 
 from ....dialects.ccuo.contract import View
 from ....dialects.ccuo.graph import Tensor
-from ....dialects.ccuo.operators.attention import Attending
+from ....dialects.ccuo.operators.attending import Attending
 from ....dialects.ccuo.operators.linear import Matmul
 from ....dialects.ccuo.ops import OperatorOp
 from ....dialects.ccuo.region_ops import DIVISIBLE, FusionOp

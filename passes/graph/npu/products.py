@@ -8,7 +8,8 @@ import math
 
 from xdsl.ir import Operation
 
-from ....dialects.ccuo.operators.attention import Attending, Attention, FlashAttention
+from ....dialects.ccuo.operators.attending import Attending
+from ....dialects.ccuo.operators.attention import Attention, FlashAttention
 from ....dialects.ccuo.operators.blockwise_int8 import Int8BlockwiseMatmul
 from ....dialects.ccuo.operators.linear import Matmul
 from ....dialects.ccuo.operators.scaled_products import WeightOnlyMatmul
