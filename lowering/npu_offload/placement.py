@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.utils.hints import isa
 
 from ...dialects.program.module import DEVICE, target_npu
 from ...dialects.program.npu_overlay import OVERLAY, Overlay
@@ -24,6 +25,7 @@ from ...passes.task.list_scheduling import dependences_of
 from ...support.ir.ir_types import spec_of
 from ...support.ir.records import get_record, plain_value, set_record
 from ...support.ir.rewriting import ops_in
+from ...support.ir.size_attributes import size_names
 from ...support.ir.watching import each_rewrite
 from ...support.maths.stream_ordering import OrderedTask
 from ...support.sizes import typical
@@ -33,6 +35,7 @@ from .configurations import ProgramMemory, kernel_of_their_own
 from .offers import Offer, host_seconds, stays_on_host
 
 _LEAST_PRODUCT_BYTES = 1200  # Of the program of one that has a tile of its own.
+_TABLE = "it needs no input, so the host can do it first, and the cores keep the room"
 _READ_BY_HOST = "the host reads the state that it writes"
 _NO_ROOM = "a core has no room for its program, and another configuration would take longer"
 
@@ -192,9 +195,13 @@ class LaunchPlacement:
     ) -> None:
         tasks, overlay = tasks_of(block), outcome.overlay
         options = [self._option(task, overlay, allowed) for task in tasks]
+        for number in _tables(tasks) if fed_inputs(program) else ():
+            options[number] = self._left_to_host(tasks[number], options[number], outcome, _TABLE)
         for number, readers in _readers_of_states(tasks, program).items():
             if any(options[reader].array == math.inf for reader in readers):
-                options[number] = self._left_to_host(tasks[number], options[number], outcome)
+                options[number] = self._left_to_host(
+                    tasks[number], options[number], outcome, _READ_BY_HOST
+                )
             elif options[number].array < min(options[x].host for x in readers) == math.inf:
                 options[number] = replace(options[number], host=math.inf)
         values = list(self._passed_values(tasks, block, program))
@@ -213,11 +220,11 @@ class LaunchPlacement:
                 outcome.reasons[offer] = placed.why_not(number) if offer in allowed else _NO_ROOM
 
     def _left_to_host(
-        self, task: OrderedTask[Operation], option: Option, outcome: _Outcome
+        self, task: OrderedTask[Operation], option: Option, outcome: _Outcome, reason: str
     ) -> Option:
         if not (isinstance(task.source, LaunchOp) and (offer := self._offers.get(task.source))):
             return option
-        outcome.reasons[offer] = _READ_BY_HOST
+        outcome.reasons[offer] = reason
         return Option(offer.host_seconds)
 
     def _host_seconds(self, task: OrderedTask[Operation]) -> float:
@@ -259,15 +266,27 @@ class LaunchPlacement:
                     users[extent.memory].add(number)
         outputs = set(map(root_of, block.last_op.operands)) if block.last_op else set[SSAValue]()
         for buffer, own in users.items():
-            if not isinstance(buffer, OpResult | BlockArgument) or isinstance(
-                buffer.owner, ConstantOp
-            ):
+            if not isa(buffer, SSAValue) or isinstance(buffer.owner, ConstantOp):
                 continue
             is_local = isinstance(buffer.owner, AllocOp) and buffer.owner.parent is block
             is_output = buffer not in states and (buffer in outputs or not is_local)
             if buffer in writers or buffer not in states:
                 seconds = typical(spec_of(buffer).nbytes) / self._npu.host.bytes_per_second
                 yield PassedValue(seconds, writers.get(buffer), own, is_output)
+
+
+def _tables(tasks: Sequence[OrderedTask[Operation]]) -> Iterator[int]:
+    """The launches that depend on a state's length and on no input, as rope's angles do."""
+    tables = set[Hashable]()
+    for number, task in enumerate(tasks):
+        if not isinstance(launch := task.source, LaunchOp):
+            continue
+        read = {
+            root for root in map(root_of, launch.reads) if not isinstance(root.owner, ConstantOp)
+        }
+        if read <= tables and (read or size_names(launch.resolve())):
+            tables.update(x for x in map(root_of, launch.writes) if isinstance(x.owner, AllocOp))
+            yield number
 
 
 def _readers_of_states(
