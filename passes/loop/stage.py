@@ -237,7 +237,7 @@ def _block_of(
         bounds = tuple(condition for axis in axes for condition in within(*axis, []))
         return _Block(blocks[0].axes, blocks[0].index, bounds)
     outer = [var for e in blocks[0].index for var in e.variables() if var.key not in layout]
-    distinct = determined(blocks[0].index, outer)
+    distinct = determined(blocks[0].index, outer, blocks[0].conditions)
     if written and any(axis not in distinct and axis.extent != 1 for axis in blocks[0].axes):
         raise _refusal(accesses[0], f"may reach one element from several points of {list(layout)}")
     # Other conditions are not the block's concern, unless they keep it within the buffer.

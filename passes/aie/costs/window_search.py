@@ -197,12 +197,11 @@ class UniformSearch(WindowSearch):
     def _tiles(self) -> Iterator[_Sizes]:
         problem = self.problem
         box = self._box if problem.extents[problem.pixels[-2]] > 1 else [1, math.prod(self._box)]
-        sizes = dict.fromkeys([*problem.batch, *problem.pixels, *problem.filters], 1)
-        yield (
-            sizes
-            | dict(zip(problem.pixels[-2:], box, strict=True))
-            | {problem.filters[0]: self._filters}
-        )
+        first, *others = problem.filters
+        sizes = dict.fromkeys([*problem.batch, *problem.pixels], 1)
+        sizes |= zip(problem.pixels[-2:], box, strict=True)
+        whole = {loop: problem.extents[loop] for loop in others}
+        yield sizes | {first: ceil_div(self._filters, product_of(whole))} | whole
 
     def _patches(self) -> Iterator[_Terms]:
         """From the largest on. With few channels, a step has all taps."""
