@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _HERE = Path(__file__).parent
 _SWEPT = "POINTWISE", "REDUCTION", "LIGHT"  # Fusion classes whose kernels go through rows.
-_SWEPT_ANCHORS = "concat", "reduce_window", "depthwise_conv"
+_SWEPT_ANCHORS = "reduce_window", "depthwise_conv"
 _SWEPT_TYPES = "f32", "bf16", "i32"
 _STAGES = {
     "place": ["npu-place{narrow=$narrows}", "simplify", "npu-dedicate"],
@@ -42,6 +42,8 @@ def _types(contract: type[Contract]) -> tuple[str, ...]:
         return "i8", "bf16"
     if contract.name in ("weight_only_matmul", "int8_blockwise_matmul"):
         return "f32", "bf16"
+    if contract.name in ("pad", "concat", "bit_xor"):  # These also prepare quantised images.
+        return *_SWEPT_TYPES, "i8", "ui8"
     is_swept = contract.fusion.name in _SWEPT or contract.name in _SWEPT_ANCHORS
     return _SWEPT_TYPES if is_swept else ()
 

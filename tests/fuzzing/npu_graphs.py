@@ -6,7 +6,6 @@ gives in the same precision, and run on the array.
 
 import argparse
 import math
-import sys
 from dataclasses import dataclass
 
 import hypothesis
@@ -264,7 +263,6 @@ def rounded(network):
 
 
 def check(network):
-    """Gives the profile of the run."""
     x, module = np.random.default_rng(0).standard_normal(network.shape, "f4"), network.module()
     if network.overlay:
         set_record(module, OVERLAY, network.overlay)
@@ -282,7 +280,6 @@ def check(network):
         assert (host_kernels(profile), profile.dispatches) == ([], loads)
     else:
         assert not any(word in name for name in host_kernels(profile) for word in PRODUCTS)
-    return profile
 
 
 STRATEGIES = {"transformers": transformers(), "convolutions": convolutions()}
@@ -294,7 +291,7 @@ def main():
     parser.add_argument("--examples", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    checks = hypothesis.given(STRATEGIES[options.kind])(lambda network: check(network) and None)
+    checks = hypothesis.given(STRATEGIES[options.kind])(check)
     settings = hypothesis.settings(
         max_examples=options.examples,
         deadline=None,
@@ -306,4 +303,4 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

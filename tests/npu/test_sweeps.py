@@ -15,6 +15,7 @@ from tegula.dialects.program.npu_overlay import OVERLAY, Overlay
 from tegula.dialects.task.ops import kernels
 from tegula.dialects.tile.interpreter import interpret
 from tegula.dialects.tile.loops import ForOp
+from tegula.lowering.tile_to_aie.overlay import OverlayPrograms, PhasePlan
 from tegula.passes.loop.schedule import Kernel
 from tegula.support.devices.npu import npu_named
 from tegula.support.ir.records import set_record
@@ -131,6 +132,15 @@ def test_a_prime_number_of_rows_uses_all_cores():
     loops = ops_in(mapping.scheduled(Overlay()).function, ForOp)
     cores = {loop.binding: loop.trips for loop in loops if loop.binding}
     assert cores["rows"] == 4 and cores["columns"] >= 7
+
+
+def test_more_rows_need_no_further_code():
+    def functions(rows):
+        scheduled = mapping_of(layernorm, f"{rows}x384xf32").scheduled(Overlay())
+        programs = OverlayPrograms([PhasePlan(scheduled.function, NPU2)], NPU2)
+        return set(programs.library.functions)
+
+    assert functions(1024) == functions(2000)
 
 
 def test_new_rows_go_into_a_cache_at_any_length():
