@@ -50,6 +50,7 @@ OWN_PASSES = {
     "npu-pad": ("..passes.graph.npu.pad", "NpuPad"),
     "fuse": ("..passes.graph.fuse", "FuseOperators"),
     "npu-fuse-feed-forward": ("..lowering.npu_offload.feed_forward", "NpuFuseFeedForward"),
+    "npu-align": ("..lowering.npu_offload.align", "NpuAlign"),
     "npu-divide": ("..lowering.npu_offload.divide", "NpuDivide"),
     "npu-reuse-kernels": ("..passes.graph.npu.reuse", "NpuReuseKernels"),
     "ccuo-to-tile": ("..lowering.ccuo_to_tile", "CcuoToTile"),

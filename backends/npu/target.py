@@ -25,7 +25,7 @@ _SWEPT_ANCHORS = "reduce_window", "depthwise_conv"
 _SWEPT_TYPES = "f32", "bf16", "i32"
 _STAGES = {
     "place": ["npu-place{narrow=$narrows}", "simplify", "npu-dedicate"],
-    "shape": ["npu-pad", "npu-fuse-gemv"],
+    "shape": ["npu-pad", "npu-align", "npu-fuse-gemv"],
     "fuse": ["fuse{mask-pads=true}", "npu-divide", "npu-reuse-kernels", "npu-fuse-feed-forward"],
     "schedule": [
         *["append-in-place", "npu-schedule", "npu-offload", "group-launches", "npu-configure"],
@@ -40,6 +40,8 @@ def _types(contract: type[Contract]) -> tuple[str, ...]:
     """Other operators reach the array as far as they decompose into these."""
     if contract.name == "matmul":
         return "i8", "bf16"
+    if contract.name in ("attention", "flash_attention"):
+        return ("bf16",)
     if contract.name in ("weight_only_matmul", "int8_blockwise_matmul"):
         return "f32", "bf16"
     if contract.name in ("pad", "concat", "bit_xor"):  # These also prepare quantised images.

@@ -1,7 +1,7 @@
 """Chooses between the overlay and the GEMM design, for a model that has products of one kind."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -11,7 +11,6 @@ from xdsl.passes import ModulePass
 
 from ...dialects.ccuo.contract import View
 from ...dialects.ccuo.folding import constant_source
-from ...dialects.ccuo.operators.patches import SlidingWindows
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.program.module import DEVICE, target_npu
 from ...dialects.program.npu_overlay import OVERLAY
@@ -26,6 +25,7 @@ from ...passes.graph.npu.products import problems_of, seconds_on_host
 from ...passes.graph.npu.steps import GraphSteps, may_run_on
 from ...support.devices.npu import Npu
 from ...support.ir.watching import each_rewrite
+from ...support.tensors.elements import Element
 from .graph_offers import GraphOffers
 from .offers import only_moves_data
 from .placement import overlay_of
@@ -66,40 +66,37 @@ class NpuDedicate(ModulePass):
 
     That takes a model whose products are all matmuls for one instruction, so that it needs no
     reload, and so large that a dispatch for each, with the rest on the host, does not matter.
+    With `always` it marks every matmul that the design takes, whatever that costs.
     """
 
     name = "npu-dedicate"
+    always: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         operators = (x for x in outside_fusions(op) if isinstance(x, OperatorOp))
         placed = {
             x: x.operand_specs[0].element for x in operators if x.attributes.get(DEVICE) == NPU
         }
-        if not placed or OVERLAY in op.attributes:
+        if not placed:
             return
-        npu = target_npu(op)
-        if not all(fits_gemm_design(x, element, npu) for x, element in placed.items()):
-            return
-        problems = {x: problems_of(x, element, npu)[0] for x, element in placed.items()}
-        if len({problem.instruction for problem in problems.values()}) > 1:
-            return
-        free = [x for x in placed if not is_dedicated(x, placed[x], op)]
-        if not free or any(TILING in x.attributes for x in placed):
-            return
-        is_loaded_anyway = len(free) < len(placed)
-        if is_loaded_anyway or (
-            not any(map(_reads_windows, placed)) and _is_overlay_slower(problems, op)
-        ):
+        fitting = [
+            x for x, element in placed.items() if fits_gemm_design(x, element, target_npu(op))
+        ]
+        free = [x for x in fitting if not is_dedicated(x, placed[x], op)]
+        if free and (self.always or (len(fitting) == len(placed) and _repays(placed, free, op))):
             for matmul in each_rewrite("product", free):
                 matmul.attributes[DEDICATED] = UnitAttr()
 
 
-def _reads_windows(op: OperatorOp) -> bool:
-    """The GEMM design would need them written out by the host (im2col)."""
-    while isinstance(view := op.operands[0].owner, OperatorOp) and len(view.operands) == 1:
-        if (op := view).CONTRACT is SlidingWindows:
-            return True
-    return False
+def _repays(placed: Mapping[OperatorOp, Element], free: Sized, module: ModuleOp) -> bool:
+    """Only the `free` products may use either design."""
+    if any(TILING in op.attributes for op in placed) or OVERLAY in module.attributes:
+        return False
+    problems = {op: problems_of(op, x, target_npu(module))[0] for op, x in placed.items()}
+    if len({problem.instruction for problem in problems.values()}) > 1:
+        return False
+    is_loaded_anyway = len(free) < len(placed)
+    return is_loaded_anyway or _is_overlay_slower(problems, module)
 
 
 def _is_overlay_slower(problems: Mapping[OperatorOp, Problem], module: ModuleOp) -> bool:

@@ -71,6 +71,15 @@ def test_a_product_runs_on_the_array_although_its_fusion_is_refused():
 
 
 @pytest.mark.full
+def test_rows_that_are_not_whole_words_are_padded_for_the_array():
+    a, b = (RNG.integers(-99, 99, shape, np.int8) for shape in [(9, 1201), (1201, 67)])
+    profile = checked(lambda a, b: product(a, b) * 3, a, b, force_npu=True)
+    assert "matmul" in on_array(profile) and any(
+        "pad" in x.launch.operators for x in profile.timings
+    )
+
+
+@pytest.mark.full
 def test_a_fusion_means_the_same_wherever_it_is_cut():
     def write(operands):
         x, w, scale = operands

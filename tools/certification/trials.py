@@ -1,6 +1,7 @@
 """One job of a run: compile some programs as one module, and try it on several draws of inputs."""
 
 import functools
+import itertools
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -20,14 +21,16 @@ from ...driver.specializing import Attempt
 from ...passes.targets.certificate import CaseCount, Failure
 from ...passes.targets.choice import device_of
 from ...passes.targets.declaration import Target
+from ...support.devices.npu import NPUS
 from ...support.errors import TegulaError, crash
 from ...support.maths.shapes import ceil_div
 from ...support.tensors.arrays import have_same_bits
 from ...support.tensors.elements import Element
 from .specimens import Specimen, module_of, node_name
-from .suites import BIT_FOR_BIT, INPUTS, PARITY, drawn, large_programs
+from .suites import BIT_FOR_BIT, INPUTS, PARITY, STRESS, drawn, large_programs
 
 _THREADS = 2  # So that loops that are bound to threads are divided, on any machine.
+_DEDICATE = "npu-dedicate"
 _large_programs = functools.cache(large_programs)
 
 
@@ -45,12 +48,19 @@ def built(
     threads: int,
     *skipped: str,
     device: str | None = None,
+    dedicates: bool | None = None,
 ) -> tuple[Program, list[slice]]:
-    """In the programs' own types, untuned, and with all on the device that can be there."""
+    """In the programs' own types, untuned, and with all on the device that can be there.
+
+    `dedicates` says whether an NPU's matmuls get its GEMM design. By default cost decides.
+    """
     passes = standard_pipeline(target.name, "keep", device=device)
     names = {each.name for each in passes}
     passes = passes.skip(*names.intersection(["use-tuning"]), *skipped)
     passes = forcing_npu(passes) if "npu-place" in names else passes
+    if dedicates is not None and _DEDICATE in names:
+        chosen = f"{_DEDICATE}{{always=true}}" if dedicates else []
+        passes = passes.skip(_DEDICATE).insert(chosen, before="npu-pad")
     module, outputs = module_of(programs)
     allow_flushing(module)  # So that the instructions for bf16 are tried.
     runner = Runner(on_remark=lambda remark: None)
@@ -115,14 +125,17 @@ class Trial:
         target, draws = target_named(self.target), list(self._draws())
         if any([x.specs for x in own] != [x.specs for x in draws[0]] for own in draws):
             raise TegulaError("the shapes of its samples must not depend on the draw")
-        program, outputs = built(target, draws[0], _THREADS, device=self.device)
+        build = functools.partial(built, target, draws[0], _THREADS, device=self.device)
+        program, outputs = build(dedicates=False)
+        has_two_designs = target.name in NPUS and (self.suite, self.subject) == (STRESS, "matmul")
+        builds = [program, build(dedicates=True)[0]] if has_two_designs else [program]
         judge: Callable[[Specimen, Arrays], str | None] = Specimen.violation
         if self.subject == BIT_FOR_BIT:
-            apart, _ = built(target, draws[0], _THREADS, "fuse.chains", device=self.device)
+            apart, _ = build("fuse.chains", dedicates=False)
             judge = functools.partial(_unlike, apart)
         problems: list[str] = []
-        for number, programs in enumerate(draws):
-            results = _run(program, programs)
+        for (number, programs), runnable in itertools.product(enumerate(draws), builds):
+            results = _run(runnable, programs)
             inputs = f"draw {number}" if self.suite == PARITY else f"{INPUTS[number]} inputs"
             for each, own in zip(programs, outputs, strict=True):
                 if problem := results if isinstance(results, str) else judge(each, results[own]):

@@ -50,7 +50,7 @@ def transposition(rank: int) -> Transpose:
     return Transpose((*range(rank - 2), rank - 1, rank - 2))
 
 
-def _applied(x: Tensor, contract: Contract) -> Tensor:
+def applied_now(x: Tensor, contract: Contract) -> Tensor:
     """A constant is changed now, even if it grows, or that would be done in every run."""
     if isinstance(x.value.owner, ConstantOp):
         return x.graph.constant(contract.evaluate([x.value.owner.array])[0])
@@ -68,14 +68,14 @@ def _parts(x: Tensor, axis: int, size: int, depth: int) -> list[Tensor]:
     rank, shape = x.spec.rank, list(x.shape)
     shape[axis], shape[-3 - axis] = round_up(shape[axis], size), depth
     pad = Pad((0,) * rank, tuple(to - has for to, has in zip(shape, x.shape, strict=True)))
-    whole, count = _applied(x, pad) if any(pad.after) else x, shape[axis] // size
+    whole, count = applied_now(x, pad) if any(pad.after) else x, shape[axis] // size
     shape[axis] = size
     starts = (
         tuple(n * size if at == axis % rank else 0 for at in range(rank)) for n in range(count)
     )
     if count == 1:
         return [whole]
-    return [_applied(whole, Slice(tuple(shape), start, (1,) * rank)) for start in starts]
+    return [applied_now(whole, Slice(tuple(shape), start, (1,) * rank)) for start in starts]
 
 
 def _joined(parts: list[Tensor], axis: int) -> Tensor:
@@ -137,7 +137,7 @@ class PadMatmul(RewritePattern):
         m, n = dispatch_sizes(problem, tiling, self.npu)
         depth, is_col = round_up(problem.k, tiling.k_mt), tiling.b_layout == "col"
         if is_col:
-            b = _untransposed(b) or _applied(b, transposition(b.spec.rank))
+            b = _untransposed(b) or applied_now(b, transposition(b.spec.rank))
         slabs, strips = _parts(b, -2 if is_col else -1, n, depth), _parts(a, -2, m, depth)
         count = len(strips) * len(slabs)
         seconds = design_seconds(dataclasses.replace(problem, m=m, n=n), tiling, self.npu)
