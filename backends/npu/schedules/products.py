@@ -145,9 +145,9 @@ class ProductMapping:
         kernel = self._with_factors(self._spread(tiled), tiled)
         kernel = kernel.round_up("j.2", "i.2", "clear.j", "clear.i").pad_with_zeros("k.1")
         for key, operand in self.epilogue.items():
-            if (level := tile.level_of(operand)) != "strip":
+            if (level := tiled.level_of(operand)) != "strip":
                 kernel = staged_in_dram_order(kernel, key, f"{level}.0", f"vector{key}")
-        matrices = {key: x for key, x in self.epilogue.items() if tile.level_of(x) == "strip"}
+        matrices = {key: x for key, x in self.epilogue.items() if tiled.level_of(x) == "strip"}
         kernel = finish_in_strips(kernel, "row", "column", tile.strip, matrices)
         product = BlockProduct("i.2", "j.2", "k.1", "a", "b", _TOTAL)
         by_steps = (

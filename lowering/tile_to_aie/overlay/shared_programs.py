@@ -1,10 +1,12 @@
 """Merges the steps of similar kernels into one program, since a core has little room for code.
 
 Two lists of steps are aligned like two sequences of letters. A call or a loop that only some of
-the kernels have becomes optional, and the handovers must agree.
+the kernels have becomes optional, and so may an object that is held for one call. Other
+handovers must agree.
 """
 
 import functools
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -41,14 +43,25 @@ def _alone(step: CoreStep) -> _Merged | None:
     return None if isinstance(step, Handover) else _Merged(-_OPTION_BYTES, (step,))
 
 
+def _units(steps: Sequence[CoreStep], at: int) -> Iterator[tuple[CoreStep, int]]:
+    """The step at `at`, and the next position. An object held for one call is also a unit."""
+    if at < len(steps):
+        yield steps[at], at + 1
+    match steps[at : at + 3]:
+        case [Handover(taken, True), CallStep() as call, Handover(given, False)] if taken is given:
+            once, always = dict.fromkeys(call.arguments, 1), dict.fromkeys(call.arguments, ())
+            yield LoopStep("once", once, always, steps[at : at + 3]), at + 3
+        case _:
+            pass
+
+
 def _merged(a: Sequence[CoreStep], b: Sequence[CoreStep]) -> _Merged | None:
     def heads(i: int, j: int) -> Iterator[tuple[_Merged | None, int, int]]:
-        if i < len(a) and j < len(b):
-            yield _pair(a[i], b[j]), i + 1, j + 1
-        if i < len(a):
-            yield _alone(a[i]), i + 1, j
-        if j < len(b):
-            yield _alone(b[j]), i, j + 1
+        for (x, after_x), (y, after_y) in itertools.product(_units(a, i), _units(b, j)):
+            if after_x == i + 1 or after_y == j + 1:  # Otherwise they pair without a loop.
+                yield _pair(x, y), after_x, after_y
+        yield from ((_alone(x), after, j) for x, after in _units(a, i))
+        yield from ((_alone(y), i, after) for y, after in _units(b, j))
 
     @functools.cache
     def best(i: int, j: int) -> _Merged | None:

@@ -14,6 +14,7 @@ from ....support.maths.shapes import ceil_div
 from ....support.python.lazy import cached_property
 
 _TASK_DIMENSIONS, _MOST_REPEATS = 3, 64
+_KEPT_VECTOR_BYTES = 4096  # Up to so many, a core takes its part of a vector at once.
 _TASKS_FOR_FILLER = 8  # For a result that does not fill its objects.
 
 
@@ -82,13 +83,6 @@ class CoreTile(NamedTuple):
     def order(self) -> str:
         """Of the loops over a core's tiles."""
         return "ji" if self.kept == "b" else "ij"
-
-    def level_of(self, other: ProductOperand) -> str:
-        """The loop in which an operand of the epilogue comes: `strip`, or one of `order`."""
-        outer, inner = self.order
-        if len(other.axes) == 2:
-            return "strip"
-        return inner if other.axes == inner and not self.kept else outer
 
 
 class Spread(NamedTuple):
@@ -182,12 +176,20 @@ class ProductMessages:
         filling = (x for x in range(1, m + 1) if m % x == 0 and x * row % size == 0)
         return next(filling, self.problem.mac.shape[0])
 
+    def level_of(self, other: ProductOperand) -> str:
+        """The loop in which an operand of the epilogue comes: `strip`, or one of the tile's order."""
+        outer, inner = self.tile.order
+        if len(other.axes) == 2:
+            return "strip"
+        whole = self.spreads[inner].tiles * self.tile.side(inner) * other.size
+        return inner if other.axes == inner and whole > _KEPT_VECTOR_BYTES else outer
+
     @cached_property
     def others(self) -> list[TileMessage]:
         (inner, tiles), *outer = self._loops.items()
         messages: list[TileMessage] = []
         for operand in self.problem.others:
-            if (level := self.tile.level_of(operand)) == "strip":
+            if (level := self.level_of(operand)) == "strip":
                 messages.append(self._in_strips(operand, is_result=False))
             elif level == inner:
                 messages.append(self._message(operand, self._loops))
