@@ -33,6 +33,7 @@ from ..tolerance import EXACT
 
 _ROUNDINGS = ("nearest", "up", "down")
 _F32_EXPONENT = 0x7F80_0000
+_F32_MAGNITUDE = 0x7FFF_FFFF
 _BF16_BITS = -0x1_0000  # Of an f32.
 _BF16_DIGITS = 8
 _LEAST_NORMAL = 2.0**-126  # Of f32 and bf16.
@@ -59,6 +60,14 @@ def _are_below(x: Array, size: float) -> bool:
     """Without a temporary array, since it may be a large weight."""
     with np.errstate(invalid="ignore"):
         return not x.size or (float(x.max()) < size and float(x.min()) > -size)
+
+
+def _truncated_from(x: Scalar, magnitude: float) -> Scalar:
+    """In integers, which an NPU's core does faster. For NaN the sum wraps, so that stays."""
+    bits, room = x.bitcast(I32), _F32_MAGNITUDE - _F32_EXPONENT
+    least = int(convert(np.array(magnitude), F32).view(np.int32))
+    is_large = (bits & _F32_MAGNITUDE) + room >= least + room
+    return is_large.select(bits & _BF16_BITS, bits).bitcast(F32)
 
 
 @operator
@@ -140,9 +149,7 @@ class Cast(Pointwise):
             within, low, high = _clamping(x.element, self.element)
             x = clamped(x.to(within), low, high)
         if self.truncated_from:
-            x = x.to(F32)
-            truncated = (x.bitcast(I32) & _BF16_BITS).bitcast(F32)
-            x = (abs(x) >= self.truncated_from).select(truncated, x)
+            x = _truncated_from(x.to(F32), self.truncated_from)
         if self.rounding != "nearest":
             x = x.to(F32)
             power = (x.bitcast(I32) & _F32_EXPONENT).bitcast(F32)

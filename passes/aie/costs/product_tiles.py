@@ -177,7 +177,7 @@ class ProductMessages:
         return next(filling, self.problem.mac.shape[0])
 
     def level_of(self, other: ProductOperand) -> str:
-        """The loop in which an operand of the epilogue comes: `strip`, or one of the tile's order."""
+        """The loop in which an operand of the epilogue comes: `strip`, `i` or `j`."""
         outer, inner = self.tile.order
         if len(other.axes) == 2:
             return "strip"
