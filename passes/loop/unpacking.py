@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import permutations, product
 from typing import NamedTuple
 
 from xdsl.dialects import arith
@@ -42,7 +42,7 @@ class Unpack(Primitive):
 
     The nest starts at `loop`, and ends with a loop over rows and one over columns. Its other loops
     must take each of some consecutive elements of a row once. A plain product follows, with the
-    loops `INTO.row`, `INTO.term` and `INTO.column`. A sum of floats changes its order only with `reassociate`.
+    loops `INTO.row`, `INTO.term` and `INTO.column`. Floats need `reassociate`.
 
         for k to 4: for i: for j                      for w.k: for w.j
           c[i, j] += a[i, k] * (b[k, j] & 15)           w[k, j] = b[k, j] & 15
@@ -107,7 +107,7 @@ class Unpack(Primitive):
         filling[-1].block.add_ops([op.clone(own) for op in ops])
         for value, offset in zip(values, offsets, strict=True):
             index = [offset.substitute(indices), indices[columns.index]]
-            filling[-1].block.add_op(StoreOp(own.get(value, value), buffer.result, index))
+            filling[-1].block.add_op(StoreOp(own.get(value) or value, buffer.result, index))
 
         (i, j), own = _copy_of(
             [rows, columns], [f"{self.into}.{axis}" for axis in ("row", "column")]
@@ -148,7 +148,8 @@ def _terms(value: SSAValue, loops: Sequence[ForOp]) -> Iterator[_Term]:
     if isinstance(op, arith.AddiOp):
         yield from (term for operand in op.operands for term in _terms(operand, loops))
         return
-    for left, right in (op.operands, op.operands[::-1]) if _is_product(op) else ():
+    factors = list(op.operands) if isinstance(op, arith.MuliOp | arith.MulfOp) else []
+    for left, right in permutations(factors, 2):
         element, weight = before_extension(left)[0].owner, ops_behind(right, loops[0])
         is_row = isinstance(element, LoadOp) and element.is_invariant_in(columns)
         if is_row and not any(rows.index in each.operands for each in weight):
@@ -156,10 +157,6 @@ def _terms(value: SSAValue, loops: Sequence[ForOp]) -> Iterator[_Term]:
             yield _Term(op, element, left, right)
             return
     raise refusal(loops[0], _ACTION, "a term is not an element of a row times a value of a column")
-
-
-def _is_product(op: object) -> bool:
-    return isinstance(op, arith.MuliOp | arith.MulfOp)
 
 
 def _consecutive(terms: Sequence[_Term], steps: Sequence[ForOp]) -> tuple[Affine, list[Affine]]:

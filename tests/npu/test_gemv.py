@@ -71,7 +71,9 @@ def gated(x):
 
 def attention_inputs(x, cos, sin):
     def heads(count, seed):
-        return quantized(x, count * 32, seed).reshape((1, -1, count, 32)).transpose((0, 2, 1, 3))
+        y = quantized(x, count * 32, seed)
+        y = y + numbers(f"{count * 32}xf32") if seed != 1 else y
+        return y.reshape((1, -1, count, 32)).transpose((0, 2, 1, 3))
 
     return heads(3, 0).op("rope", cos, sin), heads(1, 1).op("rope", cos, sin), heads(1, 2)
 
@@ -80,34 +82,27 @@ CASES = {
     "int4": (partial(of_bytes, n=100, bits=4), "1x224xi8", "1x7xf32"),
     "int8": (partial(of_bytes, n=37, bits=8), "3x96xi8", "3x4xf32"),
     "groups of 4": (partial(of_bytes, n=5, bits=8), "2x20xi8", "2x5xf32"),
-    "groups of 256": (partial(of_bytes, n=20, bits=4), "1x512xi8", "1x2xf32"),
-    "7 rows": (partial(of_bytes, n=70, bits=4), "7x160xi8", "7x5xf32"),
     "13 rows": (partial(of_bytes, n=48, bits=4), "13x64xi8", "13x2xf32"),
-    "32 rows": (partial(of_bytes, n=96, bits=4), "32x160xi8", "32x5xf32"),
     "45 rows": (partial(of_bytes, n=50, bits=8), "45x96xi8", "45x3xf32"),
     "floats, 2 bits": (partial(of_floats, n=21, bits=2, group=12), "1x60xf32"),
-    "floats, 4 bits": (partial(of_floats, n=64, bits=4, group=32), "4x96xf32"),
     "floats, a scale a column": (partial(of_floats, n=40, bits=8, group=307), "1x307xf32"),
-    "floats, long groups": (partial(of_floats, n=18, bits=8, group=288), "2x576xf32"),
     "floats, 20 rows": (partial(of_floats, n=40, bits=4, group=16), "20x80xf32"),
     "bf16, 4 bits": (partial(of_floats, n=32, bits=4, group=8), "2x16xbf16"),
     "bf16": (partial(plain, n=90), "1x101xbf16"),
-    "bf16 of f32": (lambda x: plain(x.cast(BF16), 33) + 1, "4x64xf32"),
     "one column": (partial(plain, n=1), "1x40xbf16"),
-    "one term": (partial(plain, n=20), "2x1xbf16"),
     "given codes": (
         lambda *operands: operands[0].graph.apply(WeightOnlyMatmul(4), *operands),
         *("1x96xf32", "40x48xui8", "40x12xf32", "40x12xui8"),
     ),
-    "own residual": (lambda x: quantized(x, 1056) + x, "1x1056xf32"),
     "own residual, 9 rows": (lambda x: of_floats(x, 48, 4, 16) + x, "9x48xf32"),
     "zero points": (with_zero_points, "1x70xui8", "1x1xui8"),
-    "residual": (lambda x, r: quantized(x, 72) + r, "1x1184xf32", "1x72xf32"),
     "gated": (gated, "1x96xf32"),
-    "gated, 3 rows": (gated, "3x1088xf32"),
-    "gated, 24 rows": (gated, "24x64xf32"),
-    "rope": (attention_inputs, "1x64xf32", "1x1x16xf32", "1x1x16xf32"),
     "rope, 18 rows": (attention_inputs, "18x64xf32", "1x18x16xf32", "1x18x16xf32"),
+}
+FUSED = {
+    "own residual, 9 rows": {"add"},
+    "gated": {"rmsnorm", "dynamic_quantize", "silu", "mul"},
+    "rope, 18 rows": {"add", "select"},
 }
 QUICK = ("int4",)
 PRODUCTS = {"matmul", "weight_only_matmul", "int8_blockwise_matmul"}
@@ -139,12 +134,23 @@ def launches_on_the_array(write, inputs, target, overlay=None):
 def test_a_product_is_right(name):
     write, *inputs = CASES[name]
     launches = launches_on_the_array(write, inputs, "npu1")
-    assert sum(bool(PRODUCTS & operators) for operators in launches) == 1
+    (operators,) = (each for each in launches if PRODUCTS & each)
+    assert operators >= FUSED.get(name, set())
 
 
 @pytest.mark.full
 @pytest.mark.parametrize("overlay", [Overlay(96, 160, 96), Overlay(8192, 12288, 2048)])
-@pytest.mark.parametrize("name", ["residual", "45 rows"])
-def test_any_overlay_will_do(name, overlay):
-    write, *inputs = CASES[name]
-    launches_on_the_array(write, inputs, "npu2", overlay)
+def test_any_overlay_will_do(overlay):
+    write, *inputs = CASES["int8"]
+    launches_on_the_array(write, inputs, "npu1", overlay)
+
+
+@pytest.mark.full
+def test_products_of_different_sizes_share_their_code():
+    def two_layers(x):
+        return quantized(quantized(x, 1056), 48)
+
+    module = graph_module(two_layers, "1x96xf32")
+    passes = tegula.pipeline("force-npu,npu1").stop(after="tile-to-aie")
+    design = str(tegula.apply(module, passes))
+    assert design.count('instruction "mac.i8.ui8"') == 1

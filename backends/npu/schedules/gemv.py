@@ -142,7 +142,7 @@ class GemvMapping:
         self._npu, self._steps = npu, GemvSteps(nest, rows, granule, npu)
         probe, kernel = _Probe(self._steps, granule, npu), nest.kernel
         constants, weights = constant_arguments(kernel.function), probe.inputs(probe.panels)
-        operands = probe.inputs(probe.epilogue)
+        operands = [*probe.inputs(probe.round), *probe.inputs(probe.epilogue)]
         if not weights:
             raise TegulaError("no operand has a part for each column of the product")
         self._shape = GemvShape(

@@ -1,6 +1,7 @@
 """Finds the parts of a kernel whose product streams its weight, and gives them known labels."""
 
-from typing import NamedTuple
+from collections.abc import Hashable
+from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.dialects import func
@@ -63,7 +64,7 @@ def product_loops(scope: func.FuncOp | ForOp) -> list[ForOp]:
     """Those around the deepest update of the last nest that has any, from `scope` on."""
     updates = [op for op in ops_in(scope, StoreOp) if op.combiner]
     nests = [loops_around(op, scope) for op in updates]
-    return max((x for x in nests if x[:1] == nests[-1][:1]), key=len, default=[])
+    return max((x for x in nests if x[:1] == nests[-1][:1]), key=len, default=list[ForOp]())
 
 
 def unstaged_accesses(scope: ForOp) -> list[tuple[int, AccessOp]]:
@@ -103,7 +104,7 @@ def granule_of(nest: GemvNest) -> int:
         return PANEL
     kernel = nest.kernel
     (rows,), (columns,), (product,) = kernel.loops("row"), kernel.loops("column"), kernel.loops("j")
-    at = {rows.index: 0, columns.index: np.arange(columns.trips)}
+    at: dict[Hashable, Any] = {rows.index: 0, columns.index: np.arange(columns.trips)}
     reads = accesses_to(kernel.buffers(PRODUCT)[0], rows)
     taken = np.stack(
         np.broadcast_arrays(*(x.position.evaluate(lambda v: at[v.key]) for x in reads))

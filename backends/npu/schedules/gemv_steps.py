@@ -129,8 +129,10 @@ class GemvSteps:
                 kernel = kernel.apply(StageBox(position, CORE, name))
                 if any(CALLS_BODY in loop.attributes for loop in around):
                     kernel = in_whole_chunks(as_matrix(kernel, name, 1), name)
-            elif sums not in around:
+            elif around[around.index(tile) + 1].label.data == EPILOGUE:
                 continue
+            elif sums not in around:  # Such as a bias before rope.
+                kernel = kernel.apply(StageBox(position, ROUND, name))
             elif "n.1" not in labels:
                 kernel = kernel.apply(
                     StageBox(position, CORE if self._rows.resident else CHUNK, name)

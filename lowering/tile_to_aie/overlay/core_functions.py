@@ -81,7 +81,7 @@ def outlined(ops: Sequence[Operation]) -> tuple[func.FuncOp, list[Argument]]:
             within = [access.expressions[len(leading) :] for access in accesses]
             if window := _window(within, part, indices):
                 start += window.start * part.element.size
-                part, within = part.reshaped((window.count,)), [[x] for x in window.positions]
+                part, within = part.reshaped((window.extent,)), [[x] for x in window.positions]
             own = parameter(
                 BufferSlice(value, start) if start != Affine() else value, memref_type(part)
             )
@@ -105,7 +105,7 @@ class _Window(NamedTuple):
     """Consecutive elements of a buffer, and the position in them of each access."""
 
     start: Affine
-    count: int
+    extent: int
     positions: list[Affine]
 
 

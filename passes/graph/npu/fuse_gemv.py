@@ -77,22 +77,20 @@ class _Grouper:
 
     def __init__(self, block: Block) -> None:
         self._ops = list(block.ops)
-        self._position = {op: number for number, op in enumerate(self._ops)}
+        self._position: dict[object, int] = {op: number for number, op in enumerate(self._ops)}
         self._taken: set[Operation] = set()
 
     def with_epilogue(self, product: JoinedProduct) -> list[Operation]:
         """In program order, as far as only the last operator's result is needed outside."""
         group, length = list[Operation]([product.op]), 1
-        waiting, seen = [self._position[product.op]], {product.op}
+        waiting, seen = [self._position[product.op]], set(group)
         while waiting and len(group) < MAX_NEST_OPS // 2:
             op = self._ops[heapq.heappop(waiting)]
             if op is not product.op:
                 if op not in product.sequel and not self._may_follow(op, group):
                     break
                 group.append(op)
-            if not (users := _users(op)) <= self._position.keys():
-                waiting.append(len(self._ops) - 1)  # As good as a use by the terminator.
-            for user in users.intersection(self._position) - seen:
+            for user in _users(op).intersection(self._position) - seen:
                 seen.add(user)
                 heapq.heappush(waiting, self._position[user])
             is_closed = all(_users(each) <= set(group) for each in group[:-1])

@@ -4,16 +4,18 @@ A core sees only its own columns of the result. So columns that meet afterwards 
 together: those of a gate beside those that it gates. The two halves of a head are so already.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
-from ....dialects.ccuo.contract import Pointwise
+from ....dialects.ccuo.contract import Contract, Pointwise
 from ....dialects.ccuo.evaluate import evaluate_constant
-from ....dialects.ccuo.folding import known_scalar
+from ....dialects.ccuo.folding import constant_source, known_scalar
 from ....dialects.ccuo.graph import Graph, Tensor
+from ....dialects.ccuo.operators.arithmetic import Add
 from ....dialects.ccuo.operators.blockwise_int8 import Int8BlockwiseMatmul
 from ....dialects.ccuo.operators.casts import Cast
 from ....dialects.ccuo.operators.linear import Matmul
@@ -25,10 +27,10 @@ from ....dialects.ccuo.ops import OperatorOp
 from ....support.ir.ir_types import spec_of
 from ....support.ir.rewriting import origins
 from ....support.maths.walks import post_order
-from ....support.tensors.elements import Array
+from ....support.tensors.elements import F32, Array, convert
 from ..editing import graph_before, operands_of
 
-FIRST_WEIGHT = {Matmul: 1, WeightOnlyMatmul: 1, Int8BlockwiseMatmul: 2}
+FIRST_WEIGHT: dict[type[Contract], int] = {Matmul: 1, WeightOnlyMatmul: 1, Int8BlockwiseMatmul: 2}
 """For each kind of product, how many operands describe the rows. The others are the weight."""
 
 _RUN = 16  # Columns of one product that stay together: a vector of f32.
@@ -68,14 +70,15 @@ def _users(value: SSAValue) -> list[Operation]:
     return list(dict.fromkeys(use.operation for use in value.uses))
 
 
-def _elementwise_after(product: OperatorOp) -> set[Operation]:
-    """The pointwise operators that its result reaches through such, and through reshapes."""
+def _elementwise_after(value: SSAValue) -> set[Operation]:
+    """The pointwise operators that it reaches through such, and through reshapes."""
 
-    def following(op: OperatorOp) -> Iterator[OperatorOp]:
-        users = (x for x in _users(op.results[0]) if isinstance(x, OperatorOp))
-        return (x for x in users if issubclass(x.CONTRACT, Pointwise | Reshape))
+    def following(x: SSAValue) -> Iterator[OperatorOp]:
+        users = (op for op in _users(x) if isinstance(op, OperatorOp))
+        return (op for op in users if issubclass(op.CONTRACT, Pointwise | Reshape))
 
-    return {op for op in post_order([product], following) if issubclass(op.CONTRACT, Pointwise)}
+    reached = post_order(following(value), lambda op: following(op.results[0]))
+    return {op for op in reached if issubclass(op.CONTRACT, Pointwise)}
 
 
 def joined_products(products: Sequence[OperatorOp]) -> Iterator[JoinedProduct]:
@@ -89,7 +92,7 @@ def joined_products(products: Sequence[OperatorOp]) -> Iterator[JoinedProduct]:
         key = op.parent, op.contract, tuple(rows_of(op)), kinds, frozenset(op.annotations.items())
         families.setdefault(key, {})[op] = arrays
     for family in families.values():
-        after = [_elementwise_after(op) for op in family]
+        after = [_elementwise_after(_with_bias(op)[0]) for op in family]
         widths = {len(arrays[0]) for arrays in family.values()}
         meet = len(family) == 2 and after[0] & after[1]
         if meet and len(widths) == 1 and min(widths) % _RUN == 0:
@@ -150,43 +153,69 @@ def _side_by_side(family: dict[OperatorOp, list[Array]]) -> JoinedProduct:
     columns = zip(*family.values(), strict=True)
     arrays = [np.concatenate(parts) if len(parts) > 1 else parts[0] for parts in columns]
     whole = result = _product_of(list(family), arrays, graph)
-    widths = [spec_of(op.results[0]).shape[1] for op in family]
-    ropes = [_rope_after(op) for op in family]
-    tables = {tuple(rope.operands[1:]) for rope in ropes if rope}
-    if len(tables) == 1:
-        cos, sin = map(graph.tensor, tables.pop())
-        is_apart = all(family.keys().isdisjoint(origins(x.value)[0]) for x in (cos, sin))
-        if is_apart and all(width % (2 * cos.shape[2]) == 0 for width in widths):
-            result = _rotated(whole, cos, sin, np.repeat([x is not None for x in ropes], widths))
-    start = 0
-    for op, rope, width in zip(family, ropes, widths, strict=True):
-        part = sliced(result, 1, start, width) if len(family) > 1 else result
-        op.results[0].replace_all_uses_with(part.value)
-        if rope and result != whole:
+    widths = [len(each[0]) for each in family.values()]
+    ends, biases = zip(*map(_with_bias, family), strict=True)
+    if any(bias is not None for bias in biases):
+        pairs = zip(biases, widths, strict=True)
+        parts = [convert(np.full(n, -0.0), whole.element) if x is None else x for x, n in pairs]
+        result += graph.constant(np.concatenate(parts))
+    ropes = [_rope_after(end, whole.shape[0]) for end in ends]
+    if tables := _shared_tables(ropes, family, widths):
+        is_rotated = np.repeat([rope is not None for rope in ropes], widths)
+        result = _rotated(result, *map(graph.tensor, tables), is_rotated)
+    for end, rope, start, width in zip(ends, ropes, accumulate([0, *widths]), widths, strict=False):
+        part = sliced(result, 1, start, width).reshape(spec_of(end).shape)
+        end.replace_all_uses_with(part.value)
+        if rope and tables:
             rope.results[0].replace_all_uses_with(rope.operands[0])
-        start += width
     return JoinedProduct(_maker(whole), _made_from(whole, [result]))
 
 
-def _rope_after(product: OperatorOp) -> OperatorOp | None:
-    """One that alone reads the result, and rotates the two halves of each head of a row."""
-    (rows, _), x, views = spec_of(product.results[0]).shape, product.results[0], list[object]()
-    while len(users := _users(x)) == 1 and isinstance(user := users[0], OperatorOp):
-        if not isinstance(contract := user.contract, Reshape | Transpose):
-            break
-        views.append(contract)
+def _sole_user(x: SSAValue) -> OperatorOp | None:
+    user, *others = _users(x) or [None]
+    is_alone = isinstance(user, OperatorOp) and not others
+    return user if is_alone and user.parent is x.owner.parent else None
+
+
+def _with_bias(product: OperatorOp) -> tuple[SSAValue, Array | None]:
+    """Its result after the constant vector that is added to each row, if any, and that vector."""
+    x, columns = product.results[0], spec_of(product.results[0]).shape[1:]
+    while (user := _sole_user(x)) and user.CONTRACT is Reshape:
         x = user.results[0]
-    else:
+    if user and user.CONTRACT is Add and spec_of(x).shape[-1:] == columns:
+        for bias in (each.array for each in map(constant_source, user.operands) if each):
+            if bias.shape[-1:] == (bias.size,) == columns:
+                return user.results[0], bias.reshape(columns)
+    return product.results[0], None
+
+
+def _shared_tables(
+    ropes: Sequence[OperatorOp | None], family: Collection[OperatorOp], widths: Sequence[int]
+) -> tuple[SSAValue, SSAValue] | None:
+    """Cosines and sines, if all of the ropes have the same, and all the products whole heads."""
+    tables = {(rope.operands[1], rope.operands[2]) for rope in ropes if rope}
+    if len(tables) != 1:
         return None
-    if contract != Rope() or user.operands[0] is not x or user.parent is not product.parent:
+    ((cos, sin),) = tables
+    is_apart = all(set(origins(table)[0]).isdisjoint(family) for table in (cos, sin))
+    is_whole = all(width % (2 * spec_of(cos).shape[2]) == 0 for width in widths)
+    return (cos, sin) if is_apart and is_whole else None
+
+
+def _rope_after(x: SSAValue, rows: int) -> OperatorOp | None:
+    """One that alone reads x, and rotates the two halves of each head of a row."""
+    views = list[Contract]()
+    while (user := _sole_user(x)) and user.CONTRACT in (Reshape, Transpose):
+        views.append(user.contract)
+        x = user.results[0]
+    if not user or user.contract != Rope() or user.operands[0] is not x:
         return None
-    (batch, heads, tokens, width), table = (spec.shape for spec in user.operand_specs[:2])
+    (batch, heads, tokens, width), pairs = spec_of(x).shape, user.operand_specs[1].shape[2]
     by_heads = [Reshape((batch, tokens, heads, width)), Transpose((0, 2, 1, 3))]
-    is_by_heads = views == by_heads or (
-        1 in (heads, tokens) and views == [Reshape(spec_of(x).shape)]
-    )
-    is_whole = batch * tokens == rows and width == 2 * table[2] and table[2] % _RUN == 0
-    return user if is_by_heads and is_whole and spec_of(x).element.bits >= 32 else None
+    is_reshaped = 1 in (heads, tokens) and all(isinstance(view, Reshape) for view in views)
+    is_whole = batch * tokens == rows and width == 2 * pairs and pairs % _RUN == 0
+    is_exact = spec_of(x).element == F32  # Otherwise rope rounds only its result.
+    return user if (views == by_heads or is_reshaped) and is_whole and is_exact else None
 
 
 def _rotated(y: Tensor, cos: Tensor, sin: Tensor, is_rotated: Array) -> Tensor:
