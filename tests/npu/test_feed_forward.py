@@ -23,12 +23,13 @@ def block(x, *, gated=False, normed=False):
     return linear(hidden * linear(rows, HIDDEN) if gated else hidden, WIDTH) + x
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("shape", "options", "target", "precision"),
     [
         ((197, WIDTH), {}, "npu1", "bf16"),
-        pytest.param((2, 130, WIDTH), {"normed": True}, "npu1", "bf16", marks=pytest.mark.full),
-        pytest.param((500, WIDTH), {"gated": True}, "npu2", "bfp16", marks=pytest.mark.full),
+        ((2, 130, WIDTH), {"normed": True}, "npu1", "bf16"),
+        ((500, WIDTH), {"gated": True}, "npu2", "bfp16"),
     ],
 )
 def test_the_hidden_values_stay_in_the_cores(shape, options, target, precision):

@@ -89,6 +89,20 @@ def test_a_query_that_sees_nothing_or_is_nan_touches_no_other(softmax):
     assert np.isnan(y.astype("f4")).all(-1).ravel().tolist() == is_nan
 
 
+@pytest.mark.full
+def test_further_masks_need_not_be_whole_words():
+    contract = Attention(0.3, sum_type="f32")
+    q, k, v, term = drawn((1, 2, 3, 8), (1, 1, 9, 8), (1, 1, 9, 8), (1, 2, 1, 9))
+    inputs = [q, k, v, np.full((1, 1, 1, 1), -2, "f4"), term, np.tri(3, 9, 4, np.bool_)[None, None]]
+
+    def write(*x):
+        return x[0].graph.apply(contract, *contract.completed(*x[:4]), *x[4:])
+
+    outputs, _ = on_the_array(graph_module(write, *inputs), inputs)
+    operands = [*inputs[:4], np.array([0]), np.array([9]), *inputs[4:]]
+    assert rounding(contract).violation(operands, outputs) is None
+
+
 def test_streamed_sums_neither_overflow_nor_lose_tiny_values():
     contract = Attention(0.3, streamed=True)
     q, k, v = drawn((1, 2, 3, 4), (1, 2, 300, 4), (1, 2, 300, 4), element=F32)

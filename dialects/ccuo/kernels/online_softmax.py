@@ -271,10 +271,10 @@ class QueryHead:
         if not self._sum_type:
             return (widened(mask) != -math.inf).select(score + mask.to(self._element), -math.inf)
         further = [repeated(each, *index) for each in self._further]
-        for term in (*(each for each in further if each.element != BOOL), mask):
+        for term in (*(each for each in further if each.element.is_float), mask):
             score = (score + term.to(self._element)).to(self._sum_type).to(self._element)
-        for kept in (each for each in further if each.element == BOOL):
-            score = kept.select(score, mask.to(self._element))
+        for kept in (each for each in further if not each.element.is_float):
+            score = kept.to(BOOL).select(score, mask.to(self._element))
         return score
 
     def _weight(self, shifted: Scalar) -> Scalar:

@@ -15,6 +15,7 @@ from ....support.tensors.elements import (
     F16,
     F64,
     FLOATS,
+    I32,
     Array,
     Element,
     Shape,
@@ -73,7 +74,8 @@ class Attention(Attending):
     `rounds_factors`, so may the scaled queries, the keys and the values, of any type but f64.
 
     `streamed` changes only the kernel: it then reads all keys and values once, in an order that no
-    data decide, as a DMA needs. Offsets and lengths may then be of i32.
+    data decide, as a DMA needs. Offsets, lengths and further masks of booleans may then be
+    of i32.
 
     With `bfp16`, the factors of both products may be rounded to bf16, and then as for `matmul`.
     """
@@ -92,10 +94,11 @@ class Attention(Attending):
         if not self.sum_type:
             return super().results(operands)
         results, (q, k, *_) = super().results(operands[:USUAL_OPERANDS]), operands
+        elements = (BOOL, I32, *FLOATS) if self.streamed else (BOOL, *FLOATS)
         for mask in operands[USUAL_OPERANDS:]:
             pairs = zip(mask.shape, scores := (*q.shape[:3], k.shape[2]), strict=False)
             fits = mask.rank == 4 and all(own in (1, whole) for own, whole in pairs)
-            if not fits or mask.element not in (BOOL, *FLOATS):
+            if not fits or mask.element not in elements:
                 wanted = f"booleans or floats of {list(scores)}, with any of those extents 1"
                 raise TegulaError(f"needs a further mask to be {wanted}, but has {mask}")
         return results
@@ -118,9 +121,9 @@ class Attention(Attending):
         mask, _, _, *further = operands[3:]
         if not self.sum_type:
             return super()._masked_array(scores, operands)
-        for term in (*(each for each in further if each.dtype != np.bool_), mask):
+        for term in (*(each for each in further if Element.of(each.dtype).is_float), mask):
             scores = convert(scores + term, Element.named(self.sum_type)).astype(np.float64)
-        for kept in (each for each in further if each.dtype == np.bool_):
+        for kept in (each for each in further if not Element.of(each.dtype).is_float):
             scores = np.where(kept, scores, mask)
         return scores
 
@@ -163,10 +166,10 @@ class Attention(Attending):
         if not (element := self._sum_element):
             return super()._masked(scores, operands)
         mask, further, wide = operands[3], operands[USUAL_OPERANDS:], scores.element
-        for term in (*(each for each in further if each.element != BOOL), mask):
+        for term in (*(each for each in further if each.element.is_float), mask):
             scores = (scores + term.cast(wide)).cast(element).cast(wide)
-        for kept in (each for each in further if each.element == BOOL):
-            scores = kept.where(scores, mask.cast(wide))
+        for kept in (each for each in further if not each.element.is_float):
+            scores = kept.cast(BOOL).where(scores, mask.cast(wide))
         return scores
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
@@ -198,6 +201,7 @@ class Attention(Attending):
             cls(0.5, softmax="plain", sum_type=draw.element.name),
             [*operands, draw((1, 2, 1, 7)), kept],
         )
+        yield cls(0.5, sum_type="f32", streamed=True), [*operands, kept.astype(np.int32)]
 
 
 @operator

@@ -31,7 +31,7 @@ def for_an_npu(op: OperatorOp, graph: Graph, *, narrow: bool) -> Sequence[Tensor
     if narrow:
         contract = _rounding(contract, q)
     further, others = (others, []) if isinstance(contract, Attention) else ([], others)
-    masks = [_in_words(mask), *(x if x.element == BOOL else _in_words(x) for x in further)]
+    masks = [_in_words(mask), *map(_further_in_words, further)]
     if _may_stack_heads(contract, q, k):
         q, *masks = (_heads_as_queries(x, k.shape[1]) for x in (q, *masks))
     positions = map(_in_32_bits, (offsets, lengths))
@@ -75,11 +75,19 @@ def _in_32_bits(positions: Tensor) -> Tensor:
     return positions.op("maximum", -MAX_POSITION).op("minimum", MAX_POSITION).cast(I32)
 
 
-def _in_words(mask: Tensor) -> Tensor:
-    """A mask with the same meaning, whose rows a DMA can move."""
+def _has_whole_words(mask: Tensor) -> bool:
+    """Whether a DMA can move its rows, or need not."""
     row_bytes = mask.shape[3] * mask.element.size
     is_number = mask.spec.count == 1 and known_scalar(mask.value) is not None
-    if is_number or exact_quotient(row_bytes, WORD_BYTES) is not None:
+    return is_number or exact_quotient(row_bytes, WORD_BYTES) is not None
+
+
+def _further_in_words(mask: Tensor) -> Tensor:
+    return mask if _has_whole_words(mask) else mask.cast(I32 if mask.element == BOOL else F32)
+
+
+def _in_words(mask: Tensor) -> Tensor:
+    if _has_whole_words(mask):
         return mask
     if mask.element == BOOL:
         return mask.where(mask.graph.scalar(0, F32), -math.inf)
