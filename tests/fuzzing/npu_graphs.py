@@ -232,18 +232,18 @@ def _network(draw, shape, layers):
 
 
 @st.composite
-def transformers(draw):
+def transformers(draw, most_layers=3):
     tokens = draw(st.integers(1, 4) | st.integers(5, 70))
     shape = draw(st.sampled_from([1, 1, 2])), tokens, draw(widths(136))
-    layers = draw(st.lists(transformer_layers(), min_size=1, max_size=3))
+    layers = draw(st.lists(transformer_layers(), min_size=1, max_size=most_layers))
     return _network(draw, shape, layers)
 
 
 @st.composite
-def convolutions(draw):
+def convolutions(draw, most_layers=3):
     channels, sides = st.just(3) | widths(32), st.integers(3, 20)
     shape = draw(st.sampled_from([1, 1, 2])), draw(channels), draw(sides), draw(sides)
-    layers = draw(st.lists(image_layers(), min_size=1, max_size=3))
+    layers = draw(st.lists(image_layers(), min_size=1, max_size=most_layers))
     layers += draw(st.lists(st.builds(Classifier, widths(40)), max_size=1))
     return _network(draw, shape, layers)
 
@@ -282,7 +282,7 @@ def check(network):
         assert not any(word in name for name in host_kernels(profile) for word in PRODUCTS)
 
 
-STRATEGIES = {"transformers": transformers(), "convolutions": convolutions()}
+STRATEGIES = {"transformers": transformers, "convolutions": convolutions}
 
 
 def main():
@@ -291,7 +291,7 @@ def main():
     parser.add_argument("--examples", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    checks = hypothesis.given(STRATEGIES[options.kind])(check)
+    checks = hypothesis.given(STRATEGIES[options.kind]())(check)
     settings = hypothesis.settings(
         max_examples=options.examples,
         deadline=None,

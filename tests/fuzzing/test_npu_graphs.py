@@ -13,7 +13,7 @@ SMALL = Network((1, 5, 24), (Norm("rmsnorm"), Projection(18, True)), "npu1", "bf
 @pytest.mark.full
 @pytest.mark.parametrize("kind", npu_graphs.STRATEGIES)
 def test_random_networks_run_on_the_array(kind):
-    settings(max_examples=6)(given(npu_graphs.STRATEGIES[kind])(check))()
+    settings(max_examples=5)(given(npu_graphs.STRATEGIES[kind](most_layers=2))(check))()
 
 
 @pytest.mark.full

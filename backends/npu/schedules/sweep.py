@@ -39,7 +39,8 @@ from ....support.maths.strided_boxes import volume
 from ....support.sizes import is_static, typical
 from .product_parts import constant_arguments
 from .steps import on_overlay, vectorized
-from .sweep_time import LANES, SweepShape, ranked_spreads
+from .sweep_blocks import LANES, SweepShape
+from .sweep_time import ranked_spreads
 
 _LONG_ITEM = 4096  # Bytes of one item's data, from which on chunks may be faster.
 _COUNTED = 4
