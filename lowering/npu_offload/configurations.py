@@ -49,6 +49,13 @@ class ProgramMemory:
         return lengths
 
     def _longest(self, launches: Sequence[PhasePlan]) -> int:
+        """The distinct kernels come first, since a model's layers then ask the same questions."""
+        kinds = list(dict.fromkeys(launches))
+        if (fitting := self._longest_prefix(kinds)) < len(kinds):
+            launches = launches[: launches.index(kinds[fitting])]
+        return self._longest_prefix(launches)
+
+    def _longest_prefix(self, launches: Sequence[PhasePlan]) -> int:
         if self.holds(launches):
             return len(launches)
         counts = range(2, len(launches))
