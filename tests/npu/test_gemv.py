@@ -148,7 +148,7 @@ def test_any_overlay_will_do(overlay):
 @pytest.mark.full
 def test_products_of_different_sizes_share_their_code():
     def two_layers(x):
-        return quantized(quantized(x, 1056), 48)
+        return quantized(quantized(x, 1056), 80)
 
     module = graph_module(two_layers, "1x96xf32")
     passes = tegula.pipeline("force-npu,npu1").stop(after="tile-to-aie")

@@ -15,6 +15,7 @@ from .overlay_time import OBJECT_CYCLES, PhaseWork, Traffic, phase_seconds
 PANEL = 16  # Columns of the weight that a core takes at once: a vector of sums.
 
 _FEWEST_COLUMNS = 2  # One would get its rows on the column channel, and need a program of its own.
+_RUN_BYTES = 256  # Of a row. DRAM is slower for shorter runs.
 _MOST_STEPS = 128  # In a chunk.
 _TYPICAL_STEPS = 128
 _OBJECT_BYTES = 10 * 1024, 5 * 1024  # The most that the objects have which it asks for.
@@ -190,6 +191,12 @@ def _chunks(shape: GemvShape, overlay: Overlay, npu: Npu) -> list[int]:
 
     unit = WORD_BYTES if shape.weight_tasks else 1  # A step's zero point is one byte.
     ranked = sorted(range(unit, _MOST_STEPS + 1, unit), key=seconds)
+    if shape.sharing > 1:  # The cores are the limit, and would only work on a long chunk's tail.
+        ranked = range(
+            round_up(ceil_div(_RUN_BYTES * shape.rows, max(shape.streamed, default=1)), unit),
+            0,
+            -unit,
+        )
     fitting = (next((x for x in ranked if fits(x, granules)), 0) for granules in (1, 8))
     return sorted(set(filter(None, fitting)))
 
