@@ -114,11 +114,10 @@ class _Narrower:
 
     def round_pooled(self, op: OperatorOp) -> None:
         """A last convolution then stores its image as the others do, and shares their code."""
-        while isinstance(view := op.operands[0].owner, OperatorOp) and view.CONTRACT is Reshape:
-            if view in self._convolutions or user_count(view.results[0]) > 1:
-                break
-            op = view
-        if self._convolution_of(x := op.operands[0]) and spec_of(x).element == F32:
+        x = image = op.operands[0]
+        if isinstance(view := x.owner, OperatorOp) and view.CONTRACT is Reshape:
+            image = x if x in self._images else view.operands[0]
+        if self._convolution_of(image) and user_count(x) == 1 and spec_of(x).element == F32:
             _read_widened(op, x, self._rounded_at_once(x))
 
     def _rounded_at_once(self, x: SSAValue) -> SSAValue:

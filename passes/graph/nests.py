@@ -222,7 +222,7 @@ class Nesting:
         return [op for op in group if op in kept]
 
     def _narrowest_cut(self, group: list[Operation]) -> int:
-        """How many of an epilogue's ops stay, if another nest's final store could do the last ones.
+        """How many of an epilogue's ops stay, if a final store or a reduction could do the last ones.
 
         So a shortcut is stored as bf16 or as codes, and is widened where it is added.
         """
@@ -231,7 +231,8 @@ class Nesting:
         if not self._prologues or last in self._escaping or len(users) != 1:
             return len(group)
         cut, narrowest = len(group), spec_of(last).element.size
-        for count in range(len(group) - 1, 0, -1) if users[0] in self._owner else ():
+        can_widen = users[0] in self._owner or self._classes.get(users[0]) == Fusion.REDUCTION
+        for count in range(len(group) - 1, 0, -1) if can_widen else ():
             op, before = group[count], group[count - 1].results[0]
             is_unary = all(x is before or constant_source(x) for x in op.operands)
             if self._classes[op] != Fusion.POINTWISE or not is_unary:

@@ -11,7 +11,9 @@ from typing import NamedTuple
 
 from ....dialects.tile.loops import ForOp
 from ....dialects.tile.memory import AccessOp
+from ....passes.aie.costs.product_time import LANES
 from ....passes.loop.bfp16 import RoundToBfp16
+from ....passes.loop.coalescing import Coalesce
 from ....passes.loop.schedule import Kernel
 from ....support.devices.npu import MatrixInstruction
 from ....support.ir.ir_types import spec_of
@@ -65,6 +67,13 @@ def as_instructions(kernel: Kernel, i: str, j: str, k: str, instruction: str) ->
     kernel = kernel.reorder(f"{i}.0", f"{j}.0", f"{k}.0", f"{i}.1", f"{k}.1", f"{j}.1")
     kernel = kernel.vectorize(f"{j}.1").unroll(f"{i}.1").unroll(f"{k}.1")
     return kernel.tensorize(f"{i}.1", instruction)
+
+
+def cleared_in_order(kernel: Kernel, mac: MatrixInstruction) -> Kernel:
+    """One loop goes through the blocks of sums as they lie in memory."""
+    (r, _, t), loops = mac.shape, ("clear.i.0", "clear.j.0", "clear.i.1", "clear.j.1")
+    kernel = kernel.tile({"clear.i": r, "clear.j": t})
+    return kernel.apply(Coalesce(loops, "clear")).vectorize("clear", LANES)
 
 
 def _in_blocks(

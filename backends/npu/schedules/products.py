@@ -28,12 +28,12 @@ from ....passes.loop.matmul_nest import MatmulNest, labelled_matmul, matmul_nest
 from ....passes.loop.packing import PackFactor, before_extension, ops_behind
 from ....passes.loop.relabeling import with_labels
 from ....passes.loop.schedule import Kernel
-from ....support.devices.npu import MatrixInstruction, Npu
+from ....support.devices.npu import Npu
 from ....support.ir.locations import blaming, error_at
 from ....support.ir.rewriting import ops_in
 from ....support.sizes import is_static
 from .epilogues import finish_in_strips, in_whole_rows
-from .microkernel import BlockProduct, multiply_in_blocks
+from .microkernel import BlockProduct, cleared_in_order, multiply_in_blocks
 from .product_parts import (
     argument_accesses,
     argument_position,
@@ -155,7 +155,7 @@ class ProductMapping:
         )
         steps = {tile.kept: f"{tile.kept}.k.0"} if by_steps else None
         kernel = multiply_in_blocks(kernel, product, problem.mac, steps)
-        kernel = _cleared_in_order(kernel, problem.mac)
+        kernel = cleared_in_order(kernel, problem.mac)
         for name, operand in ("a", problem.a), ("b", problem.b):
             if name == "a" and self.prologue:
                 kernel = kernel.vectorize("a.k.1", problem.mac.shape[1])
@@ -199,13 +199,6 @@ class ProductMapping:
             )
             kernel = kernel if operand.in_words else in_whole_rows(kernel, step)
         return kernel
-
-
-def _cleared_in_order(kernel: Kernel, mac: MatrixInstruction) -> Kernel:
-    """One loop goes through the blocks of sums as they lie in memory."""
-    (r, _, t), loops = mac.shape, ("clear.i.0", "clear.j.0", "clear.i.1", "clear.j.1")
-    kernel = kernel.tile({"clear.i": r, "clear.j": t})
-    return kernel.apply(Coalesce(loops, "clear")).vectorize("clear", LANES)
 
 
 def _packing_loop(name: str, axis: str) -> str:

@@ -11,16 +11,16 @@ The core writes the padding. If a patch has just one tap, it is the DMA that mak
 
 from collections.abc import Mapping, Sequence
 
+from ....passes.aie.costs.product_time import LANES
 from ....passes.aie.costs.window_tiling import WindowOperand, product_of
-from ....passes.aie.costs.window_time import LANES, TiledWindows
+from ....passes.aie.costs.window_time import TiledWindows
 from ....passes.loop.coalescing import Coalesce, MergeAxes
 from ....passes.loop.packing import PackFactor
 from ....passes.loop.patches import StagePatch
 from ....passes.loop.relabeling import with_labels
 from ....passes.loop.schedule import Kernel
 from ....support.devices.npu import WORD_BYTES, MatrixInstruction
-from ....support.ir.ir_types import spec_of
-from .microkernel import BlockProduct, multiply_in_blocks
+from .microkernel import BlockProduct, cleared_in_order, multiply_in_blocks
 from .steps import vectorized
 from .window_parts import TOTAL, WindowParts
 
@@ -51,6 +51,7 @@ class WindowSchedule:
                 self._stage_patch(key, operand, steps, f"weights{key}")
             self._round_up([_CLEAR, _TERMS], [*self._pixels, *self._filters])
             self._flatten_sums(_CLEAR)
+            self._coalesce(_CLEAR, ["i", "j"], "all")
             self._coalesce(_TERMS, self._filters, "j")
         self._finish(layouts)
         self.kernel = vectorized(self.kernel, tiled.npu)
@@ -119,13 +120,6 @@ class WindowSchedule:
         word = 1 if operand.is_constant else WORD_BYTES // operand.size
         step = StagePatch(key, at, name, "l1", narrow=self._problem.mac is not None, word=word)
         self.kernel = self.kernel.apply(step)
-        *_, buffer = self.kernel.buffers(name)
-        shape = spec_of(buffer).shape
-        if operand.cycles and shape[1:] and 2 * shape[-1] < min(shape[-2], LANES):
-            # With few channels, vectors run along a row of the image.
-            self.kernel = self.kernel.reorder(
-                f"{name}.{len(shape) - 1}", f"{name}.{len(shape) - 2}"
-            )
 
     def _round_up(self, stems: Sequence[str], loops: Sequence[str]) -> None:
         self.kernel = self.kernel.round_up(*(f"{stem}{loop}" for stem in stems for loop in loops))
@@ -155,7 +149,7 @@ class WindowSchedule:
         kernel = kernel.apply(PackFactor("j", "i", "weights"))
         kernel = kernel.round_up("i", "j", f"{_CLEAR}i", f"{_CLEAR}j").pad_with_zeros("k")
         product = BlockProduct("i", "j", "k", "windows", "weights", TOTAL)
-        kernel = multiply_in_blocks(kernel, product, mac)
+        kernel = cleared_in_order(multiply_in_blocks(kernel, product, mac), mac)
         # Block by block, the weights are a plain copy.
         kernel = kernel.tile({"weights.j": t}).tile({"weights.k": s})
         self.kernel = kernel.reorder("weights.j.0", "weights.k.0", "weights.k.1", "weights.j.1")
@@ -169,5 +163,5 @@ class WindowSchedule:
                 self.kernel = self.kernel.apply(MergeAxes(f"operand{key}", axes[0], len(axes)))
         self._coalesce(_FINISH, self._pixels, "i")
         self._coalesce(_FINISH, self._filters, "j")
-        for loop in f"{_CLEAR}j", f"{_FINISH}j":
-            self.kernel = self.kernel.vectorize(loop, min(LANES, self.kernel.loops(loop)[0].trips))
+        lanes = min(LANES, product_of(self._tiling.sizes, self._problem.filters))
+        self.kernel = self.kernel.vectorize(f"{_FINISH}j", lanes)

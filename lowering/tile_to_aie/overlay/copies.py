@@ -8,14 +8,14 @@ from typing import TypeGuard
 
 from xdsl.dialects import func
 from xdsl.ir import BlockArgument, Operation, SSAValue
-from xdsl.rewriter import InsertPoint
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from ....dialects.tile.copies import as_copy, perfect_nest
 from ....dialects.tile.dependence import describe_access
 from ....dialects.tile.indexed import variable
 from ....dialects.tile.loops import ForOp, loops_around
 from ....dialects.tile.memory import AccessOp, BufferOp, LoadOp, StoreOp
-from ....passes.loop.editing import facts_at, insert_before, is_in_range
+from ....passes.loop.editing import facts_at, insert_before, is_in_range, stores_zero
 from ....support.devices.npu import WORD_BYTES
 from ....support.errors import TegulaError
 from ....support.ir.ir_types import spec_of
@@ -58,6 +58,8 @@ class BoxCopy:
     """Of a result. The core compacts the buffer for it, in place."""
     boxes: int
     """How many lie side by side in a column's stream of inputs: one, or one for each row."""
+    zeroed: Sequence[Affine]
+    """A constant is packed with zeros where one of these conditions fails."""
 
     @property
     def unused(self) -> dict[SSAValue, int]:
@@ -152,7 +154,7 @@ def _channel(access: AccessOp, bound: Mapping[str, ForOp]) -> OverlayChannel:
     return OverlayChannel.COLUMN if by_column or is_one_stream else OverlayChannel.ROW
 
 
-def _is_plain(nest: ForOp, local: AccessOp, axes: Sequence[ForOp]) -> bool:
+def _is_plain(nest: ForOp, local: AccessOp, axes: Sequence[ForOp], fill: ForOp | None) -> bool:
     """Whether the stream's order is the buffer's.
 
     With a tail, junk must overwrite nothing, and nothing may need a result once it is compacted.
@@ -169,9 +171,27 @@ def _is_plain(nest: ForOp, local: AccessOp, axes: Sequence[ForOp]) -> bool:
         return True
     scope = declaration(local.buffer).parent
     assert scope is not None
-    accesses = [op for op in ops_in(scope, AccessOp) if op.buffer is local.buffer]
+    accesses = [
+        op
+        for op in ops_in(scope, AccessOp)
+        if op.buffer is local.buffer and not (fill and fill.is_ancestor(op))
+    ]
     is_at_an_end = local is accesses[0 if isinstance(local, StoreOp) else -1]
     return is_at_an_end and time_loops(declaration(local.buffer)) == time_loops(nest)
+
+
+def _zero_fill(nest: ForOp, position: Affine, local: AccessOp) -> ForOp | None:
+    """The nest that clears the buffer just before, if packing a constant can do that instead."""
+    own, fill = {var.key for var in position.variables()}, nest.prev_op
+    conditions = [condition for loop in perfect_nest(nest) for condition in loop.conditions]
+    free = (x for each in conditions for x in each.variables() if x.key not in own)
+    if not isinstance(fill, ForOp) or not conditions or any(map(is_sized, conditions)):
+        return None
+    clears = all(
+        isinstance(op, StoreOp) and stores_zero(op) and op.buffer is local.buffer
+        for op in ops_in(fill, AccessOp)
+    )
+    return fill if clears and all(var.extent == 1 for var in free) else None
 
 
 def _box_copy(
@@ -187,7 +207,14 @@ def _box_copy(
         axes.sort(key=lambda loop: -_step(position, loop))
     elif local:  # It is packed in whatever order suits the core.
         axes.sort(key=lambda loop: -_step(local.position, loop))
-    conditions, is_plain = facts_at(access), local is not None and _is_plain(nest, local, axes)
+    fill = _zero_fill(nest, position, local) if local and is_constant else None
+    conditions, is_plain = (
+        facts_at(access),
+        local is not None and _is_plain(nest, local, axes, fill),
+    )
+    zeroed = [x for loop in perfect_nest(nest) for x in loop.conditions if is_plain and fill]
+    if is_plain and fill:
+        Rewriter.erase_op(fill)
     if local and is_plain:
         buffer = local.buffer
     else:
@@ -210,6 +237,7 @@ def _box_copy(
         is_constant,
         tail,
         boxes,
+        zeroed,
     )
 
 

@@ -26,12 +26,14 @@ def _gathered(flat: Array, position: Affine, loops: Sequence[ForOp]) -> Array:
     steps = [stride * flat.itemsize for stride in strides if stride is not None]
     if len(steps) == len(loops):
         return as_strided(padded[before + position.evaluate(lambda _: 0) :], shape, steps)
-    grid = dict[Hashable, Any](
-        zip((x.index for x in loops), np.indices(shape, sparse=True), strict=True)
-    )
-    return np.broadcast_to(
-        padded[before + position.evaluate(lambda var: grid.get(var.key, 0))], shape
-    )
+    return np.broadcast_to(padded[before + _on_grid(position, loops)], shape)
+
+
+def _on_grid(expression: Affine, loops: Sequence[ForOp]) -> Any:
+    """With an axis for each loop. Other indices are 0."""
+    indices = np.indices([loop.trips for loop in loops], sparse=True)
+    grid = dict[Hashable, Any](zip((loop.index for loop in loops), indices, strict=True))
+    return expression.evaluate(lambda var: grid.get(var.key, 0))
 
 
 class PackedMessage:
@@ -62,7 +64,9 @@ class PackedMessage:
             array = arrays[copy.argument.index]
             flat = array.reshape(-1).view(f"u{array.itemsize}")
             rows = [self._rows] if copy.boxes > 1 else []
-            boxes = _gathered(flat, copy.position, [*self._loops, *rows, *copy.axes])
+            boxes = _gathered(flat, copy.position, loops := [*self._loops, *rows, *copy.axes])
+            for condition in copy.zeroed:
+                boxes = np.where(_on_grid(condition, loops) < 0, boxes, 0)
             part = packed[..., start : start + copy.stream_bytes].view(flat.dtype)
             count = math.prod(loop.trips for loop in copy.axes)
             by_core = part.reshape(*self._shape, copy.boxes, -1)[..., :count]

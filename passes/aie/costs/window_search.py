@@ -9,8 +9,9 @@ from ....dialects.program.npu_overlay import Overlay
 from ....support.devices.npu import Npu
 from ....support.maths.shapes import ceil_div, round_up
 from ....support.python.lazy import cached_property
+from .product_time import LANES
 from .window_tiling import WindowBox, WindowProblem, WindowTiling, product_of
-from .window_time import LANES, TiledWindows
+from .window_time import TiledWindows
 
 _MOST_SUMS = 8192  # In a tile. They take half of L1.
 _SIDES = 8, 16, 32, 64, 128, 256  # For an extent whose divisors are far apart.

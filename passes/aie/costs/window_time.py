@@ -12,10 +12,10 @@ from ....support.maths.shapes import ceil_div, round_up
 from ....support.python.lazy import cached_property
 from .dram_time import Runs, mixed_seconds, service_seconds
 from .overlay_time import OBJECT_CYCLES, PhaseWork, Traffic, phase_seconds
+from .product_time import LANES
 from .products import microkernel_cycles
 from .window_tiling import WindowBox, WindowOperand, WindowProblem, WindowTiling, product_of
 
-LANES = 16  # Of a vector of accumulators.
 _ACCUMULATOR_BYTES = 4
 _VECTOR_BYTES = 64
 _TASK_DIMENSIONS = 3  # Besides one that repeats the task.
