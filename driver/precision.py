@@ -25,7 +25,8 @@ class Precision:
     """Finer choices for `tegula.compile(precision=...)` than a name gives.
 
     Args:
-        default: `keep`, `bf16`, `int8`, `int4` or `auto`, for the layers that no override names.
+        default: `keep`, `bf16`, `bfp16`, `int8`, `int4` or `auto`, for the layers that no override
+            names.
         overrides: A precision for a kind of operator, a node's name, or a glob of names. The last
             that matches decides, and one that matches nothing is refused. A layer that one names
             is narrowed even where a CPU is then slower.

@@ -1,6 +1,6 @@
 """Compile one transformer block, run it, and check it against the reference target.
 
-python examples/transformer_block.py [TARGET] [--save block.onnx]
+python examples/transformer_block.py [TARGET] [--precision bfp16] [--save block.onnx]
 """
 
 import argparse
@@ -76,6 +76,7 @@ def transformer_block(rng: np.random.Generator) -> onnx.ModelProto:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("target", nargs="?", default="npu2", choices=["cpu", "npu1", "npu2"])
+    parser.add_argument("--precision", help="by default the target's")
     parser.add_argument("--save", metavar="FILE", help="also write the block as an ONNX file")
     options = parser.parse_args()
     rng = np.random.default_rng(0)
@@ -84,7 +85,8 @@ def main() -> int:
         onnx.save(block, options.save)
     inputs = {"x": rng.standard_normal((TOKENS, WIDTH), np.float32)}
 
-    model = tegula.compile(block, target=options.target, dims={"tokens": TOKENS})
+    dims = {"tokens": TOKENS}
+    model = tegula.compile(block, target=options.target, dims=dims, precision=options.precision)
     profile = model.profile(inputs)
     actual, expected = (
         profile.outputs["y"],
@@ -98,7 +100,8 @@ def main() -> int:
         by_device[" ".join([timing.launch.device, *timing.launch.instructions])].append(timing)
     table = Table("device", "launches", "operators", "time", box=box.SIMPLE_HEAD)
     for device, timings in by_device.items():
-        operators = dict.fromkeys(name for timing in timings for name in timing.launch.operators)
+        names = (name for timing in timings for name in timing.launch.operators or ["(copy)"])
+        operators = dict.fromkeys(names)
         milliseconds = sum(timing.seconds for timing in timings) * 1e3
         clock = "simulated" if timings[0].simulated else "measured"
         table.add_row(
@@ -110,6 +113,11 @@ def main() -> int:
         f"[bold]A transformer block[/] of {TOKENS} tokens, {WIDTH} wide, for {report.target}"
     )
     console.print(f"Compiled in {report.compile_seconds:.1f} s to {report.kernels} kernels.", table)
+    if profile.dispatches:
+        console.print(
+            f"Dispatches: {profile.dispatches}, of {profile.simulated_seconds * 1e3:.2f} ms in all."
+            f" No measurement backs {profile.unbacked_share:.0%} of that simulated time."
+        )
     verdict = "[green]passed[/]" if passed else "[red]failed[/]"
     console.print(f"Check {verdict}: the least cosine with the reference is {cosine:.6f}.")
     return 0 if passed else 1

@@ -38,16 +38,25 @@ def test_f32_targets_match(minilm, target, lengths, padded_to):
     assert target == "reference" or min(launch.tier for launch in model.report.launches) == 2
 
 
-@pytest.mark.parametrize(("target", "is_forced"), [("npu1", False), ("npu2", True)])
-def test_npu_targets_keep_each_tokens_direction(minilm, target, is_forced):
-    model, actual, expected = both(minilm, target, sentences([101], 128), force_npu=is_forced)
-    actual, expected = actual[0, :101], expected[0, :101]
+@pytest.mark.parametrize(
+    ("target", "precision", "instruction", "least_cosine"),
+    [("npu1", "auto", "mac.bf16", 0.999), ("npu2", "bfp16", "mac.bf16.bfp16", 0.997)],
+)
+def test_an_npu_runs_all_layers_in_one_dispatch(
+    minilm, target, precision, instruction, least_cosine
+):
+    inputs, dims = sentences([101], 128), {"batch_size": 1, "sequence_length": 128}
+    model = tegula.compile(minilm, target=target, dims=dims, precision=precision)
+    profile = model.profile(inputs, strict=True)
+    (expected,) = onnxruntime.InferenceSession(minilm).run(None, inputs)
+    actual, expected = profile.outputs["last_hidden_state"][0, :101], expected[0, :101]
     lengths = np.linalg.norm(actual, axis=1) * np.linalg.norm(expected, axis=1)
-    assert ((actual * expected).sum(axis=1) / lengths).min() >= 0.999
-    on_array = [launch for launch in model.report.launches if launch.device == target]
-    share = sum(x.operations for x in on_array) / sum(x.operations for x in model.report.launches)
-    assert share > (0.99 if is_forced else 0.9)
-    assert sum(x.instructions == ("mac.bf16",) for x in on_array) == (36 if is_forced else 24)
+    assert ((actual * expected).sum(axis=1) / lengths).min() >= least_cosine
+    computing = [launch for launch in model.report.launches if launch.operators]
+    first = next(n for n, launch in enumerate(computing) if launch.instructions)
+    assert profile.dispatches == 1 and {x.device for x in computing[first:]} == {target}
+    used = {name for launch in computing for name in launch.instructions}
+    assert {name for name in used if name.startswith("mac.")} == {instruction}
 
 
 @pytest.mark.parametrize("target", ["cpu", "npu2"])
