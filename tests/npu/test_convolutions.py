@@ -144,7 +144,7 @@ def test_layers_of_other_sizes_add_no_function_to_a_uniform_overlay():
         (kernel,) = kernels_of(write, f"{shape}xbf16")
         return PhasePlan(match_uniform(Kernel(kernel), NPU2).scheduled(UNIFORM).function, NPU2, [1])
 
-    first, second = plan("1x28x28x32", 32), plan("1x8x7x64", 128)
+    first, second = plan("1x28x28x32", 32), plan("1x32x56x64", 128)
     one, both = (OverlayPrograms(plans, NPU2) for plans in ([first], [first, second]))
     assert len(both.library.functions) == len(one.library.functions)
 
