@@ -17,8 +17,16 @@ def test_random_networks_run_on_the_array(kind):
 
 
 @pytest.mark.full
-def test_cores_beyond_a_narrow_product_give_defined_junk():
-    check(Network((1, 2, 127), (FeedForward(12, "relu", False, True),), "npu2", "int4"))
+@pytest.mark.parametrize(
+    "network",
+    [
+        Network((1, 2, 127), (FeedForward(12, "relu", False, True),), "npu2", "int4"),
+        Network((1, 26, 117), (FeedForward(8, "relu", False, True),), "npu2", "bfp16", Overlay()),
+    ],
+    ids=["idle cores beside a narrow product", "a block whose width is not whole instructions"],
+)
+def test_a_network_with_odd_widths(network):
+    check(network)
 
 
 def test_the_check_notices_a_wrong_result(monkeypatch):

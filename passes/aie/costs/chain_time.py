@@ -93,7 +93,7 @@ class _ChainEstimate:
         return _steps(product, tile) * self._weight_bytes(tile)
 
     def tiles(self, product: ChainedProduct) -> list[StepTile]:
-        """The best for each number of columns."""
+        """The best for each number of columns. Sizes that are not whole blocks have none."""
         _, s, t = self._chain.mac.shape
 
         def cost(tile: StepTile) -> tuple[float, float]:
@@ -101,7 +101,7 @@ class _ChainEstimate:
             return max(streaming, cycles := self._cycles(product, tile)), cycles
 
         depths, widths = _divisors(product.k, s), _divisors(product.n, t)
-        best = [min((StepTile(k, n) for k in depths), key=cost) for n in widths]
+        best = [min((StepTile(k, n) for k in depths), key=cost) for n in widths if depths]
         return sorted(best, key=cost)
 
     def _products(self, wide: StepTile, last: StepTile) -> list[tuple[ChainedProduct, StepTile]]:
