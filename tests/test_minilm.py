@@ -54,7 +54,8 @@ def test_an_npu_runs_all_layers_in_one_dispatch(
     assert ((actual * expected).sum(axis=1) / lengths).min() >= least_cosine
     computing = [launch for launch in model.report.launches if launch.operators]
     first = next(n for n, launch in enumerate(computing) if launch.instructions)
-    assert profile.dispatches == 1 and {x.device for x in computing[first:]} == {target}
+    layers = computing[first : None if target == "npu2" else -1]  # npu1 is slower at the last norm.
+    assert profile.dispatches == 1 and {launch.device for launch in layers} == {target}
     used = {name for launch in computing for name in launch.instructions}
     assert {name for name in used if name.startswith("mac.")} == {instruction}
 

@@ -28,7 +28,7 @@ def _structure(function: func.FuncOp) -> Hashable:
         *(x for block in blocks for x in (block, *block.args)),
         *(x for op in ops for x in op.results),
     ]
-    number = {place: position for position, place in enumerate(places)}
+    number: dict[object, int] = {place: position for position, place in enumerate(places)}
 
     def form(op: Operation) -> Hashable:
         own = frozenset(x for x in (op.attributes | op.properties).items() if x[0] != "label")

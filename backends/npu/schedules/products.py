@@ -105,7 +105,7 @@ def _is_plain_nest(nest: MatmulNest) -> bool:
         return False
     finishing = (x for x in loops[-2].block.ops if isinstance(x, AccessOp))
     local = {x.buffer.owner for x in finishing if isinstance(x.buffer.owner, BufferOp)}
-    return local == {accumulator} and accumulator in loops[-2].block.ops
+    return local == {accumulator} and accumulator.parent_op() is loops[-2]
 
 
 def _distinct(accesses: Iterable[AccessOp]) -> list[AccessOp]:

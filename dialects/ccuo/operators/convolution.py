@@ -119,7 +119,7 @@ class Conv(Filter, Composite):
             return super().error_bound(operands, expected)
         exact, (x, w) = replace(self, bfp16=False), operands
         axes = tuple(range(1, x.ndim))
-        rounding = bfp16.rounding_bound(lambda *xs: exact.reference(xs), (x, axes), (w, axes))
+        rounding = bfp16.rounding_bound(lambda a, b: exact.reference([a, b]), (x, axes), (w, axes))
         return exact.error_bound(operands, expected) + rounding
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:

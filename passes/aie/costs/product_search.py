@@ -69,7 +69,8 @@ class ProductSearch:
         k = max((k for k in depths if problem.k % k == 0), default=step)
         result = problem.mac.shape[0] * tile.n * min(x.size for x in problem.results)
         sizes = *(k * lines[axis] for axis in tile.across), result
-        return Overlay(*(round_up(size, OBJECT_ALIGNMENT) for size in sizes))
+        row, column, result = (round_up(size, OBJECT_ALIGNMENT) for size in sizes)
+        return Overlay(row, column, result)
 
     def seconds(self, overlay: Overlay) -> float:
         best = self.best(overlay)

@@ -113,7 +113,7 @@ class TileMessage(NamedTuple):
     is_result: bool
 
     @property
-    def count(self) -> int:
+    def times(self) -> int:
         return math.prod(self.loops.values())
 
     @property
@@ -231,7 +231,7 @@ class ProductMessages:
     def input_tasks(self, messages: Sequence[TileMessage]) -> int:
         """Of one stream that carries these. Each constant is packed by itself."""
         return sum(
-            2 * x.count if x.has_filler and not x.operand.is_constant else _folded(x, messages)
+            2 * x.times if x.has_filler and not x.operand.is_constant else _folded(x, messages)
             for x in messages
         )
 
@@ -239,20 +239,20 @@ class ProductMessages:
         """Of one column. Junk goes elsewhere, which interrupts each round of the cores' objects."""
         size, row_axis = result.object_bytes, self.tile.across[0]
         if size % result.run and result.run % size:
-            return _TASKS_FOR_FILLER * result.count * result.objects
+            return _TASKS_FOR_FILLER * result.times * result.objects
         if result.has_filler:
-            return _TASKS_FOR_FILLER * result.count
+            return _TASKS_FOR_FILLER * result.times
         if self.spreads[row_axis].cores < self.npu.compute_rows:
-            return 2 * result.count * result.objects
+            return 2 * result.times * result.objects
         tasks = _folded(result, self.results)
         for axis, (cores, tiles) in self.spreads.items():
             if self.problem.extent(axis) % (cores * self.tile.side(axis)) == 0:
                 continue
             if axis == row_axis:
-                tasks += 2 * result.count * result.objects // tiles
+                tasks += 2 * result.times * result.objects // tiles
             else:  # Only some columns have these, so they count half.
                 is_inner = axis == result.operand.axes[-1]
-                tasks += (result.count * result.objects if is_inner else self.tiles) // tiles
+                tasks += (result.times * result.objects if is_inner else self.tiles) // tiles
         return tasks
 
 

@@ -64,7 +64,7 @@ class TiledProduct(ProductMessages):
         row = self._traffic([x for x in inputs if not x.on_column])
         column = self._traffic([x for x in inputs if x.on_column])
         results = Traffic(
-            sum(x.count * x.filled for x in self.results),
+            sum(x.times * x.filled for x in self.results),
             sum(map(self.result_tasks, self.results)),
             self.overlay.result_bytes * self.npu.compute_rows,
         )
@@ -78,7 +78,7 @@ class TiledProduct(ProductMessages):
         return self.spreads[self.tile.across[1]].cores
 
     def _traffic(self, messages: Sequence[TileMessage]) -> Traffic:
-        size = sum(x.count * x.filled for x in messages)
+        size = sum(x.times * x.filled for x in messages)
         return Traffic(size, self.input_tasks(messages), messages[0].object_bytes)
 
     def _in_turns(self, tasks: float, results: Traffic) -> float:
@@ -105,7 +105,7 @@ class TiledProduct(ProductMessages):
         ahead = (tiles - 1) / tiles * min(feeding * min(shares), finishing)
         first = max(summing, feeding - ahead) + max(self._in_core(kept, 0), self._feeding(kept))
 
-        runs = sum(x.count * x.box * x.boxes / self._written_run(x) for x in self.results)
+        runs = sum(x.times * x.box * x.boxes / self._written_run(x) for x in self.results)
         streaming = results.bytes / (timing.stream_bytes_per_cycle * timing.clock_hz)
         draining = max(self._in_dram(self.results), streaming, runs * timing.shim_write_run_seconds)
         draining += (results.tasks - 1) * between
@@ -125,13 +125,13 @@ class TiledProduct(ProductMessages):
                 each = x.operand.cycles + 2 * _BLOCKING_CYCLES
             elif "strip" in x.loops and x.operand.axes != "ij":
                 each = _BLOCKING_CYCLES
-            cycles += x.count * (x.objects * OBJECT_CYCLES + moving + x.box / x.operand.size * each)
+            cycles += x.times * (x.objects * OBJECT_CYCLES + moving + x.box / x.operand.size * each)
             if x.objects > INPUT_DEPTH and not x.is_result:
                 waiting += self._feeding([x]) * (1 - INPUT_DEPTH / x.objects)
         return cycles / self.npu.timing.clock_hz + waiting
 
     def _feeding(self, inputs: Sequence[TileMessage]) -> float:
-        sides = (sum(x.count * x.filled for x in inputs if x.on_column == y) for y in (False, True))
+        sides = (sum(x.times * x.filled for x in inputs if x.on_column == y) for y in (False, True))
         timing = self.npu.timing
         return max(read_cycles(timing, max(sides)) / timing.clock_hz, self._in_dram(inputs))
 
@@ -140,7 +140,7 @@ class TiledProduct(ProductMessages):
         timing, seconds = self.npu.timing, 0.0
         for x in messages:
             streams = self._columns if x.on_column else self.npu.compute_rows
-            size = x.count * x.filled * streams
+            size = x.times * x.filled * streams
             if x.operand.is_constant:
                 seconds += size / timing.dram_bytes_per_second
                 continue
