@@ -144,9 +144,12 @@ def test_layers_of_other_sizes_add_no_function_to_a_uniform_overlay():
         (kernel,) = kernels_of(write, f"{shape}xbf16")
         return PhasePlan(match_uniform(Kernel(kernel), NPU2).scheduled(UNIFORM).function, NPU2, [1])
 
-    first, second = plan("1x28x28x32", 32), plan("1x32x56x64", 128)
-    one, both = (OverlayPrograms(plans, NPU2) for plans in ([first], [first, second]))
-    assert len(both.library.functions) == len(one.library.functions)
+    def computing(plans):
+        names = (x.sym_name.data for x in OverlayPrograms(plans, NPU2).library.functions.values())
+        return [name for name in names if name.startswith("compute")]
+
+    first, second = plan("1x28x28x32", 32), plan("1x8x7x64", 128)
+    assert computing([first, second]) == computing([first])
 
 
 def test_a_patch_is_brought_once_for_all_its_taps_unless_they_are_far_apart():

@@ -101,10 +101,8 @@ class WindowMapping:
         if loops.factor:
             with blaming(loops.update):
                 mac = matrix_instruction(kernel.function, loops.factor, npu)
-        self._parts, self._npu = (
-            WindowParts(kernel, loops, constant_arguments(kernel.function), self._RANK),
-            npu,
-        )
+        constants, self._npu = constant_arguments(kernel.function), npu
+        self._parts = WindowParts(kernel, loops, constants, self._RANK)
         self.problem = self._parts.problem(mac, npu)
         self._search = WindowSearch(self.problem, npu)
         self._require_words(loops.image)

@@ -173,8 +173,10 @@ class WindowSearch:
 
     @property
     def is_aligned(self) -> bool:
-        """Whether a DMA can move any tiles."""
-        return any(map(self._tiled, range(len(self._outlines))))
+        """Whether a DMA can move any tiles. That does not depend on which cores take them."""
+        one = {self.problem.filters[0]: 1}
+        tilings = (WindowTiling(x, one, one, *y) for x in self._tiles() for y in self._patches())
+        return any(TiledWindows(self.problem, x, self._npu).is_aligned for x in tilings)
 
     def best(self, overlay: Overlay) -> TiledWindows | None:
         """None if nothing fits."""
