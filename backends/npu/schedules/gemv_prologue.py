@@ -93,7 +93,6 @@ def in_chunks(kernel: Kernel) -> Kernel:
                 )
         if _is_over_groups(kernel.loops(f"{name}.1")[0]):
             kernel = kernel.apply(Isolate(f"{name}.1"))
-        kernel = Kernel(kernel.function.clone())
         kernel.loops(f"{name}.0")[0].attributes[CALLS_BODY] = UnitAttr()
     return kernel
 

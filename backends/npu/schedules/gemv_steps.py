@@ -35,7 +35,7 @@ from ....support.tensors.elements import I8
 from .gemv_nest import PRODUCT, GemvNest, product_loops, unstaged_accesses
 from .gemv_prologue import as_matrix, handed_on, in_chunks, in_whole_chunks, with_tail
 from .microkernel import BlockProduct, multiply_in_blocks
-from .steps import staged_in_dram_order, vectorized
+from .steps import InPlaceKernel, staged_in_dram_order, vectorized
 
 CORE, ROUND, CHUNK, STEP = "core", "round", "chunk", "step"
 EPILOGUE = "epilogue"  # It runs once. Kernels that differ only in a loop can share the rest.
@@ -62,7 +62,7 @@ class GemvSteps:
         self._terms = 1 if self._is_by_group else math.gcd(sums[-1], _STEP_TERMS)
         self.steps = sums[0] if self._is_by_group else sums[-1] // self._terms
         self.sums = 1 if self._is_by_group else math.prod(sums[:-1])
-        kernel, self._resident = nest.kernel, handed_on(nest.kernel)
+        kernel, self._resident = InPlaceKernel(nest.kernel.function.clone()), handed_on(nest.kernel)
         self._group_sums = self._resident.pop() if nest.has_group_sums else None
         for name in self._resident:
             kernel = as_matrix(kernel, name, rows.height)
@@ -79,7 +79,7 @@ class GemvSteps:
 
     def _on_cores(self, tiling: GemvTiling) -> Kernel:
         """Afterwards a core's part of the product has the loops `m` and `n`."""
-        kernel, rows = self._kernel, self._rows
+        kernel, rows = InPlaceKernel(self._kernel.function.clone()), self._rows
         i, j, block = "i", "j", tiling.block
         if self._nest.has_sequel:
             kernel = as_matrix(kernel, PRODUCT, kernel.loops("i")[0].trips)
@@ -183,12 +183,13 @@ def _by_instruction(kernel: Kernel, mac: MatrixInstruction) -> Kernel:
     """Fewer rows than it has are padded with junk, whose sums nothing reads."""
     rows, term, column = (f"{_WEIGHTS}.{loop}" for loop in ("row", "term", "column"))
     (nest,), tiles, row = kernel.loops(rows), f"{rows}.0", f"{rows}.1"
+    is_short = nest.trips < mac.shape[0]
     sums = label_of(ops_in(nest, StoreOp)[0].buffer) or ""
     kernel = kernel.tile({rows: mac.shape[0]}).apply(PackFactor(row, "n.0", "rows"))
     if _has_tail(kernel, row):
         kernel = kernel.stage(sums, at=tiles, layout=[row, column], into="sums", own_loops=True)
         kernel, sums = kernel.round_up(row), "sums"
-    if nest.trips < mac.shape[0]:
+    if is_short:
         kernel = kernel.peel(f"rows.{row}", at=f"rows.{tiles}").peel(f"sums.{row}", at=tiles)
     product = BlockProduct(row, column, term, "rows", _WEIGHTS, sums)
     return multiply_in_blocks(kernel, product, mac).unroll(f"{_WEIGHTS}.k")

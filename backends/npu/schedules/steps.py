@@ -1,5 +1,8 @@
 """The steps that all families of schedules share."""
 
+from dataclasses import dataclass
+from typing import Self
+
 from xdsl.ir import Operation
 
 from ....dialects.program.module import DEVICE
@@ -8,14 +11,26 @@ from ....dialects.tile.loops import ForOp, loops_around
 from ....dialects.tile.memory import AccessOp
 from ....passes.loop.editing import accesses_to
 from ....passes.loop.marking import vector_obstacle
+from ....passes.loop.primitive import Primitive
 from ....passes.loop.schedule import Kernel
 from ....support.devices.npu import Npu
 from ....support.ir.ir_types import element_of
+from ....support.ir.locations import blaming
 from ....support.ir.records import set_record, to_attribute
 from ....support.ir.rewriting import ops_in
 from ....support.maths.affine import Affine
 from ....support.sizes import typical
 from ....support.tensors.elements import F32
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class InPlaceKernel(Kernel):
+    """Its steps change its own function, which spares their copies. A refusal leaves it spoilt."""
+
+    def apply(self, step: Primitive, /) -> Self:
+        with blaming(self.function):
+            step.rewrite(self)
+        return self
 
 
 def _is_arithmetic(op: Operation) -> bool:
