@@ -111,7 +111,9 @@ class TiledProduct(ProductMessages):
         draining += (results.tasks - 1) * between
         buffered = (self.overlay.result_depth + JOIN_DEPTH) * results.first_bytes / results.bytes
         behind = (tiles - 1) * min(draining * buffered, first / tiles)
-        return first + max(finishing, draining - behind)
+        # Tasks beyond a channel's queue are issued only while the results leave.
+        late = max(results.tasks - self.npu.queue_depth, 0) * self._columns
+        return first + max(finishing, draining - behind) + late * timing.transfer_seconds
 
     def _in_core(self, messages: Iterable[TileMessage], cycles: float) -> float:
         """These cycles, and a core's work for the messages. It waits for all but two objects."""
