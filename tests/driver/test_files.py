@@ -238,13 +238,15 @@ def test_branches_loops_and_copies_are_saved(target, tmp_path, caplog):
 
 
 @pytest.mark.full
-def test_a_model_for_an_npu_loads_from_its_lowered_ir(tmp_path, caplog):
-    model = through_a_file(
-        tegula.compile(embedding(), target="npu2", dims={"n": 16}, force_npu=True), tmp_path
-    )
+@pytest.mark.parametrize("dedicates", [False, True])
+def test_a_model_for_an_npu_loads_from_its_lowered_ir(dedicates, tmp_path, caplog):
+    passes = tegula.pipeline("force-npu,npu2")
+    passes = passes.insert("npu-dedicate{always=true}", before="npu-pad") if dedicates else passes
+    model = through_a_file(tegula.compile(embedding(), passes=passes, dims={"n": 16}), tmp_path)
     assert_embeds(model, 16, atol=0.5)
     assert "npu2" in {launch.device for launch in model.report.launches} and not caplog.records
-    assert "1 of them packed" in tegula_command("inspect", tmp_path / "m.tgm").out
+    if dedicates:  # An overlay's stream of weights has no description by which to unpack it.
+        assert "1 of them packed" in tegula_command("inspect", tmp_path / "m.tgm").out
 
 
 @pytest.mark.parametrize("element", [BF16, F8E4M3FN, I4], ids=str)

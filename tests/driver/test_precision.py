@@ -243,9 +243,9 @@ def test_checking_each_pass_raises_no_false_alarm(way):
 
 @pytest.mark.parametrize("target", [pytest.param("npu1", marks=pytest.mark.full), "npu2"])
 def test_an_npu_multiplies_the_codes(target):
-    x, precision = normal(3, 48), Precision("int8", activations="dynamic")
+    x, precision = normal(16, 48), Precision("int8", activations="dynamic")
     model = tegula.compile(
-        two_layers(), target=target, dims={"n": 3}, precision="int8", force_npu=True
+        two_layers(), target=target, dims={"n": 16}, precision="int8", force_npu=True
     )
     assert [
         x.instructions for x in model.report.launches if x.device == target and x.instructions

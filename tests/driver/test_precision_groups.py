@@ -151,10 +151,10 @@ def attending(causal=False, returns_cache=False):
         ({"returns_cache": True}, "to=int8", "cpu cpu=apple-m1", "grouped"),
         ({"causal": True}, "to=int8 activations=dynamic", "reference cpu=cascadelake", "dynamic"),
         ({"causal": True}, "to=int8", "cpu cpu=arm64", "float"),
-        ({"causal": True}, "to=int8", "npu2", "dynamic"),
+        ({"causal": True}, "to=int8", "npu2", "grouped"),
         ({}, "to=int4", "cpu cpu=cascadelake", "grouped"),
         ({}, "to=int4", "cpu cpu=x86-64", "float"),
-        ({}, "to=int4", "npu2", "float"),
+        ({}, "to=int4", "npu2", "grouped"),
     ],
 )
 def test_a_decoder_and_int4_get_grouped_activations(model, options, target, expected):

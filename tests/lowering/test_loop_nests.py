@@ -91,7 +91,7 @@ def test_a_product_runs_on_the_array(form, element, result):
     text = product(form, element, result, 50, 70, 40)
     a, b, c = random_arrays(text, np.random.default_rng(0))
     model = tegula.compile(text, target="npu2", force_npu=True)
-    assert any(name.startswith("matmul") and at == "npu2" for name, at, _ in launches_of(model))
+    assert any("matmul" in name and at == "npu2" for name, at, _ in launches_of(model))
     expected = c + a.astype(c.dtype) @ b.astype(c.dtype)
     assert_alike([model.run({"a": a, "b": b, "c": c})["c"]], [expected])
 

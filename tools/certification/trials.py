@@ -59,8 +59,9 @@ def built(
     passes = passes.skip(*names.intersection(["use-tuning"]), *skipped)
     passes = forcing_npu(passes) if "npu-place" in names else passes
     if dedicates is not None and _DEDICATE in names:
-        chosen = f"{_DEDICATE}{{always=true}}" if dedicates else []
-        passes = passes.skip(_DEDICATE).insert(chosen, before="npu-pad")
+        passes = passes.skip(_DEDICATE)
+        if dedicates:
+            passes = passes.insert(f"{_DEDICATE}{{always=true}}", before="npu-pad")
     module, outputs = module_of(programs)
     allow_flushing(module)  # So that the instructions for bf16 are tried.
     runner = Runner(on_remark=lambda remark: None)

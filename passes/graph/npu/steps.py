@@ -70,7 +70,7 @@ class GraphSteps:
                 steps[op] = len(steps)
         given = dict[Operation, Option](known.items())
         options = [given.get(op) or option_of(op) for op in steps]
-        makers = {x: number for op, number in steps.items() for x in op.results}
+        makers: dict[SSAValue, int] = {x: n for op, n in steps.items() for x in op.results}
         after = [{makers[x] for x in used_by(op) if x in makers} for op in steps]
         self._placed = PlacedSteps(
             options, after, list(_passed_values(list(steps), block, npu)), npu
