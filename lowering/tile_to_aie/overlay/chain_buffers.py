@@ -42,7 +42,7 @@ class Phase:
     """Those that come before the plan's."""
 
 
-class Address(NamedTuple):
+class ArgumentPart(NamedTuple):
     buffer: SSAValue
     start: int
     """In bytes."""
@@ -92,7 +92,7 @@ class ChainBuffers:
     def __init__(self, phases: Sequence[Phase], columns: int) -> None:
         self.ops, self.reads, self.writes = list[Operation](), list[SSAValue](), list[SSAValue]()
         self.afterwards: list[Operation] = []
-        self._addresses: dict[Hashable, Address] = {}
+        self._addresses: dict[Hashable, ArgumentPart] = {}
         by_root = defaultdict[SSAValue, list[SSAValue]](list)
         lives: dict[SSAValue, tuple[int, int]] = {}
         for number, phase in enumerate(phases):
@@ -119,14 +119,14 @@ class ChainBuffers:
         self.writes.append(workspace.result)
         workspace.result.name_hint = "workspace"
         for column in range(columns):
-            self._addresses[JUNK, column] = Address(workspace.result, end + column * trash)
+            self._addresses[JUNK, column] = ArgumentPart(workspace.result, end + column * trash)
         for root, offset in zip(internal, offsets, strict=True):
             for x in by_root[root]:
-                self._addresses[x] = Address(
+                self._addresses[x] = ArgumentPart(
                     workspace.result, offset + margins[root][0] + extent_of(x).start
                 )
 
-    def address_of(self, task: ShimTask, launch: LaunchOp) -> Address:
+    def address_of(self, task: ShimTask, launch: LaunchOp) -> ArgumentPart:
         """That of the first word of the task's source."""
         match source := task.stretch.source:
             case PackedMessage():
@@ -138,12 +138,12 @@ class ChainBuffers:
             case _:
                 return self._addresses[JUNK]
 
-    def _constant(self, words: Array) -> Address:
+    def _constant(self, words: Array) -> ArgumentPart:
         self.ops.append(
             op := ConstantOp(constant_attribute(words), memref_type(TensorSpec.of(words)))
         )
         self.reads.append(op.result)
-        return Address(op.result, 0)
+        return ArgumentPart(op.result, 0)
 
     def _pack(self, packed: PackedMessage, launch: LaunchOp) -> None:
         if (key := _key(packed, launch)) not in self._addresses:
@@ -165,7 +165,7 @@ class ChainBuffers:
             (self.writes if is_written else self.reads).append(argument)
             for operand in group:
                 start = extent_of(operand).start - extent_of(whole).start
-                self._addresses[operand] = Address(argument, start)
+                self._addresses[operand] = ArgumentPart(argument, start)
 
     def _in_whole_words(self, buffer: SSAValue, is_written: bool) -> SSAValue:
         """The host copies one that ends within a word."""

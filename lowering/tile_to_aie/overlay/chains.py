@@ -43,7 +43,7 @@ from ....support.ir.rewriting import fresh_name, ops_in
 from ....support.ir.watching import as_one_rewrite, each_rewrite
 from ....support.sizes import Size, exact_quotient, is_static
 from ..dataflow import refusal
-from .chain_buffers import Address, ChainBuffers, Phase, constant_positions, is_internal
+from .chain_buffers import ArgumentPart, ChainBuffers, Phase, constant_positions, is_internal
 from .overlay_design import OverlayDesign, fifo_name
 from .plan import PhasePlan
 from .sequence_numbers import SequenceNumbers
@@ -109,7 +109,7 @@ def _within_bounds(phase: Phase, launches: Container[Operation], plan_of: _Plann
 
 
 def _transfer(
-    task: ShimTask, address: Address, argument: SSAValue, number: int, numbers: SequenceNumbers
+    task: ShimTask, address: ArgumentPart, argument: SSAValue, number: int, numbers: SequenceNumbers
 ) -> TransferOp:
     size, source = spec_of(argument).element.size, task.stretch.source
     per_word, (*outer, run) = WORD_BYTES // size, task.stretch.pattern
