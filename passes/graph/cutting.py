@@ -22,13 +22,13 @@ def _is_free(op: Operation) -> bool:
 def cutting_points(fusion: FusionOp) -> list[int]:
     """Its anchors, what makes their operands, and what makes those before any views."""
     *ops, _ = fusion.block.ops
-    points: set[Operation] = set()
+    # A mask needs a buffer, so the operand of such a pad may have to be stored.
+    points = set(_makers((op.operands[0] for op in ops if masked_pad(op)), ops))
     for anchor in filter(is_anchor, ops):
         points.add(anchor)
         for maker in _makers(anchor.operands, ops):
             points.add(maker)
             while _is_free(maker) and (sources := _makers(maker.operands, ops)):
-                points.update(sources if masked_pad(maker) else ())  # A mask needs a buffer.
                 maker = sources[0]
             points.add(maker)
     return [position for position, op in enumerate(ops[:-1]) if op in points and op.operands]
