@@ -222,7 +222,7 @@ class Nesting:
         return [op for op in group if op in kept]
 
     def _narrowest_cut(self, group: list[Operation]) -> int:
-        """How many of an epilogue's ops stay, if a final store or a reduction could do the last ones.
+        """How many of an epilogue's ops stay, if a final store or a reduction could do the rest.
 
         So a shortcut is stored as bf16 or as codes, and is widened where it is added.
         """

@@ -10,7 +10,7 @@ from ....support.devices.npu import Npu
 from ....support.maths.shapes import ceil_div, round_up
 from ....support.python.lazy import cached_property
 from .product_time import LANES
-from .window_tiling import WindowBox, WindowProblem, WindowTiling, product_of
+from .window_tiling import PatchTiling, WindowBox, WindowProblem, product_of
 from .window_time import TiledWindows
 
 _MOST_SUMS = 8192  # In a tile. They take half of L1.
@@ -162,7 +162,7 @@ class WindowSearch:
 
     def _tiled(self, rank: int) -> list[TiledWindows]:
         if rank not in self._variants:
-            tilings = (WindowTiling(*self._outlines[rank], *each) for each in self._patches())
+            tilings = (PatchTiling(*self._outlines[rank], *each) for each in self._patches())
             tiled = (TiledWindows(self.problem, tiling, self._npu) for tiling in tilings)
             self._variants[rank] = [each for each in tiled if each.is_aligned]
         return self._variants[rank]
@@ -175,7 +175,7 @@ class WindowSearch:
     def is_aligned(self) -> bool:
         """Whether a DMA can move any tiles. That does not depend on which cores take them."""
         one = {self.problem.filters[0]: 1}
-        tilings = (WindowTiling(x, one, one, *y) for x in self._tiles() for y in self._patches())
+        tilings = (PatchTiling(x, one, one, *y) for x in self._tiles() for y in self._patches())
         return any(TiledWindows(self.problem, x, self._npu).is_aligned for x in tilings)
 
     def best(self, overlay: Overlay) -> TiledWindows | None:

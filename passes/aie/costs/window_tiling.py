@@ -54,7 +54,7 @@ class WindowProblem:
     term_cycles: float = 0
 
 
-class WindowTiling(NamedTuple):
+class PatchTiling(NamedTuple):
     """A core finishes a tile of these `sizes` at a time.
 
     So many of the `columns` take neighbouring tiles along each of one or two loops, and so many of

@@ -14,7 +14,7 @@ from .dram_time import Runs, mixed_seconds, service_seconds
 from .overlay_time import OBJECT_CYCLES, PhaseWork, Traffic, phase_seconds
 from .product_time import LANES
 from .products import microkernel_cycles
-from .window_tiling import WindowBox, WindowOperand, WindowProblem, WindowTiling, product_of
+from .window_tiling import PatchTiling, WindowBox, WindowOperand, WindowProblem, product_of
 
 _ACCUMULATOR_BYTES = 4
 _VECTOR_BYTES = 64
@@ -55,7 +55,7 @@ class TiledWindows:
     """All that does not depend on the overlay is worked out once."""
 
     problem: WindowProblem
-    tiling: WindowTiling
+    tiling: PatchTiling
     npu: Npu
 
     @cached_property
