@@ -27,7 +27,7 @@ from .primitive import Primitive
 _ACTION = "unpack in"
 
 
-class _Term(NamedTuple):
+class _RowTerm(NamedTuple):
     """A product of an element of a row, maybe widened, and of any value of a column."""
 
     product: Operation
@@ -91,7 +91,7 @@ class Unpack(Primitive):
         if isinstance(updates[0].value.owner, arith.MulfOp) and not self.reassociate:
             raise refusal(outermost, _ACTION, "its sum rounds; pass reassociate=True to allow that")
 
-    def _unpack(self, loops: Sequence[ForOp], terms: Sequence[_Term], update: StoreOp) -> None:
+    def _unpack(self, loops: Sequence[ForOp], terms: Sequence[_RowTerm], update: StoreOp) -> None:
         (*steps, rows, columns), outermost = loops, loops[0]
         start, offsets = _consecutive(terms, steps)
         depth = len(terms) * math.prod(loop.trips for loop in steps)
@@ -143,7 +143,7 @@ def _copy_of(
     return copies, own
 
 
-def _terms(value: SSAValue, loops: Sequence[ForOp]) -> Iterator[_Term]:
+def _terms(value: SSAValue, loops: Sequence[ForOp]) -> Iterator[_RowTerm]:
     op, (rows, columns) = value.owner, loops[-2:]
     if isinstance(op, arith.AddiOp):
         yield from (term for operand in op.operands for term in _terms(operand, loops))
@@ -154,12 +154,12 @@ def _terms(value: SSAValue, loops: Sequence[ForOp]) -> Iterator[_Term]:
         is_row = isinstance(element, LoadOp) and element.is_invariant_in(columns)
         if is_row and not any(rows.index in each.operands for each in weight):
             assert isinstance(op, Operation) and isinstance(element, LoadOp)
-            yield _Term(op, element, left, right)
+            yield _RowTerm(op, element, left, right)
             return
     raise refusal(loops[0], _ACTION, "a term is not an element of a row times a value of a column")
 
 
-def _consecutive(terms: Sequence[_Term], steps: Sequence[ForOp]) -> tuple[Affine, list[Affine]]:
+def _consecutive(terms: Sequence[_RowTerm], steps: Sequence[ForOp]) -> tuple[Affine, list[Affine]]:
     """Where the elements start along their last axis, and each term's distance from there."""
     first, indices = terms[0].element, [loop.index for loop in steps]
     rows = {(x.element.buffer, *x.element.expressions[:-1], type(x.left.owner)) for x in terms}

@@ -15,8 +15,8 @@ from ....passes.aie.costs.gemv_time import (
     GemvCycles,
     GemvMemory,
     GemvShape,
-    GemvTiling,
     RowMessage,
+    StreamTiling,
     fastest_tiling,
     suitable_overlays,
 )
@@ -27,7 +27,7 @@ from ....support.errors import TegulaError
 from ....support.ir.ir_types import spec_of
 from ....support.ir.rewriting import ops_in
 from ....support.maths.shapes import ceil_div
-from .gemv_nest import GemvNest, gemv_nest, granule_of, nests_of, unstaged_accesses
+from .gemv_nest import StreamedProduct, gemv_nest, granule_of, nests_of, unstaged_accesses
 from .gemv_steps import CHUNK, CORE, EPILOGUE, ROUND, STEP, GemvSteps, RowTiling
 from .product_parts import constant_arguments
 from .steps import on_overlay
@@ -36,7 +36,7 @@ _TILE_ROWS = 8  # Those of the matrix instruction.
 _PROBED_STEPS = 2
 
 
-def _row_tiling(nest: GemvNest, npu: Npu) -> RowTiling:
+def _row_tiling(nest: StreamedProduct, npu: Npu) -> RowTiling:
     rows, nests = nest.kernel.loops("i")[0], nests_of(nest.kernel.function)
     is_prepared = nests.index(rows) > int(nest.has_group_sums)
     if rows.trips <= FEW_ROWS or is_prepared:
@@ -64,12 +64,12 @@ class _ProbedCopy(NamedTuple):
     is_by_column: bool
 
 
-class _Probe:
+class _LeastTiles:
     """The kernel with its least tiles, whose costs grow in proportion to those."""
 
     def __init__(self, steps: GemvSteps, granule: int, npu: Npu) -> None:
         self.chunk, self._granule, self._npu = min(steps.steps, _PROBED_STEPS), granule, npu
-        kernel = steps.scheduled(GemvTiling(1, granule, self.chunk))
+        kernel = steps.scheduled(StreamTiling(1, granule, self.chunk))
         self.core, self.round, self.sum, self._step, self.epilogue = (
             kernel.loops(name)[0] for name in (CORE, ROUND, CHUNK, STEP, EPILOGUE)
         )
@@ -137,10 +137,10 @@ class _Probe:
 class GemvMapping:
     """An `OverlayMapping`."""
 
-    def __init__(self, nest: GemvNest, npu: Npu) -> None:
+    def __init__(self, nest: StreamedProduct, npu: Npu) -> None:
         rows, granule = _row_tiling(nest, npu), granule_of(nest)
         self._npu, self._steps = npu, GemvSteps(nest, rows, granule, npu)
-        probe, kernel = _Probe(self._steps, granule, npu), nest.kernel
+        probe, kernel = _LeastTiles(self._steps, granule, npu), nest.kernel
         constants, weights = constant_arguments(kernel.function), probe.inputs(probe.panels)
         operands = [*probe.inputs(probe.round), *probe.inputs(probe.epilogue)]
         if not weights:

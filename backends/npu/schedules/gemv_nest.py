@@ -35,7 +35,7 @@ BEFORE = "before"
 PRODUCT = "product"  # The buffer that a sequel reads.
 
 
-class GemvNest(NamedTuple):
+class StreamedProduct(NamedTuple):
     """The product has the loops `i` and `j`, and then the `sums`.
 
     A pointwise nest may follow, with the loops `row` and `column`. The loops before the product are
@@ -76,7 +76,7 @@ def unstaged_accesses(scope: ForOp) -> list[tuple[int, AccessOp]]:
     return sorted(found.items(), key=lambda each: each[0])
 
 
-def gemv_nest(kernel: Kernel) -> GemvNest | None:
+def gemv_nest(kernel: Kernel) -> StreamedProduct | None:
     """None unless its weight is packed, or meets only a few rows."""
     anchor, function = get_text(kernel.function, ANCHOR) or "", kernel.function
     sums, loops = _SUMS.get(anchor, []), product_loops(function)
@@ -95,10 +95,10 @@ def gemv_nest(kernel: Kernel) -> GemvNest | None:
     labels |= {loop.index: f"{BEFORE}{n}" for n, loop in enumerate(earlier)}
     labels |= {op.result: f"own{n}" for n, op in enumerate(ops_in(function, BufferOp))}
     labels |= _sequel_labels(loops[0], after) if after else {}
-    return GemvNest(_with_weights_inlined(with_labels(kernel, labels)), sums, bool(after))
+    return StreamedProduct(_with_weights_inlined(with_labels(kernel, labels)), sums, bool(after))
 
 
-def granule_of(nest: GemvNest) -> int:
+def granule_of(nest: StreamedProduct) -> int:
     """The fewest whole panels of the result that need only their own part of the product."""
     if not nest.has_sequel:
         return PANEL

@@ -21,7 +21,7 @@ from xdsl.dialects.builtin import UnitAttr
 from ....dialects.program.npu_overlay import CALLS_BODY
 from ....dialects.tile.loops import ForOp, loops_around
 from ....dialects.tile.memory import BufferOp, LoadOp, StoreOp
-from ....passes.aie.costs.gemv_time import PANEL, GemvTiling
+from ....passes.aie.costs.gemv_time import PANEL, StreamTiling
 from ....passes.loop.boxes import StageBox
 from ....passes.loop.packing import PackFactor
 from ....passes.loop.recomputing import Recompute
@@ -32,7 +32,7 @@ from ....support.devices.npu import MatrixInstruction, Npu
 from ....support.ir.labels import label_of
 from ....support.ir.rewriting import ops_in
 from ....support.tensors.elements import I8
-from .gemv_nest import PRODUCT, GemvNest, product_loops, unstaged_accesses
+from .gemv_nest import PRODUCT, StreamedProduct, product_loops, unstaged_accesses
 from .gemv_prologue import as_matrix, handed_on, in_chunks, in_whole_chunks, with_tail
 from .microkernel import BlockProduct, multiply_in_blocks
 from .steps import InPlaceKernel, staged_in_dram_order, vectorized
@@ -55,7 +55,7 @@ class RowTiling(NamedTuple):
 class GemvSteps:
     """`granule` is a multiple of a panel, whose columns a sequel makes of consecutive ones."""
 
-    def __init__(self, nest: GemvNest, rows: RowTiling, granule: int, npu: Npu) -> None:
+    def __init__(self, nest: StreamedProduct, rows: RowTiling, granule: int, npu: Npu) -> None:
         self._nest, self._rows, self._granule, self._npu = nest, rows, granule, npu
         sums = [nest.kernel.loops(name)[0].trips for name in nest.sums]
         self._is_by_group = nest.is_packed and math.prod(sums[1:]) <= _MOST_GROUP
@@ -68,7 +68,7 @@ class GemvSteps:
             kernel = as_matrix(kernel, name, rows.height)
         self._kernel = in_chunks(kernel) if rows.resident else kernel
 
-    def scheduled(self, tiling: GemvTiling) -> Kernel:
+    def scheduled(self, tiling: StreamTiling) -> Kernel:
         kernel = self._in_steps(self._on_cores(tiling), tiling.chunk)
         kernel = self._with_own_rows(self._with_operands(self._with_prologue(kernel)))
         kernel = vectorized(self._multiplied(_with_epilogue_staged(kernel)), self._npu)
@@ -77,7 +77,7 @@ class GemvSteps:
             loop.attributes[CALLS_BODY] = UnitAttr()
         return kernel
 
-    def _on_cores(self, tiling: GemvTiling) -> Kernel:
+    def _on_cores(self, tiling: StreamTiling) -> Kernel:
         """Afterwards a core's part of the product has the loops `m` and `n`."""
         kernel, rows = InPlaceKernel(self._kernel.function.clone()), self._rows
         i, j, block = "i", "j", tiling.block

@@ -101,7 +101,7 @@ def outlined(ops: Sequence[Operation]) -> tuple[func.FuncOp, list[Argument]]:
     return function, arguments
 
 
-class _Window(NamedTuple):
+class _BufferWindow(NamedTuple):
     """Consecutive elements of a buffer, and the position in them of each access."""
 
     start: Affine
@@ -111,7 +111,7 @@ class _Window(NamedTuple):
 
 def _window(
     accesses: Sequence[Sequence[Affine]], spec: TensorSpec, indices: Container[Hashable]
-) -> _Window | None:
+) -> _BufferWindow | None:
     """What the accesses can reach in one call, if that is in range whatever the conditions."""
     starts, positions = set[Affine](), list[Affine]()
     for index in accesses:
@@ -125,7 +125,7 @@ def _window(
     start, count = starts.pop(), int(max(x.maximum() for x in positions)) + 1
     is_inside = min(x.minimum() for x in (start, *positions)) >= 0
     fits = is_inside and start.maximum() + count <= spec.count
-    return _Window(start, count, positions) if fits and not starts else None
+    return _BufferWindow(start, count, positions) if fits and not starts else None
 
 
 def _outer_indices(accesses: Sequence[AccessOp], indices: Container[Hashable]) -> list[Affine]:

@@ -87,7 +87,7 @@ class GemvShape:
     memory: GemvMemory
 
 
-class GemvTiling(NamedTuple):
+class StreamTiling(NamedTuple):
     """A core makes `block` columns of the result at a time, and gets `chunk` steps at a time."""
 
     columns: int
@@ -119,7 +119,7 @@ def _prologue_seconds(shape: GemvShape, overlay: Overlay, npu: Npu) -> float:
     return max(arrival, cycles / timing.clock_hz)
 
 
-def _own_bytes(shape: GemvShape, tiling: GemvTiling, overlay: Overlay, npu: Npu) -> int:
+def _own_bytes(shape: GemvShape, tiling: StreamTiling, overlay: Overlay, npu: Npu) -> int:
     memory, weight = shape.memory, tiling.chunk * shape.weight
     copied = weight if weight * _cores_across(shape, npu) > overlay.column_bytes else 0
     tile = memory.fixed + memory.step * tiling.chunk + memory.column * tiling.block
@@ -135,7 +135,7 @@ def _message_cycles(shape: GemvShape, chunk: int, columns: int, size: int, npu: 
     return chunk * shape.cycles.step + objects * OBJECT_CYCLES + waiting + copying
 
 
-def _results(shape: GemvShape, tiling: GemvTiling, rounds: int, size: int, npu: Npu) -> Traffic:
+def _results(shape: GemvShape, tiling: StreamTiling, rounds: int, size: int, npu: Npu) -> Traffic:
     total, cores = tiling.block * shape.result, npu.compute_rows
     run, sent = total // shape.rows, round_up(total, size) * cores
     is_regular = total % size == 0 and (shape.rows == 1 or not (size % run and run % size))
@@ -145,7 +145,7 @@ def _results(shape: GemvShape, tiling: GemvTiling, rounds: int, size: int, npu: 
     return Traffic(sent * rounds, tasks, sent)
 
 
-def _seconds(shape: GemvShape, tiling: GemvTiling, overlay: Overlay, npu: Npu) -> float:
+def _seconds(shape: GemvShape, tiling: StreamTiling, overlay: Overlay, npu: Npu) -> float:
     (columns, block, chunk), cores = tiling, _cores_across(shape, npu)
     rounds = shape.row_tiles * ceil_div(shape.columns, columns * cores * block)
     chunks = rounds * shape.sums * ceil_div(shape.steps, chunk)
@@ -186,7 +186,7 @@ def _chunks(shape: GemvShape, overlay: Overlay, npu: Npu) -> list[int]:
         return own / chunk * (1 + chunk / _TYPICAL_STEPS / 2)  # The last chunk is half empty.
 
     def fits(chunk: int, granules: int) -> bool:
-        tiling = GemvTiling(1, shape.granule * granules, chunk)
+        tiling = StreamTiling(1, shape.granule * granules, chunk)
         return _own_bytes(shape, tiling, overlay, npu) <= overlay.own_bytes(npu)
 
     unit = WORD_BYTES if shape.weight_tasks else 1  # A step's zero point is one byte.
@@ -209,12 +209,14 @@ def _blocks(shape: GemvShape, columns: int, overlay: Overlay, npu: Npu) -> set[i
     return {round_up(ceil_div(share, rounds), unit) for rounds in _ROUNDS for unit in units}
 
 
-def fastest_tiling(shape: GemvShape, overlay: Overlay, npu: Npu) -> tuple[float, GemvTiling | None]:
+def fastest_tiling(
+    shape: GemvShape, overlay: Overlay, npu: Npu
+) -> tuple[float, StreamTiling | None]:
     """With its seconds, which are infinite if none fits."""
     chunks, best = _chunks(shape, overlay, npu), (math.inf, None)
     for columns in range(_FEWEST_COLUMNS, npu.columns + 1):
         for block, chunk in product(sorted(_blocks(shape, columns, overlay, npu)), chunks):
-            tiling = GemvTiling(columns, block, chunk)
+            tiling = StreamTiling(columns, block, chunk)
             idle = columns - ceil_div(shape.columns, _cores_across(shape, npu) * block)
             is_busy = idle <= 0 or columns == _FEWEST_COLUMNS
             if is_busy and _own_bytes(shape, tiling, overlay, npu) <= overlay.own_bytes(npu):
