@@ -91,7 +91,9 @@ def _in_blocks(
     kernel = kernel.split_axis(buffer, axes[first], [block[first]])
     axes[second] += 1
     blocked = [*(axes[label] for label in outer), *(axes[label] + 1 for label in block)]
-    others = [axis for axis in range(spec_of(kernel.buffers(buffer)[0]).rank) if axis not in blocked]
+    others = [
+        axis for axis in range(spec_of(kernel.buffers(buffer)[0]).rank) if axis not in blocked
+    ]
     return kernel.lay_out(buffer, [*others, *blocked])
 
 

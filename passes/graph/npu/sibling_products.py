@@ -150,7 +150,7 @@ def _interleaved(family: dict[OperatorOp, list[Array]]) -> JoinedProduct:
 
 def _side_by_side(family: dict[OperatorOp, list[Array]]) -> JoinedProduct:
     graph = graph_before(next(iter(family)))
-    columns = zip(*family.values(), strict=True)
+    columns = map(list[Array], zip(*family.values(), strict=True))
     arrays = [np.concatenate(parts) if len(parts) > 1 else parts[0] for parts in columns]
     whole = result = _product_of(list(family), arrays, graph)
     widths = [len(each[0]) for each in family.values()]
@@ -162,7 +162,8 @@ def _side_by_side(family: dict[OperatorOp, list[Array]]) -> JoinedProduct:
     ropes = [_rope_after(end, whole.shape[0]) for end in ends]
     if tables := _shared_tables(ropes, family, widths):
         is_rotated = np.repeat([rope is not None for rope in ropes], widths)
-        result = _rotated(result, *map(graph.tensor, tables), is_rotated)
+        cos, sin = map(graph.tensor, tables)
+        result = _rotated(result, cos, sin, is_rotated)
     for end, rope, start, width in zip(ends, ropes, accumulate([0, *widths]), widths, strict=False):
         part = sliced(result, 1, start, width).reshape(spec_of(end).shape)
         end.replace_all_uses_with(part.value)
@@ -173,8 +174,9 @@ def _side_by_side(family: dict[OperatorOp, list[Array]]) -> JoinedProduct:
 
 def _sole_user(x: SSAValue) -> OperatorOp | None:
     user, *others = _users(x) or [None]
-    is_alone = isinstance(user, OperatorOp) and not others
-    return user if is_alone and user.parent is x.owner.parent else None
+    if others or not isinstance(user, OperatorOp):
+        return None
+    return user if user.parent is x.owner.parent else None
 
 
 def _with_bias(product: OperatorOp) -> tuple[SSAValue, Array | None]:
