@@ -7,6 +7,7 @@ from ...support.errors import TegulaError
 
 OVERLAY = "npu.overlay"  # The attribute of a kernel that runs on one.
 CALLS_BODY = "npu.calls_body"  # Of a loop whose body is a function, which kernels can then share.
+UNPIPELINED = "npu.unpipelined"  # Of an innermost loop or a microkernel, to make its code smaller.
 OBJECT_ALIGNMENT = 32  # Bytes.
 INPUT_DEPTH = 2  # Double buffering.
 JOIN_DEPTH = 2  # The objects of each core's results that its MemTile holds.

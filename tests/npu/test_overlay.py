@@ -5,6 +5,10 @@ import pytest
 
 import tegula
 from tegula import kernel
+from tegula.backends.runtime.profile import Layer
+from tegula.dialects.task.ops import kernels
+from tegula.lowering.tile_to_aie.overlay import OverlayPrograms, PhasePlan
+from tegula.support.devices.npu import npu_named
 
 OVERLAY = "npu.overlay = {{row_bytes = {}, column_bytes = {}, result_bytes = {}}}"
 
@@ -170,3 +174,21 @@ def test_a_column_without_work_is_awaited_before_the_next_dispatch():
         profile = model.profile({"x": ones, "u": 0 * ones[0]}, strict=True)
         np.testing.assert_array_equal(profile.outputs["out0"], 4 * ones + 3 * np.arange(8))
         assert profile.dispatches == 2
+
+
+def test_loops_get_slower_where_the_program_would_not_fit(tmp_path):
+    text, ones = twice(*CASES["whole objects"]), np.ones((32, 32), "f4")
+    module = tegula.read(text)
+    size = OverlayPrograms(
+        [PhasePlan(x, npu_named("npu1")) for x in kernels(module)], npu_named("npu1")
+    )
+
+    def compute_seconds(room):
+        (device := tmp_path / f"{room}.toml").write_text(f"program_bytes = {room}")
+        model = tegula.compile(text, target="npu1", device=str(device))
+        profile = model.profile({"x": ones, "u": 0 * ones[0]})
+        np.testing.assert_array_equal(profile.outputs["out0"], 4 * ones + 3 * np.arange(32))
+        assert Layer.of("all", profile.timings).loads == 1
+        return Layer.of("all", profile.timings).compute_seconds
+
+    assert compute_seconds(size.program_bytes() - 64) > compute_seconds(size.program_bytes())

@@ -6,6 +6,7 @@ An expression's variables are `AXES` for the core's place, and a depth for a loo
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -15,6 +16,7 @@ from xdsl.ir import SSAValue
 
 from ....support.ir.ir_types import spec_of
 from ....support.maths.affine import Affine, Var
+from ....support.sizes import typical
 from ..dataflow import AXES
 from ..outlining import Library
 from .copies import OverlayChannel, declaration, time_loops
@@ -69,6 +71,18 @@ def answering(kernel: int, size: int, library: Library) -> list[CoreStep]:
     channel, clear = OverlayChannel.RESULT, library.shared(clearer(size))
     call = CallStep(clear, (channel,), {kernel: [Affine()]}, {kernel: ()})
     return [Handover(channel, acquires=True), call, Handover(channel, acquires=False)]
+
+
+def calls_in(steps: Sequence[CoreStep], kernel: int) -> Counter[func.FuncOp]:
+    """At most, and at the typical sizes."""
+    calls = Counter[func.FuncOp]()
+    for step in steps:
+        if isinstance(step, CallStep):
+            calls[step.callee] += 1
+        elif isinstance(step, LoopStep):
+            trips = typical(step.trips[kernel])
+            calls.update({callee: trips * n for callee, n in calls_in(step.body, kernel).items()})
+    return calls
 
 
 class StepWriter:

@@ -9,11 +9,11 @@ sequence knows that its cores have read `span` before the next dispatch writes i
 
 import functools
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from xdsl.dialects import arith, memref, scf
+from xdsl.dialects import arith, func, memref, scf
 from xdsl.dialects.builtin import DenseArrayBase, IndexType, IntegerAttr, SymbolRefAttr, i64
 from xdsl.ir import Block, Region, SSAValue
 
@@ -21,7 +21,8 @@ from ....dialects.aie.array import EndOp
 from ....dialects.aie.attributes import LockAction
 from ....dialects.aie.fifo_uses import FifoUse
 from ....dialects.aie.resources import UseLockOp
-from ....passes.aie.costs.program_size import START_UP, control_size, function_size
+from ....passes.aie.costs.code_shrinking import shrink_functions
+from ....passes.aie.costs.program_size import START_UP, CodeSize, control_size, function_size
 from ....support.devices.npu import WORD_BYTES, Npu
 from ....support.ir.ir_types import memref_type
 from ....support.ir.rewriting import ops_in
@@ -31,7 +32,7 @@ from ..outlining import Library
 from .control_code import ControlCode
 from .copies import OverlayChannel
 from .core_functions import bytes_spec
-from .core_steps import CoreStep, StepWriter, answering, draining
+from .core_steps import CoreStep, StepWriter, answering, calls_in, draining
 from .plan import PhasePlan
 from .shared_programs import SharedProgram, shared_programs
 
@@ -80,6 +81,16 @@ class OverlayPrograms:
         self._code_of = {kernel: code for code in self._codes for kernel in code.kernels}
         self._records = {code: _Records(code, n, cores) for n, code in enumerate(self._codes)}
         self.sizes = list(dict.fromkeys(x for code in self._codes for x in code.sizes.values()))
+        if (excess := self.program_bytes() - npu.program_bytes) > 0:
+            shrink_functions(self._calls(), excess, npu)
+
+    def _calls(self) -> Counter[func.FuncOp]:
+        """Those of the first column, which has work in every launch."""
+        calls = Counter[func.FuncOp]()
+        for kernel, launches in Counter(self._kernels[0]).items():
+            own = calls_in(self._steps[kernel], kernel)
+            calls.update({callee: launches * count for callee, count in own.items()})
+        return calls
 
     def _added(self, plan: PhasePlan, is_working: bool) -> int:
         """The number of a new kernel, as the columns with or without work see it."""
@@ -112,10 +123,13 @@ class OverlayPrograms:
     def program_bytes(self) -> int:
         """An estimate."""
         functions = (function_size(x, self._npu) for x in self.library.functions.values())
+        return sum(functions, START_UP + self._control_size).bytes
+
+    @functools.cached_property
+    def _control_size(self) -> CodeSize:
         memory = Block(arg_types=[memref_type(bytes_spec(self.own_bytes))]).args[0]
         fifos = {channel.value: channel.value for channel in OverlayChannel}
-        control = control_size(self.core_body(defaultdict(lambda: memory), 0, 0, fifos), self._npu)
-        return sum(functions, START_UP + control).bytes
+        return control_size(self.core_body(defaultdict(lambda: memory), 0, 0, fifos), self._npu)
 
     def table_bytes(self) -> int:
         by_column = (self.tables(column, 0).values() for column in range(self.columns))

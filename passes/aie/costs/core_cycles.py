@@ -11,6 +11,7 @@ from typing import NamedTuple
 from xdsl.dialects import arith, func
 from xdsl.ir import Block, Operation
 
+from ....dialects.program.npu_overlay import UNPIPELINED
 from ....dialects.tile.copies import perfect_nest
 from ....dialects.tile.loops import ForOp, loops_around
 from ....dialects.tile.memory import LoadOp, StoreOp
@@ -20,9 +21,10 @@ from ....support.ir.rewriting import ops_in
 from .issue import IntegerConversion, added_up, busiest_slot, is_function, issued_ops, issues_of
 from .microkernels import Microkernel
 
+LATENCY_CYCLES = 14  # From a load, which takes seven, through an op or two to the store.
 COPIES = "copies in a core"
 _SUMS, _OTHER = "float sums and products", "comparisons and integer arithmetic"
-_SHUFFLES = "shuffles and gathers"
+_SHUFFLES, _WAITS = "shuffles and gathers", "loops without software pipelining"
 _SUMS_AND_PRODUCTS = arith.AddfOp | arith.SubfOp | arith.MulfOp | arith.ExtFOp | arith.TruncFOp
 
 
@@ -91,6 +93,22 @@ def _block_parts(block: Block, npu: Npu) -> Iterator[_CyclePart]:
 
 
 def _loop_parts(loop: ForOp, npu: Npu) -> list[_CyclePart]:
+    """Without software pipelining, each iteration waits for its loads and its results."""
+    parts = _pipelined_parts(loop, npu)
+    if UNPIPELINED not in loop.attributes:
+        return parts
+    if kernel := Microkernel.of(loop, npu):
+        iterations = math.ceil(kernel.runs / kernel.unrolled)
+    else:
+        iterations = _iterations(loop)
+    return [*parts, _CyclePart(iterations * LATENCY_CYCLES, (_WAITS,))]
+
+
+def _iterations(loop: ForOp) -> int:
+    return math.ceil(loop.trips / loop.lanes / (loop.unroll.value.data if loop.unroll else 1))
+
+
+def _pipelined_parts(loop: ForOp, npu: Npu) -> list[_CyclePart]:
     given_rate = npu.timing.kernel_rate
     if kernel := Microkernel.of(loop, npu):
         names = (x.instruction.data for x in kernel.nests if x.instruction and not given_rate)
@@ -100,8 +118,7 @@ def _loop_parts(loop: ForOp, npu: Npu) -> list[_CyclePart]:
         return [own, _CyclePart(feeding, (_SHUFFLES,))] if feeding else [own]
     if given_rate and _is_product(loop):
         return [_CyclePart(loop.trips / given_rate)]
-    steps = math.ceil(loop.trips / loop.lanes)
-    iterations = math.ceil(steps / (loop.unroll.value.data if loop.unroll else 1))
+    steps, iterations = math.ceil(loop.trips / loop.lanes), _iterations(loop)
     overhead = iterations * npu.timing.loop_cycles if iterations > 1 else 0
     parts = [_CyclePart(steps * x.cycles, x.kinds) for x in _block_parts(loop.block, npu)]
     longest = max(parts, default=_CyclePart(0))

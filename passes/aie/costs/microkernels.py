@@ -75,6 +75,17 @@ class Microkernel:
         return list(dict.fromkeys(loop for loops in around for loop in loops))
 
     @property
+    def runs(self) -> int:
+        """Of its instructions."""
+        return math.prod(loop.trips for loop in self.outer_loops)
+
+    @property
+    def unrolled(self) -> int:
+        """The runs in one iteration: as its loops are marked, and a block of registers at least."""
+        marked = math.prod(min(x.unroll.value.data, x.trips) for x in self.outer_loops if x.unroll)
+        return max(min(max(marked, REGISTER_BLOCK), self.runs), 1)
+
+    @property
     def instruction_cycles(self) -> float:
         return sum(map(self._cycles_of, self.nests))
 

@@ -19,6 +19,7 @@ from ....dialects.aie.array import CoreOp, DeviceOp
 from ....dialects.aie.fifo_uses import AcquireOp, FifoUse, ReleaseOp, SubviewAccessOp
 from ....dialects.aie.resources import UseLockOp
 from ....dialects.aie.symbols import Symbols
+from ....dialects.program.npu_overlay import UNPIPELINED
 from ....dialects.tile.loops import ForOp, loops_around
 from ....dialects.tile.memory import AccessOp
 from ....dialects.tile.ops import CallOp
@@ -28,9 +29,9 @@ from ....support.maths.shapes import ceil_div
 from ....support.tensors.elements import F32
 from ..core_fifos import objects_held
 from ..fifo_ends import FifoGraph
-from .core_cycles import reduction_cycles
+from .core_cycles import LATENCY_CYCLES, reduction_cycles
 from .issue import added_up, busiest_slot, is_function, issued_ops, issues_of
-from .microkernels import REGISTER_BLOCK, Microkernel
+from .microkernels import Microkernel
 
 # All are in bytes.
 _INSTRUCTION = 4  # The shortest bundle that does anything. A full one has 16 bytes for six slots.
@@ -43,7 +44,6 @@ _FRAME = 2 * _SCALAR + _BRANCH  # To move the stack pointer both ways, and to re
 _START_UP = 512  # To set the stack and the rounding mode, clear static data, and halt at the end.
 _COEFFICIENTS = 128  # To broadcast the ten or so constants of a routine's polynomial.
 
-_LATENCY_CYCLES = 14  # From a load, which takes seven, through an op or two to the store.
 _DEFAULT_DEPTH = 2  # Of a FIFO: double buffering.
 
 _IntegerOp = arith.SignlessIntegerBinaryOperation
@@ -207,13 +207,13 @@ def _op_bytes(op: Operation, npu: Npu) -> float:
 def _block_bytes(block: Block, npu: Npu) -> float:
     """As straight code, which waits for its first load and its last result."""
     ops = issued_ops(block.ops)
-    own = sum(_op_bytes(op, npu) for op in ops) + (_LATENCY_CYCLES * _NOP if ops else 0)
-    return own + sum(_loop_bytes(op, npu) for op in block.ops if isinstance(op, ForOp))
+    own = sum(_op_bytes(op, npu) for op in ops) + (LATENCY_CYCLES * _NOP if ops else 0)
+    return own + sum(loop_bytes(op, npu) for op in block.ops if isinstance(op, ForOp))
 
 
 def _overlapped(cycles: float, iterations: int) -> int:
     """The copies of a pipelined loop's body: the kernel, and those in its prologue and epilogue."""
-    return min(1 + math.ceil(_LATENCY_CYCLES / max(cycles, 1)), iterations)
+    return min(1 + math.ceil(LATENCY_CYCLES / max(cycles, 1)), iterations)
 
 
 def _overhead(loop: ForOp) -> int:
@@ -222,9 +222,9 @@ def _overhead(loop: ForOp) -> int:
     return _LOOP + _SCALAR * len(moved) + (2 * _SCALAR + _BRANCH) * len(loop.conditions)
 
 
-def _loop_bytes(loop: ForOp, npu: Npu) -> float:
+def loop_bytes(loop: ForOp, npu: Npu) -> float:
     if kernel := Microkernel.of(loop, npu):
-        return _microkernel_bytes(kernel)
+        return _microkernel_bytes(kernel, is_pipelined=UNPIPELINED not in loop.attributes)
     steps, ops = ceil_div(loop.trips, loop.lanes), issued_ops(loop.block.ops)
     unrolled = max(min(loop.unroll.value.data, steps), 1) if loop.unroll else 1
     iterations, rest = divmod(steps, unrolled)
@@ -233,20 +233,17 @@ def _loop_bytes(loop: ForOp, npu: Npu) -> float:
         return overhead + (unrolled + rest) * _block_bytes(loop.block, npu)
     cycles = unrolled * busiest_slot(added_up(issues_of(op, npu) for op in ops))
     # A call ends the overlap of iterations.
-    copies = 1 if any(map(is_function, ops)) else _overlapped(cycles, iterations)
+    is_in_order = UNPIPELINED in loop.attributes or any(map(is_function, ops))
+    copies = 1 if is_in_order else _overlapped(cycles, iterations)
     body = sum(_op_bytes(op, npu) for op in ops)
     folding = _INSTRUCTION * reduction_cycles(loop, npu)
-    return overhead + (copies * unrolled + rest) * body + folding + _LATENCY_CYCLES * _NOP
+    return overhead + (copies * unrolled + rest) * body + folding + LATENCY_CYCLES * _NOP
 
 
-def _microkernel_bytes(kernel: Microkernel) -> float:
-    """Its innermost loop is pipelined, and unrolled for a block of registers at least."""
+def _microkernel_bytes(kernel: Microkernel, *, is_pipelined: bool) -> float:
     moves = sum(sum(kernel.moves(access).values()) for access in kernel.accesses())
     cycles = sum(math.ceil(kernel.issue_cycles(nest)) for nest in kernel.nests)
-    loops = kernel.outer_loops
-    marked = math.prod(min(x.unroll.value.data, x.trips) for x in loops if x.unroll)
-    runs = math.prod(loop.trips for loop in loops)
-    unrolled = max(min(max(marked, REGISTER_BLOCK), runs), 1)
-    copies = _overlapped(unrolled * cycles, ceil_div(runs, unrolled))
+    loops, unrolled = kernel.outer_loops, kernel.unrolled
+    copies = _overlapped(unrolled * cycles, ceil_div(kernel.runs, unrolled)) if is_pipelined else 1
     body = _INSTRUCTION * (moves + cycles)
-    return sum(map(_overhead, loops)) + copies * unrolled * body + _LATENCY_CYCLES * _NOP
+    return sum(map(_overhead, loops)) + copies * unrolled * body + LATENCY_CYCLES * _NOP
