@@ -177,7 +177,8 @@ def test_a_column_without_work_is_awaited_before_the_next_dispatch():
 
 
 def test_loops_get_slower_where_the_program_would_not_fit(tmp_path):
-    text, ones = twice(*CASES["whole objects"]), np.ones((32, 32), "f4")
+    text = twice((32, 256), (32, 2048, 512), {"tile": (2, 64)}, {"tile": (2, 64)})
+    ones = np.ones((32, 256), "f4")
     module = tegula.read(text)
     size = OverlayPrograms(
         [PhasePlan(x, npu_named("npu1")) for x in kernels(module)], npu_named("npu1")
@@ -186,8 +187,8 @@ def test_loops_get_slower_where_the_program_would_not_fit(tmp_path):
     def compute_seconds(room):
         (device := tmp_path / f"{room}.toml").write_text(f"program_bytes = {room}")
         model = tegula.compile(text, target="npu1", device=str(device))
-        profile = model.profile({"x": ones, "u": 0 * ones[0]})
-        np.testing.assert_array_equal(profile.outputs["out0"], 4 * ones + 3 * np.arange(32))
+        profile = model.profile({"x": ones, "u": 0 * ones[:, 0]})
+        np.testing.assert_array_equal(profile.outputs["out0"], 4 * ones + 3 * np.arange(256))
         assert Layer.of("all", profile.timings).loads == 1
         return Layer.of("all", profile.timings).compute_seconds
 
