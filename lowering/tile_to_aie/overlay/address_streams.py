@@ -14,7 +14,7 @@ from ....support.tensors.elements import Array
 JUNK = "junk"  # The source of filler, and where results go that are not valid.
 
 
-class Stretch(NamedTuple):
+class StreamPiece(NamedTuple):
     """Consecutive words of a stream, which lie in the buffer `source`."""
 
     source: Hashable
@@ -22,8 +22,8 @@ class Stretch(NamedTuple):
     pattern: AccessPattern
 
 
-def junk(words: int) -> list[Stretch]:
-    return [Stretch(JUNK, 0, (Dim(words, 1),))] if words else []
+def junk(words: int) -> list[StreamPiece]:
+    return [StreamPiece(JUNK, 0, (Dim(words, 1),))] if words else []
 
 
 def as_words(addresses: Array, valid: Array, spare: int, per_word: int) -> tuple[Array, Array]:
@@ -42,18 +42,18 @@ def as_words(addresses: Array, valid: Array, spare: int, per_word: int) -> tuple
     return words, is_used
 
 
-def folded(stretches: Iterable[Stretch]) -> list[Stretch]:
+def folded(stretches: Iterable[StreamPiece]) -> list[StreamPiece]:
     """The same words in as few stretches as repeated folding of neighbours finds."""
-    result: list[Stretch] = []
+    result: list[StreamPiece] = []
     for source, group in groupby(stretches, lambda each: each.source):
         pieces = [(each.start, each.pattern) for each in group]
         while len(pieces) > len(fewer := addressing.folded(pieces)):
             pieces = fewer
-        result += (Stretch(source, *piece) for piece in pieces)
+        result += (StreamPiece(source, *piece) for piece in pieces)
     return result
 
 
-def stretches_of(source: Hashable, words: Array, valid: Array) -> Sequence[Stretch]:
+def stretches_of(source: Hashable, words: Array, valid: Array) -> Sequence[StreamPiece]:
     """For words at these addresses, in order. Those that are not valid are junk."""
     goes_on = np.where(valid[1:], valid[:-1] & (np.diff(words) == 1), ~valid[:-1])
     firsts = np.flatnonzero(np.r_[True, ~goes_on])
@@ -67,10 +67,12 @@ def stretches_of(source: Hashable, words: Array, valid: Array) -> Sequence[Stret
     return min(longest, apart, key=len)
 
 
-def _runs_from(firsts: Array, source: Hashable, words: Array, valid: Array) -> Sequence[Stretch]:
+def _runs_from(
+    firsts: Array, source: Hashable, words: Array, valid: Array
+) -> Sequence[StreamPiece]:
     lengths = np.diff(np.r_[firsts, len(words)])
     runs = zip(valid[firsts].tolist(), words[firsts].tolist(), lengths.tolist(), strict=True)
     return folded(
-        Stretch(source, start, (Dim(length, 1),)) if is_valid else junk(length)[0]
+        StreamPiece(source, start, (Dim(length, 1),)) if is_valid else junk(length)[0]
         for is_valid, start, length in runs
     )

@@ -25,7 +25,7 @@ from ....support.tensors.elements import Array
 from ..dataflow import AXES
 from .copies import OverlayChannel
 from .core_functions import bytes_spec, separated
-from .core_steps import OWN, CallStep, CoreMemoryName, CoreStep, Expressions, Handover, LoopStep
+from .core_steps import OWN, CallStep, CoreMemoryName, CoreStep, Expressions, FifoStep, LoopStep
 from .shared_programs import SharedProgram
 from .statements import object_bytes
 
@@ -61,7 +61,7 @@ class ControlCode:
         """`kernels` are those that get here."""
         for step in steps:
             match step:
-                case Handover():
+                case FifoStep():
                     self._hand_over(step)
                 case CallStep():
                     with self._only_if(step.conditions, kernels):
@@ -74,7 +74,7 @@ class ControlCode:
                     ):
                         self._steps(step.body, inside, depth + 1)
 
-    def _hand_over(self, step: Handover) -> None:
+    def _hand_over(self, step: FifoStep) -> None:
         name = step.channel.value
         port = FifoPort.PRODUCE if step.channel is OverlayChannel.RESULT else FifoPort.CONSUME
         if not step.acquires:

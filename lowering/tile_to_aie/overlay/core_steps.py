@@ -34,7 +34,7 @@ CoreMemoryName: TypeAlias = OverlayChannel | str
 
 
 @dataclass(frozen=True)
-class Handover:
+class FifoStep:
     channel: OverlayChannel
     acquires: bool
 
@@ -57,12 +57,12 @@ class LoopStep:
     body: Sequence[CoreStep]
 
 
-CoreStep: TypeAlias = Handover | CallStep | LoopStep
+CoreStep: TypeAlias = FifoStep | CallStep | LoopStep
 
 
 def draining(kernel: int, objects: int) -> list[CoreStep]:
     """A column without work must still take what its rows get."""
-    body = [Handover(OverlayChannel.ROW, acquires) for acquires in (True, False)]
+    body = [FifoStep(OverlayChannel.ROW, acquires) for acquires in (True, False)]
     return [LoopStep("drain", {kernel: objects}, {kernel: ()}, body)] if objects else []
 
 
@@ -70,7 +70,7 @@ def answering(kernel: int, size: int, library: Library) -> list[CoreStep]:
     """To give one object of zeros."""
     channel, clear = OverlayChannel.RESULT, library.shared(clearer(size))
     call = CallStep(clear, (channel,), {kernel: [Affine()]}, {kernel: ()})
-    return [Handover(channel, acquires=True), call, Handover(channel, acquires=False)]
+    return [FifoStep(channel, acquires=True), call, FifoStep(channel, acquires=False)]
 
 
 def calls_in(steps: Sequence[CoreStep], kernel: int) -> Counter[func.FuncOp]:
@@ -113,12 +113,12 @@ class StepWriter:
                 case Message() if statement not in held:
                     yield self._move(statement, depth)
                 case Message(channel=OverlayChannel.RESULT):
-                    yield Handover(statement.channel, acquires=False)
+                    yield FifoStep(statement.channel, acquires=False)
                 case Message():
                     yield from self._hold(statement)
             for message in bounded:
                 if message.channel is not OverlayChannel.RESULT:
-                    yield Handover(message.channel, acquires=False)
+                    yield FifoStep(message.channel, acquires=False)
 
     def _starts(self, message: Message) -> Iterator[Affine]:
         """Where this core's box of each copy is in the message."""
@@ -128,7 +128,7 @@ class StepWriter:
             start += copy.stream_bytes
 
     def _hold(self, message: Message) -> Iterator[CoreStep]:
-        yield Handover(message.channel, acquires=True)
+        yield FifoStep(message.channel, acquires=True)
         for copy, start in zip(message.copies, self._starts(message), strict=True):
             self._places[copy.buffer] = message.channel, start
         first = message.copies[0]
@@ -144,7 +144,7 @@ class StepWriter:
         size, inwards = message.object_bytes, message.channel is not OverlayChannel.RESULT
         function, self._keys[message] = mover(size, self._own_bytes, inwards=inwards), depth
         done = Affine.of(Var(message, None)) * size if message.objects > 1 else Affine()
-        body: list[CoreStep] = [Handover(message.channel, acquires=True)]
+        body: list[CoreStep] = [FifoStep(message.channel, acquires=True)]
         if message.masks and not inwards:
             body.append(self._clear(message))
         for copy, start in zip(message.copies, self._starts(message), strict=True):
@@ -157,7 +157,7 @@ class StepWriter:
             numbers = ((None, x) for x in (skipped, Affine.of(copy.box_bytes), offset))
             places = [(message.channel, Affine()), (OWN, Affine()), *numbers]
             body.append(self._call(function, places, conditions))
-        body.append(Handover(message.channel, acquires=False))
+        body.append(FifoStep(message.channel, acquires=False))
         return LoopStep("object", {self._kernel: message.objects}, self._own(()), body)
 
     def _place(self, argument: Argument) -> tuple[CoreMemoryName | None, Affine]:

@@ -15,7 +15,7 @@ from ....support.devices.npu import FIRST_COMPUTE_ROW, WORD_BYTES, Npu, Position
 from ....support.ir.ir_types import memref_type, tensor_type
 from ....support.ir.locations import inherit_location, leading_location
 from ....support.tensors.elements import Array, TensorSpec
-from .address_streams import JUNK, Stretch
+from .address_streams import JUNK, StreamPiece
 from .copies import OverlayChannel
 from .core_functions import bytes_spec
 from .core_tables import FIRST_SIZE, IS_IDLE, OverlayPrograms
@@ -59,7 +59,7 @@ class OverlayDesign:
     def answers(self, first: int, end: int) -> list[ShimTask]:
         """The tasks that take one object from each column that has no work in these launches."""
         words = self._npu.compute_rows * self._programs.overlay.result_bytes // WORD_BYTES
-        stretch = Stretch(JUNK, 0, as_task([Dim(words, 1)], WORD_BYTES, self._npu))
+        stretch = StreamPiece(JUNK, 0, as_task([Dim(words, 1)], WORD_BYTES, self._npu))
         idle = range(self._working(first, end), self._programs.columns)
         return [ShimTask(ShimStream(OverlayChannel.RESULT, column), stretch) for column in idle]
 

@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ....support.sizes import is_static
-from .core_steps import CallStep, CoreStep, Handover, LoopStep
+from .core_steps import CallStep, CoreStep, FifoStep, LoopStep
 
 # Rough bytes of code, which only decide what is merged.
 _STEP_BYTES, _ARGUMENT_BYTES, _OPTION_BYTES = 36, 12, 30
@@ -25,7 +25,7 @@ class _Merged(NamedTuple):
 
 def _pair(a: CoreStep, b: CoreStep) -> _Merged | None:
     match a, b:
-        case Handover(), Handover() if a == b:
+        case FifoStep(), FifoStep() if a == b:
             return _Merged(_STEP_BYTES, (a,))
         case CallStep(), CallStep() if (a.callee, a.memories) == (b.callee, b.memories):
             arguments, conditions = {**a.arguments, **b.arguments}, {**a.conditions, **b.conditions}
@@ -40,7 +40,7 @@ def _pair(a: CoreStep, b: CoreStep) -> _Merged | None:
 
 
 def _alone(step: CoreStep) -> _Merged | None:
-    return None if isinstance(step, Handover) else _Merged(-_OPTION_BYTES, (step,))
+    return None if isinstance(step, FifoStep) else _Merged(-_OPTION_BYTES, (step,))
 
 
 def _units(steps: Sequence[CoreStep], at: int) -> Iterator[tuple[CoreStep, int]]:
@@ -48,7 +48,7 @@ def _units(steps: Sequence[CoreStep], at: int) -> Iterator[tuple[CoreStep, int]]
     if at < len(steps):
         yield steps[at], at + 1
     match steps[at : at + 3]:
-        case [Handover(taken, True), CallStep() as call, Handover(given, False)] if taken is given:
+        case [FifoStep(taken, True), CallStep() as call, FifoStep(given, False)] if taken is given:
             once, always = dict.fromkeys(call.arguments, 1), dict.fromkeys(call.arguments, ())
             yield LoopStep("once", once, always, steps[at : at + 3]), at + 3
         case _:
@@ -80,7 +80,7 @@ def _merged(a: Sequence[CoreStep], b: Sequence[CoreStep]) -> _Merged | None:
 
 def _is_static(steps: Iterable[CoreStep]) -> bool:
     for step in steps:
-        if isinstance(step, Handover):
+        if isinstance(step, FifoStep):
             continue
         if isinstance(step, LoopStep) and not (
             is_static(*step.trips.values()) and _is_static(step.body)

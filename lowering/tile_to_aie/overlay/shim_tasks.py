@@ -25,7 +25,7 @@ from ....support.maths.affine import Affine
 from ....support.sizes import is_static, larger
 from ....support.tensors.elements import Array
 from ..dataflow import refusal
-from .address_streams import JUNK, Stretch, as_words, folded, junk, stretches_of
+from .address_streams import JUNK, StreamPiece, as_words, folded, junk, stretches_of
 from .copies import BoxCopy, OverlayChannel
 from .core_functions import separated
 from .packed_constants import PackedMessage
@@ -59,7 +59,7 @@ class ShimTask(NamedTuple):
     """The source is an argument's position, a `SizedSource`, a `PackedMessage` or `JUNK`."""
 
     stream: ShimStream
-    stretch: Stretch
+    stretch: StreamPiece
     loop: SequenceLoop | None = None
     length: int | None = None
     """How many of its words it moves, if that depends on sizes."""
@@ -123,7 +123,7 @@ class _Addresses:
         values = (np.asarray(_value(inner, indices)) for _, inner in self._parts)
         return [(each, int(each.min()), int(each.max())) for each in values]
 
-    def at(self, indices: Indices) -> Iterator[Stretch]:
+    def at(self, indices: Indices) -> Iterator[StreamPiece]:
         coupled = tuple(indices[key] for key in self._coupled)
         (_, low, high), *conditions = self._inner(coupled)
         start, *offsets = (_value(outer, indices) for outer, _ in self._parts)
@@ -141,7 +141,7 @@ class _Addresses:
 
     def _stretches(
         self, coupled: tuple[int, ...], shift: int, inside: tuple[int, int], limits: tuple[int, ...]
-    ) -> Sequence[Stretch]:
+    ) -> Sequence[StreamPiece]:
         position, *conditions = (values for values, _, _ in self._inner(coupled))
         valid = (inside[0] <= position) & (position < inside[1])
         for condition, limit in zip(conditions, limits, strict=True):
@@ -171,7 +171,7 @@ class _Addresses:
         return filled.reshape(len(filled), -1, self._object_words).swapaxes(0, 1)
 
 
-class _Run(NamedTuple):
+class _MessageRun(NamedTuple):
     message: Message
     indices: Indices
     loop: SequenceLoop | None
@@ -179,10 +179,10 @@ class _Run(NamedTuple):
 
 def _runs(
     body: Sequence[CoreStatement], indices: Indices, loop: SequenceLoop | None = None
-) -> Iterator[_Run]:
+) -> Iterator[_MessageRun]:
     for statement in body:
         if isinstance(statement, Message):
-            yield _Run(statement, indices, loop)
+            yield _MessageRun(statement, indices, loop)
         elif isinstance(statement, Repeat) and not is_static(trips := statement.loop.trips):
             inner = {**indices, statement.loop.index: ITERATION}
             if all(_value(each, inner) < 0 for each in statement.conditions):
@@ -198,10 +198,10 @@ class _StreamLog:
     """What one stream carries, and when in the kernel each message's first word is needed."""
 
     def __init__(self) -> None:
-        self.stretches, self._times, self._firsts = list[Stretch](), list[int](), list[int]()
+        self.stretches, self._times, self._firsts = list[StreamPiece](), list[int](), list[int]()
         self._words = 0
 
-    def add(self, time: int, stretches: Sequence[Stretch]) -> None:
+    def add(self, time: int, stretches: Sequence[StreamPiece]) -> None:
         self.stretches += stretches
         self._times.append(time)
         self._firsts.append(self._words)
@@ -254,16 +254,16 @@ class TaskPlanner:
         else:
             yield from ((ShimStream(channel, n), {columns.index: n}) for n in range(columns.trips))
 
-    def stretches(self, message: Message, indices: Indices) -> list[Stretch]:
+    def stretches(self, message: Message, indices: Indices) -> list[StreamPiece]:
         """Of one run of a message on one stream."""
         whole = message.objects * message.object_bytes // WORD_BYTES
         if packed := self._packed.get(message):
-            return [Stretch(packed, _value(packed.number, indices) * whole, (Dim(whole, 1),))]
+            return [StreamPiece(packed, _value(packed.number, indices) * whole, (Dim(whole, 1),))]
         own = [x for copy in message.copies for x in self._box(copy, message, indices)]
         is_result = message.channel is OverlayChannel.RESULT
         return own if is_result else [*own, *junk(whole - message.size // WORD_BYTES)]
 
-    def _box(self, copy: BoxCopy, message: Message, indices: Indices) -> Iterator[Stretch]:
+    def _box(self, copy: BoxCopy, message: Message, indices: Indices) -> Iterator[StreamPiece]:
         if not (sized := self._sized(copy, message)):
             return self._addresses(copy, message).at(indices)
         static = self._addresses(sized.static, message, is_bounded=False)
@@ -278,7 +278,7 @@ class TaskPlanner:
             for part in _filled_up(task._replace(loop=loop))
         ]
 
-    def _folded_tasks(self, runs: Iterable[_Run]) -> list[ShimTask]:
+    def _folded_tasks(self, runs: Iterable[_MessageRun]) -> list[ShimTask]:
         logs = defaultdict[ShimStream, _StreamLog](_StreamLog)
         for time, (message, indices, _) in enumerate(runs):
             if time > _MAX_MESSAGES:
@@ -297,5 +297,8 @@ class TaskPlanner:
         word = 0
         for source, start, whole in folded(log.stretches):
             for offset, pattern in self._as_tasks(whole):
-                yield log.time_of(word), ShimTask(stream, Stretch(source, start + offset, pattern))
+                yield (
+                    log.time_of(word),
+                    ShimTask(stream, StreamPiece(source, start + offset, pattern)),
+                )
                 word += addressing.length(pattern)

@@ -21,7 +21,7 @@ from ....support.maths.shapes import ceil_div
 from ....support.sizes import at_most, exact_quotient, is_static, larger, smaller
 from ....support.sizes.size import polynomial_of
 from ..dataflow import refusal
-from .address_streams import JUNK, Stretch
+from .address_streams import JUNK, StreamPiece
 from .copies import BoxCopy, OverlayChannel
 from .core_functions import separated
 from .sized_kernels import is_sized
@@ -82,13 +82,13 @@ class SizedCopy:
         return parts * _FAR * self._per_word + _constant_of(stride)
 
     def placed(
-        self, stretches: Iterable[Stretch], indices: Mapping[Hashable, Any]
-    ) -> Iterator[Stretch]:
+        self, stretches: Iterable[StreamPiece], indices: Mapping[Hashable, Any]
+    ) -> Iterator[StreamPiece]:
         """Those of the copy itself, given those of `static` for the same indices of outer loops."""
         offset = self._offset.evaluate(lambda var: indices[var.key])
         for source, first, whole in stretches:
             if source == JUNK:
-                yield Stretch(source, first, whole)
+                yield StreamPiece(source, first, whole)
                 continue
             for start, pattern in _near(first, whole):
                 part, start = divmod(start + _FAR // 2, _FAR)
@@ -97,7 +97,7 @@ class SizedCopy:
                 if not at_most(0, (own := own - _constant_of(own)) + start):
                     raise self._refusal("may start before its buffer")
                 source = SizedSource(self._copy.argument.index, own, self._words)
-                yield Stretch(source, start, pattern)
+                yield StreamPiece(source, start, pattern)
 
     def _offset_of(self, part: int) -> int:
         offset = 0
@@ -128,7 +128,7 @@ def _near(start: int, pattern: AccessPattern) -> Iterator[tuple[int, AccessPatte
         yield from _near(start + step * stride, tuple(inner))
 
 
-def within_buffer(task: Stretch) -> Iterator[tuple[Stretch, int | None]]:
+def within_buffer(task: StreamPiece) -> Iterator[tuple[StreamPiece, int | None]]:
     """Tasks for the same words of an input, each with how many of its first lie in the buffer.
 
     That is None where all do, at every size.
@@ -149,4 +149,4 @@ def within_buffer(task: Stretch) -> Iterator[tuple[Stretch, int | None]]:
     (size, stride), rest = task.pattern[axis], task.pattern[axis + 1 :]
     for step in range(size):
         part = addressing.with_all_dimensions(addressing.Dim(1, 0), rest)
-        yield from within_buffer(Stretch(source, start + step * stride, part))
+        yield from within_buffer(StreamPiece(source, start + step * stride, part))

@@ -689,7 +689,7 @@ func.func @round_to_bfp16(%x: memref<2x8xbf16>) {
 
 // declines: loop-round-to-bfp16
 tile.schedule "round_to_bfp16_not" {
-  // expected-error @below {{cannot round %t to bfp16: that needs a bf16 matrix that is filled once, with 8 along axis 1}}
+  // expected-error @below {{cannot round %t to bfp16: that needs a bf16 matrix that is filled, with 8 along axis 1}}
   tile.step round_to_bfp16(buffer = "t", axis = 1)
 }
 func.func @round_to_bfp16_not(%x: memref<2x6xbf16>) {
