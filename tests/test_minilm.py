@@ -39,14 +39,20 @@ def test_f32_targets_match(minilm, target, lengths, padded_to):
 
 
 @pytest.mark.parametrize(
-    ("target", "precision", "instruction", "least_cosine"),
-    [("npu1", "auto", "mac.bf16", 0.999), ("npu2", "bfp16", "mac.bf16.bfp16", 0.997)],
+    ("target", "precision", "is_forced", "instruction", "least_cosine"),
+    [
+        ("npu1", "auto", False, "mac.bf16", 0.999),
+        ("npu2", "auto", True, "mac.bf16", 0.999),
+        ("npu2", "bfp16", False, "mac.bf16.bfp16", 0.997),
+    ],
 )
 def test_an_npu_runs_all_layers_in_one_dispatch(
-    minilm, target, precision, instruction, least_cosine
+    minilm, target, precision, is_forced, instruction, least_cosine
 ):
     inputs, dims = sentences([101], 128), {"batch_size": 1, "sequence_length": 128}
-    model = tegula.compile(minilm, target=target, dims=dims, precision=precision)
+    model = tegula.compile(
+        minilm, target=target, dims=dims, precision=precision, force_npu=is_forced
+    )
     profile = model.profile(inputs, strict=True)
     (expected,) = onnxruntime.InferenceSession(minilm).run(None, inputs)
     actual, expected = profile.outputs["last_hidden_state"][0, :101], expected[0, :101]
