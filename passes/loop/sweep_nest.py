@@ -31,6 +31,7 @@ from ...support.sizes import is_static
 from ...support.tensors.elements import Array
 from .editing import accesses_to, facts_at
 
+_MOST_CHECKED = 1 << 23  # Elements, each of which is listed to see that it is written.
 _MOST_OFFSETS = 1 << 17  # That are enumerated for an item. No core has room for so many.
 _LEAST_PASS = 8  # Iterations, for a loop to be worth taking in chunks.
 
@@ -222,6 +223,10 @@ def _require_overwritten(
         if first.op in readers or not (is_whole and all(is_later)):
             raise error_at(readers[0], f"{describe_access(readers[0])} needs the old values")
     if any(map(facts_at, ops)):
+        if (count := size * math.prod(map(extent_of, runs))) > _MOST_CHECKED:
+            raise error_at(
+                first.op, f"a result with conditions has {count} elements, too many to check"
+            )
         written = np.concatenate([_values(op.position, facts_at(op)) for op in ops])
-        if len(np.unique(written)) < size * math.prod(map(extent_of, runs)):
+        if len(np.unique(written)) < count:
             raise error_at(first.op, "its conditions leave parts of a result as they were")

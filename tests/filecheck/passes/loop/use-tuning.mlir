@@ -19,3 +19,15 @@ func.func @main(%a: tensor<512x256xi8>, %b: tensor<256x256xi8>) -> tensor<512x25
   %y = ccuo.cast %c : (tensor<512x256xi32>) -> tensor<512x256xi8>
   return %y : tensor<512x256xi8>
 }
+
+// -----
+
+// On an overlay these share a dispatch, which the GEMM design of the result would part.
+// CHECK:     @chain
+// CHECK-NOT: npu.tiling
+func.func @chain(%a: tensor<256x256xi8>, %b: tensor<256x256xi8>) -> tensor<256x256xi32> {
+  %c = ccuo.matmul %a, %b : (tensor<256x256xi8>, tensor<256x256xi8>) -> tensor<256x256xi32>
+  %h = ccuo.cast %c : (tensor<256x256xi32>) -> tensor<256x256xi8>
+  %y = ccuo.matmul %h, %b : (tensor<256x256xi8>, tensor<256x256xi8>) -> tensor<256x256xi32>
+  return %y : tensor<256x256xi32>
+}

@@ -58,3 +58,15 @@ func.func @main(%x: tensor<64x64xf32>, %d: tensor<8xf64>) -> (tensor<64x64xf32>,
   %e = ccuo.exp %d : tensor<8xf64>
   return %y, %e : tensor<64x64xf32>, tensor<8xf64>
 }
+
+// -----
+
+// A product that would outlast the watchdog gets the GEMM design too, in several dispatches.
+// CHECK-LABEL: func.func @long
+// CHECK:         ccuo.fusion({{.*}}npu.tiling
+// CHECK:         ccuo.fusion({{.*}}npu.tiling
+// CHECK:         ccuo.concat
+func.func @long(%x: tensor<16384x16384xbf16>) -> tensor<16384x16384xf32> {
+  %c = ccuo.matmul %x, %x : (tensor<16384x16384xbf16>, tensor<16384x16384xbf16>) -> tensor<16384x16384xf32>
+  return %c : tensor<16384x16384xf32>
+}
