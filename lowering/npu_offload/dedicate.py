@@ -21,7 +21,7 @@ from ...passes.aie.costs.profitability import Option
 from ...passes.aie.costs.tiling_search import padding_seconds, shared_tilings
 from ...passes.graph.layers import outside_fusions
 from ...passes.graph.npu.pad import design_seconds, fits_gemm_design, is_dedicated
-from ...passes.graph.npu.products import problems_of, seconds_on_host
+from ...passes.graph.npu.products import problems_of, seconds_on_host, seconds_on_overlay
 from ...passes.graph.npu.steps import GraphSteps, may_run_on
 from ...support.devices.npu import Npu
 from ...support.ir.watching import each_rewrite
@@ -31,6 +31,7 @@ from .offers import only_moves_data
 from .placement import overlay_of
 
 _LEAST_GAIN = 1.1  # The two estimates are no more accurate than this.
+_HOPELESS = 2  # Times an overlay's roofline, from which on the families are not even asked.
 
 
 def _total(products: Mapping[OperatorOp, Option], npu: Npu) -> float:
@@ -105,6 +106,10 @@ def _is_overlay_slower(problems: Mapping[OperatorOp, Problem], module: ModuleOp)
     computing = (x for x in others if not only_moves_data(x.CONTRACT) and may_run_on(npu, x))
     if FORCE_NPU in module.attributes and any(computing):
         return False  # Only an overlay can take those too.
+    design = _LEAST_GAIN * _in_gemm_design(problems, npu)
+    ideal = {op: seconds_on_overlay(op, x.instruction.input, npu) for op, x in problems.items()}
+    if design > _HOPELESS * _total({op: Option(math.inf, x) for op, x in ideal.items()}, npu):
+        return False
     overlay = overlay_of(module, offers.launches(list(problems)))
     options = {op: Option(math.inf, offers.offer(op).seconds(overlay)) for op in problems}
-    return _LEAST_GAIN * _in_gemm_design(problems, npu) < _total(options, npu)
+    return design < _total(options, npu)
