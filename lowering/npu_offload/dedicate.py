@@ -31,7 +31,7 @@ from .offers import only_moves_data
 from .placement import overlay_of
 
 _LEAST_GAIN = 1.1  # The two estimates are no more accurate than this.
-_HOPELESS = 2  # Times an overlay's roofline, from which on the families are not even asked.
+_HOPELESS = 5  # Times an overlay's roofline, from which on the families are not even asked.
 
 
 def _total(products: Mapping[OperatorOp, Option], npu: Npu) -> float:
