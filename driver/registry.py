@@ -52,6 +52,7 @@ OWN_PASSES = {
     "npu-fuse-feed-forward": ("..lowering.npu_offload.feed_forward", "NpuFuseFeedForward"),
     "npu-align": ("..lowering.npu_offload.align", "NpuAlign"),
     "npu-divide": ("..lowering.npu_offload.divide", "NpuDivide"),
+    "npu-repeat": ("..passes.graph.npu.repeats", "NpuRepeat"),
     "npu-reuse-kernels": ("..passes.graph.npu.reuse", "NpuReuseKernels"),
     "ccuo-to-tile": ("..lowering.ccuo_to_tile", "CcuoToTile"),
     **primitive_names.PASSES,

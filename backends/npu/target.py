@@ -21,10 +21,10 @@ if TYPE_CHECKING:
 
 _HERE = Path(__file__).parent
 _SWEPT = "POINTWISE", "REDUCTION", "LIGHT"  # Fusion classes whose kernels go through rows.
-_SWEPT_ANCHORS = "reduce_window", "depthwise_conv"
 _SWEPT_TYPES = "f32", "bf16", "i32"
+_ON_CODES = "pad", "concat", "bit_xor", "reduce", "reduce_window"  # Also for quantised images.
 _STAGES = {
-    "place": ["npu-place{narrow=$narrows}", "simplify", "npu-dedicate"],
+    "place": ["npu-repeat", "npu-place{narrow=$narrows}", "simplify", "npu-dedicate"],
     "shape": ["npu-pad", "npu-align", "npu-fuse-gemv"],
     "fuse": ["fuse{mask-pads=true}", "npu-divide", "npu-reuse-kernels", "npu-fuse-feed-forward"],
     "schedule": [
@@ -44,9 +44,9 @@ def _types(contract: type[Contract]) -> tuple[str, ...]:
         return ("bf16",)
     if contract.name in ("weight_only_matmul", "int8_blockwise_matmul"):
         return "f32", "bf16"
-    if contract.name in ("pad", "concat", "bit_xor"):  # These also prepare quantised images.
+    if contract.name in _ON_CODES:
         return *_SWEPT_TYPES, "i8", "ui8"
-    is_swept = contract.fusion.name in _SWEPT or contract.name in _SWEPT_ANCHORS
+    is_swept = contract.fusion.name in _SWEPT or contract.name == "depthwise_conv"
     return _SWEPT_TYPES if is_swept else ()
 
 

@@ -1,13 +1,15 @@
 """Tells an NPU's placement, through the IR, which products it may round to bf16.
 
 Which layers go to the array is known only once convolutions are matmuls and siblings are merged.
-Those passes leave an annotated op alone, so it is the exceptions that are annotated.
+Those passes leave an annotated op alone, so it is the exceptions that are annotated. The other
+operators in `keep` must still change their layout, so the module lists their nodes.
 """
 
 from collections.abc import Callable, Collection
+from typing import cast
 
-from xdsl.dialects.builtin import ModuleOp, UnitAttr
-from xdsl.ir import Operation
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp, UnitAttr
+from xdsl.ir import Attribute, Operation
 
 from ...dialects.ccuo.contract import Elementwise
 from ...dialects.ccuo.graph import Graph
@@ -15,13 +17,16 @@ from ...dialects.ccuo.operators.attending import Attending
 from ...dialects.ccuo.operators.linear import Matmul
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import DIVISIBLE, FusionOp
-from ...support.ir.locations import blaming
+from ...support.errors import TegulaError
+from ...support.ir.locations import blaming, describe
+from ...support.ir.records import plain_value, to_attribute
 from ...support.tensors.elements import BF16, F16, F32
 from .decompose import Decompose, decomposition_of
-from .layers import Weights, expanded, outside_fusions
+from .layers import Weights, expanded, node_name, outside_fusions
 
 DEFERRED = "tegula.round_placed_layers"  # Of the module: a matmul with a weight may be rounded.
 KEPT = "tegula.keep_precision"  # Of a matmul or attention: it may not.
+KEPT_NODES = "tegula.kept_nodes"  # Of the module: these do not read a rounded image.
 
 
 def leave_to_placement(
@@ -32,10 +37,28 @@ def leave_to_placement(
         module.attributes[DEFERRED] = UnitAttr()
     else:
         module.attributes.pop(DEFERRED, None)
+    module.attributes.pop(KEPT_NODES, None)
+    if kept := {_node(op) for op in outside_fusions(module) if is_kept(op)}:
+        module.attributes[KEPT_NODES] = to_attribute(sorted(kept))
     marker = _Marker(marks_weights=bool(deferred))
     for op in outside_fusions(module):
         if op not in deferred:
             marker.mark(op, is_kept=is_kept(op))
+
+
+def take_kept_nodes(module: ModuleOp) -> Callable[[Operation], bool]:
+    """Remove their list, and give the test of whether an op is part of one."""
+    listed = module.attributes.pop(KEPT_NODES, ArrayAttr(()))
+    with blaming(module):
+        if not isinstance(listed, ArrayAttr):
+            raise TegulaError(f"'{KEPT_NODES}' must be a list of names, but it is {listed}")
+        names = set(plain_value(cast(Attribute, listed)))
+    return lambda op: _node(op) in names
+
+
+def _node(op: Operation) -> str:
+    """Its parts have the same, and so have all ops without a location."""
+    return node_name(op) if describe(op.location) else ""
 
 
 class _Marker:

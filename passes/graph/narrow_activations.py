@@ -29,7 +29,7 @@ from ...dialects.ccuo.operators.shape import Concat, Reshape, Slice, Transpose
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.program.module import DEVICE, target_cpu
 from ...support.ir.ir_types import spec_of
-from ...support.tensors.elements import F32
+from ...support.tensors.elements import BF16, F32
 from .editing import graph_before, user_count
 from .layers import outside_fusions
 from .narrowing import to_bf16
@@ -95,7 +95,7 @@ class _Narrower:
         images: set[SSAValue],
         convolutions: Container[Operation],
         cast: Cast,
-        is_kept: Callable[[Operation], bool] = lambda _: False,
+        is_kept: Callable[[Operation], bool],
     ) -> None:
         self._images, self._convolutions, self._is_kept = images, convolutions, is_kept
         self._position = {op: position for position, op in enumerate(ops)}
@@ -192,15 +192,16 @@ def keep_activations_narrow(module: ModuleOp, is_kept: Callable[[Operation], boo
     narrower.run(op.operands[0] for op in ops if _is_rounding(op))
 
 
-def keep_images_narrow(module: ModuleOp) -> None:
+def keep_images_narrow(module: ModuleOp, is_kept: Callable[[Operation], bool]) -> None:
     """For an NPU, once products are placed. Only the roundings of images move."""
     region_dce(module.body)
     ops = [op for op in outside_fusions(module) if isinstance(op, OperatorOp)]
-    placed = {op.results[0] for op in ops if op.CONTRACT is Matmul and DEVICE in op.attributes}
+    matmuls = (op for op in ops if op.CONTRACT is Matmul and DEVICE in op.attributes)
+    placed = {op.results[0] for op in matmuls if op.operand_specs[0].element == BF16}
     convolutions = {op for op in ops if op.CONTRACT is Reshape and op.operands[0] in placed}
     images = _lowered_images(ops) if placed else set[SSAValue]()
     rounded = (op.operands[0] for op in ops if _is_rounding(op))
-    narrower = _Narrower(ops, images, convolutions, to_bf16(F32))
+    narrower = _Narrower(ops, images, convolutions, to_bf16(F32), is_kept)
     narrower.run(x for x in rounded if x in images)
-    for op in (op for op in ops if op.CONTRACT is Reduce and op.parent):
+    for op in (op for op in ops if op.CONTRACT is Reduce and op.parent and not is_kept(op)):
         narrower.round_pooled(op)

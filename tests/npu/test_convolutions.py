@@ -9,6 +9,8 @@ import tegula
 from tegula.backends.npu.schedules.windows import match_convolution, match_uniform
 from tegula.dialects.ccuo.operators.conv_transpose import ConvTranspose
 from tegula.dialects.ccuo.operators.convolution import Conv
+from tegula.dialects.ccuo.operators.global_pooling import GlobalMaxPool
+from tegula.dialects.ccuo.operators.indexing import Gather
 from tegula.dialects.ccuo.operators.int8 import Int8Conv
 from tegula.dialects.ccuo.operators.pooling import AvgPool, MaxPool
 from tegula.dialects.program.npu_overlay import OVERLAY, Overlay
@@ -21,6 +23,7 @@ from tegula.support.devices.npu import npu_named
 from tegula.support.ir.ir_types import spec_of
 from tegula.support.ir.records import set_record
 from tegula.support.maths.patches import PatchAxis, in_whole_words, patch_axes
+from tegula.support.tensors.elements import F32
 
 NPU2 = npu_named("npu2")
 SAME = (1, 1, 1, 1)
@@ -123,6 +126,58 @@ def residual_block(x):
 @pytest.mark.full
 def test_a_network_runs_on_one_tile():
     assert_exact_on_the_array(residual_block, integers((1, 3, 18, 16), most=1), overlay=UNIFORM)
+
+
+def with_shortcut(x):
+    """bf16 cannot hold the shortcut. Only that meets the sum, since the other branch is 0."""
+    x = conv(x, 8, (3, 3), most=50, pads=SAME).op("relu")
+    return conv(x, 8, (3, 3), most=0, pads=SAME) + x
+
+
+def pooled(x):
+    return conv(x, 8, (3, 3), most=50).apply(GlobalMaxPool())
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("write", "kind"), [(with_shortcut, "add"), (pooled, "global_max_pool")])
+def test_an_override_keeps_an_image_in_f32(write, kind):
+    x, precision = (
+        integers((1, 8, 4, 4), most=50),
+        tegula.Precision("auto", overrides={kind: "keep"}),
+    )
+    (expected,) = run(tegula.compile(graph_module(write, x), target="reference"), x)
+    model = tegula.compile(
+        graph_module(write, x), target="npu1", force_npu=True, precision=precision
+    )
+    np.testing.assert_array_equal(*run(model, x), expected)
+
+
+def test_an_image_from_exact_products_of_bytes_is_not_rounded_for_its_pooling():
+    def write(x):
+        return with_zero_point(x).cast(F32).apply(GlobalMaxPool())
+
+    specs = [spec_of(x) for kernel in kernels_of(write, "1x8x6x6xi8") for x in kernel.args]
+    assert "bf16" not in {spec.element.name for spec in specs}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("element", ["i1", "u1"])
+def test_codes_are_pooled_on_the_array(element):
+    write = channels_last(lambda x: x.apply(MaxPool((3, 3), (2, 2), pads=SAME)))
+    assert_exact_on_the_array(write, integers((1, 7, 9, 16), element, most=127))
+
+
+@pytest.mark.full
+def test_nearest_neighbours_are_repeated_on_the_array():
+    def write(x):
+        for axis, times in (2, 2), (3, 3):
+            indices = x.graph.constant(np.arange(x.shape[axis]).repeat(times))
+            x = x.graph.apply(Gather(axis), x, indices)
+        return conv(x, 8, (3, 3), most=1, pads=SAME)
+
+    assert_exact_on_the_array(
+        channels_last(after_a_layer(write)), integers((1, 4, 7, 8), "bfloat16")
+    )
 
 
 def kernels_of(write, *inputs):

@@ -29,7 +29,7 @@ from ....support.tensors.elements import BF16, F16, F32, I8, U8, Element
 from ...aie.costs.profitability import Option
 from ...loop.schedule_catalog import scheduled_by_users
 from ...targets.gate import DEVICE_GATE, refuses
-from ..deferring import DEFERRED, KEPT
+from ..deferring import DEFERRED, KEPT, take_kept_nodes
 from ..editing import graph_before, operands_of
 from ..grouping import dissolve
 from ..layers import WeightedLayer, Weights, outside_fusions
@@ -158,8 +158,9 @@ class NpuPlace(ModulePass):
             elif rounds:
                 _round(product, weights)
             product.attributes[DEVICE] = NPU
+        is_kept = take_kept_nodes(op)
         if self.narrow:
-            keep_images_narrow(op)
+            keep_images_narrow(op, is_kept)
 
     def _may_round(self, op: OperatorOp, module: ModuleOp, weights: Weights) -> bool:
         if not self.narrow or KEPT in op.attributes:
