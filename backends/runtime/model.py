@@ -110,6 +110,7 @@ class Model:
         others in each call, and the same in all calls with the same `seed`. If `strict`, the
         simulator looks for hazards in each dispatch of an NPU, and any is an error.
         """
+        require(strict, bool, "strict must be True or False")
         mode = replace(self._mode, strict=True) if strict else self._mode
         if outputs is None:
             return self._run(inputs, state, seed, mode)[0]
@@ -138,6 +139,8 @@ class Model:
         With `timing_only` the simulator of an NPU moves no data, and its times are the same. There
         are then no outputs, and a state advances but is of no use for any other kind of run.
         """
+        require(strict, bool, "strict must be True or False")
+        require(timing_only, bool, "timing_only must be True or False")
         if strict and timing_only:
             raise TegulaError("a timing-only run looks for no hazards, so it cannot be strict")
         mode = replace(self._mode, timed=True, timing_only=timing_only, strict=strict)

@@ -147,5 +147,6 @@ def test_a_models_matmuls_share_one_configuration():
     np.testing.assert_allclose(
         profile.outputs["out0"], expected, atol=0.01 * np.abs(expected).max()
     )
-    loads = [timing.configure_seconds > 0 for timing in profile.timings if timing.simulated]
-    assert loads == [True, False, False]
+    simulated = [timing for timing in profile.timings if timing.simulated]
+    assert sum("matmul" in timing.launch.operators for timing in simulated) == 3
+    assert [n for n, timing in enumerate(simulated) if timing.configure_seconds] == [0]

@@ -126,7 +126,8 @@ def test_the_usage_of_a_tile():
 def derived_design():
     """Of a matrix product, with its FIFOs."""
     module = graph_module(lambda a, b: a.op("matmul", b), "128x128xi8", "128x128xi8")
-    passes = list(tegula.pipeline("force-npu,npu1"))
+    passes = tegula.pipeline("force-npu,npu1")
+    passes = list(passes.insert("npu-dedicate{always=true}", before="npu-pad"))
     tegula.apply(module, passes[: [each.name for each in passes].index("lower-objectfifos")])
     return module
 

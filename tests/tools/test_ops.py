@@ -55,8 +55,9 @@ def test_the_list_has_one_line_for_each_operator_under_its_family():
 
 def test_a_contract_is_explained():
     matmul, layernorm = (" ".join(ops(name).split()) for name in ("ccuo.matmul", "layernorm"))
-    for fact in ("operands a, b", "attributes none", "fusion contraction", "85% of peak in i8", "a primitive with a kernel", "= ccuo.matmul %a, %b"):  # fmt: skip
+    for fact in ("operands a, b", "attributes bfp16: bool = false", "fusion contraction", "85% of peak in i8", "a primitive with a kernel", "= ccuo.matmul %a, %b"):  # fmt: skip
         assert fact in matmul
+    assert "attributes none" in " ".join(ops("relu").split())
     assert re.search(r"epsilon: float = .* a kernel, or made of .*mul", layernorm)
     assert re.findall(r"(?m)^ccuo\.(\w+)", ops("relu", "add")) == ["relu", "add"]
 
