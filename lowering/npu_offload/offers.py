@@ -219,6 +219,8 @@ class Offer:
             return "its product is not placed on the array"
         target = target_named(self._npu.name)
         elements = {spec_of(argument).element.name for argument in self.function.args}
+        if elements <= {"i8", "ui8"} and Cast in self._contracts:  # From codes to codes.
+            elements.add("f32")
         for contract in self._contracts:
             only_moves = contract.fusion in (Fusion.VIEW, Fusion.RELAYOUT) or contract is Scatter
             is_declared = not elements.isdisjoint(target.type_names(contract))

@@ -168,6 +168,14 @@ def test_codes_are_pooled_on_the_array(element):
 
 
 @pytest.mark.full
+def test_a_kernel_from_codes_to_codes_runs_on_the_array():
+    def write(x):
+        return (x.cast(F32) * 0.5).op("floor").cast(x.element)
+
+    assert_exact_on_the_array(write, integers((1, 4, 4, 16), "u1", most=127))
+
+
+@pytest.mark.full
 def test_nearest_neighbours_are_repeated_on_the_array():
     def write(x):
         for axis, times in (2, 2), (3, 3):
