@@ -78,7 +78,9 @@ def model_of(
 
     layout = source.layout if isinstance(source, Stateful) else None
     # What a target cannot do at any length it leaves to the host.
-    lengths = (*layout.past, *layout.total) if layout and choices.why_static else ()
+    lengths = (
+        source.lengths(buckets[0]) if choices.why_static and isinstance(source, Stateful) else ()
+    )
     specializer = Specializer(source, lower, choices, padding, lengths)
     ahead = [program for bucket in buckets if (program := specializer.ahead(bucket))]
     dispatcher = Dispatcher(source.inputs, buckets, ahead, specializer)

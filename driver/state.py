@@ -14,10 +14,11 @@ from ..dialects.program.module import entry_point, inputs_of, outputs_of
 from ..dialects.program.signature import Port, bind, dimension_names
 from ..dialects.program.state import Pair, StateLayout
 from ..dialects.program.state_attributes import FEEDS, state_access, with_entries
+from ..passes.graph.layers import exposed_layers
 from ..support.errors import TegulaError, require, suggestion, unknown
 from ..support.ir.assumptions import assumptions_of, set_assumptions
 from ..support.ir.records import to_attribute
-from ..support.sizes import evaluated, is_static
+from ..support.sizes import evaluated, is_static, names_in
 from ..support.sizes.guards import Assumptions, Guard, SizeCondition
 from ..support.sizes.size import polynomial_of, size_of
 from ..support.sizes.text import parse_size
@@ -69,6 +70,23 @@ class Stateful:
         runner.run(module, pipeline("keep-state-in-place"))
         self._require_totals(module)
         return module
+
+    def lengths(self, bucket: Mapping[str, int]) -> set[str]:
+        """The dimensions that may differ in each step of this bucket.
+
+        A mask's length need not be declared as the state's, but no layer and no output has it.
+        """
+        declared = {*self.layout.past, *self.layout.total}
+        others = set(dimension_names(self.layout.given(self.inputs))) - declared - bucket.keys()
+        if not (declared and others):
+            return declared
+        try:
+            module = converted(self.plain.module(bucket))
+        except TegulaError:  # It needs sizes as numbers, or else its compile reports this.
+            return declared
+        operands = (spec for layer in exposed_layers(module) for spec in layer.op.operand_specs)
+        specs = *operands, *outputs_of(entry_point(module)).values()
+        return declared | (others - names_in(extent for spec in specs for extent in spec.shape))
 
     def _require_totals(self, module: ModuleOp) -> None:
         """A mask of another length than the state's is an error, and needs no other program."""
