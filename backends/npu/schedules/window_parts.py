@@ -85,11 +85,17 @@ def _unflattened(
     names = [[labels[loop] for loop in loops.batch]]
     for group, least in (loops.pixels, rank), (loops.filters, 1), (loops.taps, rank):
         digits = [_digits(loops.image, indices, loop) or [1] for loop in group]
-        digits[0][:0] = [1] * (least - sum(map(len, digits)))
-        names.append([])
-        for label, (_, *inner) in zip(map(labels.__getitem__, group), digits, strict=True):
-            kernel = kernel.tile({label: inner}) if inner else kernel
-            names[-1] += [f"{label}.{n}" for n in range(len(inner) + 1)] if inner else [label]
+        missing = least - sum(map(len, digits))
+        digits[0] = [1] * missing + digits[0]
+        axes: list[str] = []
+        for loop, extents in zip(group, digits, strict=True):
+            label = labels[loop]
+            if len(extents) == 1:
+                axes.append(label)
+            else:
+                kernel = kernel.tile({label: extents[1:]})
+                axes += (f"{label}.{n}" for n in range(len(extents)))
+        names.append(axes)
     return kernel, names
 
 
@@ -132,9 +138,15 @@ class WindowParts:
         terms = (op for op in self._terms if op not in converting and not _is_test(op))
         batch, pixels, filters, taps = self._names
         return WindowProblem(
-            {name: loop.trips for name, loop in self._loops.items()},
-            *(batch, pixels, filters, taps),
-            *(image, weights, others, results),
+            extents={name: loop.trips for name, loop in self._loops.items()},
+            batch=batch,
+            pixels=pixels,
+            filters=filters,
+            taps=taps,
+            image=image,
+            weights=weights,
+            others=others,
+            results=results,
             epilogue_cycles=vector_cycles(self._epilogue, npu),
             mac=mac,
             term_cycles=vector_cycles(terms, npu),

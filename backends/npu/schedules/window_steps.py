@@ -27,34 +27,31 @@ from .window_parts import TOTAL, WindowParts
 _CLEAR, _TERMS, _FINISH = "clear.", "", "finish."  # How the labels of a tile's three nests start.
 
 
-class WindowSchedule:
+def schedule_windows(parts: WindowParts, tiled: TiledWindows) -> Kernel:
+    return _WindowSchedule(parts, tiled).scheduled()
+
+
+class _WindowSchedule:
     """Each step changes `kernel`. A loop `x` becomes `x.0` over tiles, and `x.1` within one."""
 
-    def __init__(self, kernel: Kernel, parts: WindowParts, tiled: TiledWindows) -> None:
-        self.kernel, self._parts, self._tiled = kernel, parts, tiled
-        self._problem, self._tiling = problem, _ = tiled.problem, tiled.tiling
-        self._pixels = [f"{loop}.1" for loop in problem.pixels]
-        self._filters = [f"{loop}.1" for loop in problem.filters]
+    def __init__(self, parts: WindowParts, tiled: TiledWindows) -> None:
+        self.kernel, self._parts, self._tiled = parts.kernel, parts, tiled
+        self._problem, self._tiling = tiled.problem, tiled.tiling
+        self._pixels = [f"{loop}.1" for loop in tiled.problem.pixels]
+        self._filters = [f"{loop}.1" for loop in tiled.problem.filters]
+
+    def scheduled(self) -> Kernel:
         core = self._spread()
         patches, steps, taps = self._nest_terms()
         self._label_nests()
-        keys, operands = (*parts.others, *parts.results), (*problem.others, *problem.results)
-        layouts = {key: self._layout(x) for key, x in zip(keys, operands, strict=True)}
-        for key, layout in layouts.items():
-            self._stage_operand(key, layout, core)
+        layouts = self._stage_epilogue(core)
         self._stage_image(patches)
-        if problem.mac:
-            self._round_up([_CLEAR, _TERMS], self._pixels)
-            self._multiply(problem.mac, taps)
+        if mac := self._problem.mac:
+            self._multiply(mac, taps)
         else:
-            for key, operand in zip(parts.weights, problem.weights, strict=True):
-                self._stage_patch(key, operand, steps, f"weights{key}")
-            self._round_up([_CLEAR, _TERMS], [*self._pixels, *self._filters])
-            self._flatten_sums(_CLEAR)
-            self._coalesce(_CLEAR, ["i", "j"], "all")
-            self._coalesce(_TERMS, self._filters, "j")
+            self._combine_along_channels(steps)
         self._finish(layouts)
-        self.kernel = vectorized(self.kernel, tiled.npu)
+        return vectorized(self.kernel, self._tiled.npu)
 
     def _spread(self) -> str:
         """Gives the inner one of the bound loops."""
@@ -97,11 +94,22 @@ class WindowSchedule:
         strides = {x: abs(n) for x, n in operand.strides.items() if x not in self._problem.batch}
         return [f"{loop}.1" for loop in sorted(strides, key=lambda loop: -strides[loop])]
 
-    def _stage_operand(self, key: int, layout: Sequence[str], at: str) -> None:
-        own, only = [f"{_FINISH}{loop}" for loop in layout], f"{_FINISH}{self._filters[-1]}"
-        self.kernel = self.kernel.stage(
-            key, at=at, only=only, level="l1", layout=own, into=f"operand{key}", own_loops=True
-        )
+    def _stage_epilogue(self, at: str) -> dict[int, list[str]]:
+        """Gives the layout of each argument that it reads or writes."""
+        parts, problem = self._parts, self._problem
+        keys, operands = (*parts.others, *parts.results), (*problem.others, *problem.results)
+        layouts = {key: self._layout(x) for key, x in zip(keys, operands, strict=True)}
+        for key, layout in layouts.items():
+            self.kernel = self.kernel.stage(
+                key,
+                at=at,
+                only=f"{_FINISH}{self._filters[-1]}",
+                level="l1",
+                layout=[f"{_FINISH}{loop}" for loop in layout],
+                into=f"operand{key}",
+                own_loops=True,
+            )
+        return layouts
 
     def _stage_image(self, at: str) -> None:
         """If it has no windows, it is a matrix, whatever the shape of its buffer."""
@@ -139,10 +147,21 @@ class WindowSchedule:
             self._coalesce(stem, self._pixels, "i", r)
             self._coalesce(stem, self._filters, "j", t)
 
+    def _combine_along_channels(self, steps: str) -> None:
+        """For a pooling or a depthwise convolution, which has no matrix instruction."""
+        for key, operand in zip(self._parts.weights, self._problem.weights, strict=True):
+            self._stage_patch(key, operand, steps, f"weights{key}")
+        self._round_up([_CLEAR, _TERMS], [*self._pixels, *self._filters])
+        self._flatten_sums(_CLEAR)
+        self._coalesce(_CLEAR, ["i", "j"], "all")
+        self._coalesce(_TERMS, self._filters, "j")
+
     def _multiply(self, mac: MatrixInstruction, taps: Sequence[str]) -> None:
         _, s, t = mac.shape
+        _, depth, _ = self._tiled.shape
+        self._round_up([_CLEAR, _TERMS], self._pixels)
         self._flatten_sums(_CLEAR, _TERMS)
-        self._coalesce(_TERMS, taps, "part", depth := self._tiled.shape[1])
+        self._coalesce(_TERMS, taps, "part", depth)
         kernel = self.kernel.tile({"part": depth}).reorder("part.0", "i", "part.1")
         kernel = with_labels(kernel, {kernel.loops("part.1")[0].index: "k"})
         kernel = kernel.apply(PackFactor("i", "i", "windows"))
@@ -159,7 +178,8 @@ class WindowSchedule:
         self._round_up([_FINISH], [*self._pixels, *self._filters])
         for key, layout in layouts.items():
             axes = [axis for axis, loop in enumerate(layout) if loop in self._pixels]
-            if axes and axes[-1] - axes[0] < len(axes):
+            are_adjacent = axes and axes[-1] - axes[0] == len(axes) - 1
+            if are_adjacent:
                 self.kernel = self.kernel.apply(MergeAxes(f"operand{key}", axes[0], len(axes)))
         self._coalesce(_FINISH, self._pixels, "i")
         self._coalesce(_FINISH, self._filters, "j")

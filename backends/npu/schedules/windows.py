@@ -25,7 +25,7 @@ from ....support.sizes import is_static
 from .product_parts import argument_accesses, constant_arguments
 from .steps import on_overlay
 from .window_parts import WindowLoops, WindowParts, has_windows
-from .window_steps import WindowSchedule
+from .window_steps import schedule_windows
 
 _OVERLAYS = (
     Overlay(4096, 4096, 512),
@@ -33,7 +33,7 @@ _OVERLAYS = (
     Overlay(4096, 8192, 1024),
     Overlay(2048, 2048, 512),
 )
-_OFFERED = 2
+_OFFERED = 2  # Of those, the fastest for a kernel.
 _BOXES = (4, 7), (4, 8)  # The sides of most images are multiples of 7, or powers of two.
 _UNIFORM_SIZES = (64, 64), (64, 32), (32, 32)  # Channels and filters.
 
@@ -41,19 +41,27 @@ _UNIFORM_SIZES = (64, 64), (64, 32), (32, 32)  # Channels and filters.
 def match_convolution(kernel: Kernel, npu: Npu) -> "WindowMapping | None":
     """For a kernel that is one matmul, whose A is a view of the windows of an image."""
     loops = _product_loops(kernel)
-    return WindowMapping(kernel, loops, npu) if loops and has_windows(loops) else None
+    return _in_words(kernel, loops, npu) if loops and has_windows(loops) else None
 
 
 def match_pooling(kernel: Kernel, npu: Npu) -> "WindowMapping | None":
     """For a kernel that is one pooling or depthwise convolution, with the channels last."""
     loops = _pooling_loops(kernel)
-    return WindowMapping(kernel, loops, npu) if loops else None
+    return _in_words(kernel, loops, npu) if loops else None
 
 
 def match_uniform(kernel: Kernel, npu: Npu) -> "UniformMapping | None":
     """For either kind, and for a plain product, as a convolution of 1x1 is."""
     loops = _product_loops(kernel) or _pooling_loops(kernel)
     return UniformMapping(kernel, loops, npu) if loops else None
+
+
+def _in_words(kernel: Kernel, loops: WindowLoops, npu: Npu) -> "WindowMapping":
+    mapping = WindowMapping(kernel, loops, npu)
+    if not mapping.search.is_aligned:
+        reason = "no tile of these windows is whole 32-bit words, which is what a DMA moves"
+        raise error_at(loops.image, reason)
+    return mapping
 
 
 def _product_loops(kernel: Kernel) -> WindowLoops | None:
@@ -65,7 +73,9 @@ def _product_loops(kernel: Kernel) -> WindowLoops | None:
     factors = [argument_accesses(ops_behind(factor, k)) for factor in product.operands]
     if any(len(loads) != 1 for loads in factors) or nest.loops[2] != k.label.data:
         return None
-    (image,), (weights,) = factors[:: 1 if factors[0][0].is_invariant_in(j) else -1]
+    (image,), (weights,) = factors
+    if not image.is_invariant_in(j):
+        image, weights = weights, image
     if not (isinstance(image, LoadOp) and image.is_invariant_in(j) and weights.is_invariant_in(i)):
         return None
     element = before_extension(product.operands[0])[1]
@@ -74,12 +84,12 @@ def _product_loops(kernel: Kernel) -> WindowLoops | None:
 
 
 def _pooling_loops(kernel: Kernel) -> WindowLoops | None:
-    for nest in window_nests(kernel.function)[:1]:
-        pixels = [*nest.rows, nest.column]
-        loops = WindowLoops([], pixels, [nest.channel], nest.taps, nest.image, nest.update)
-        if _is_one_nest(kernel, loops) and argument_accesses([nest.image]):
-            return loops
-    return None
+    if not (nests := window_nests(kernel.function)):
+        return None
+    nest = nests[0]
+    pixels = [*nest.rows, nest.column]
+    loops = WindowLoops([], pixels, [nest.channel], nest.taps, nest.image, nest.update)
+    return loops if _is_one_nest(kernel, loops) and argument_accesses([nest.image]) else None
 
 
 def _is_one_nest(kernel: Kernel, loops: WindowLoops) -> bool:
@@ -104,16 +114,10 @@ class WindowMapping:
         constants, self._npu = constant_arguments(kernel.function), npu
         self._parts = WindowParts(kernel, loops, constants, self._RANK)
         self.problem = self._parts.problem(mac, npu)
-        self._search = WindowSearch(self.problem, npu)
-        self._require_words(loops.image)
-
-    def _require_words(self, image: LoadOp) -> None:
-        if not self._search.is_aligned:
-            reason = "no tile of these windows is whole 32-bit words, which is what a DMA moves"
-            raise error_at(image, reason)
+        self.search = WindowSearch(self.problem, npu)
 
     def best(self, overlay: Overlay) -> TiledWindows | None:
-        return self._search.best(overlay)
+        return self.search.best(overlay)
 
     def overlays(self) -> list[Overlay]:
         return sorted(_OVERLAYS, key=self.seconds)[:_OFFERED]
@@ -122,10 +126,11 @@ class WindowMapping:
         return tiled.seconds(overlay) if (tiled := self.best(overlay)) else math.inf
 
     def scheduled(self, overlay: Overlay) -> Kernel:
-        kernel = self._parts.kernel
         if (tiled := self.best(overlay)) is None:
-            raise error_at(kernel.function, "no tile of these windows fits a core's memory")
-        return on_overlay(WindowSchedule(kernel, self._parts, tiled).kernel, overlay)
+            raise error_at(
+                self._parts.kernel.function, "no tile of these windows fits a core's memory"
+            )
+        return on_overlay(schedule_windows(self._parts, tiled), overlay)
 
 
 class UniformMapping(WindowMapping):
@@ -135,9 +140,6 @@ class UniformMapping(WindowMapping):
     """
 
     _RANK = 3  # A batch of images, and a window of their channels.
-
-    def _require_words(self, image: LoadOp) -> None:
-        """That depends on the tile."""
 
     def best(self, overlay: Overlay) -> TiledWindows | None:
         return self._search_for(overlay.window_tile).best(overlay)

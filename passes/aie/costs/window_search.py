@@ -20,19 +20,23 @@ _DEPTHS = 16, 32, 64, 128  # Channels in a step.
 _MOST_DEPTH = 256  # Terms in a step.
 _PATCH_STEPS = 1, 2, 4
 _ROUND_SECONDS = 4e-6  # About what the tasks for one tile of all cores take.
-_SHORTLIST = 12
-_MOST_TRIED = 400
+_SHORTLIST = 12  # Outlines that fit, for which all patches are estimated.
+_MOST_TRIED = 400  # Outlines among which those are looked for.
 
 _Sizes: TypeAlias = Mapping[str, int]
 
 
 class _Outline(NamedTuple):
+    """The fields of a `PatchTiling` that divide the results."""
+
     sizes: _Sizes
     columns: _Sizes
     rows: _Sizes
 
 
 class _Terms(NamedTuple):
+    """Those that divide the terms."""
+
     patch: _Sizes
     step: _Sizes
     depth: int = 0
@@ -96,10 +100,9 @@ class WindowSearch:
             for number, across in enumerate(loops):
                 yield (columns := {across: _fewest(left[across], npu.columns)}), rows
                 spare = npu.columns // columns[across]
-                for other in (
-                    x for x in loops[:number] if spare > 1 and left[x] > 1 < left[across]
-                ):
-                    yield {other: _fewest(left[other], spare), **columns}, rows
+                if spare > 1 and left[across] > 1:
+                    for other in (x for x in loops[:number] if left[x] > 1):
+                        yield {other: _fewest(left[other], spare), **columns}, rows
 
     @cached_property
     def _outlines(self) -> list[_Outline]:
@@ -129,14 +132,17 @@ class WindowSearch:
         computing = self._rough_cycles(sizes) / timing.clock_hz
         tiles = {loop: ceil_div(problem.extents[loop], size) for loop, size in sizes.items()}
         for columns, rows in self._shares(tiles):
-            ((down, cores),), row, column, rounds = rows.items(), 0, 0, 1
+            ((down, cores),) = rows.items()
+            row = column = 0  # Bytes on each channel.
             for loops, size in boxes:
                 if loops.isdisjoint(columns):
                     row += size
                 else:
                     column += size * cores if down in loops else size
-            for loop, count in tiles.items():
-                rounds *= ceil_div(count, columns.get(loop, 1) * rows.get(loop, 1))
+            rounds = math.prod(
+                ceil_div(count, columns.get(loop, 1) * rows.get(loop, 1))
+                for loop, count in tiles.items()
+            )
             read = row * npu.compute_rows + column * product_of(columns)
             feeding = max(row / stream, column / stream, read / timing.dram_bytes_per_second)
             yield rounds * (max(computing, feeding) + draining), _Outline(sizes, columns, rows)
@@ -182,8 +188,9 @@ class WindowSearch:
         """None if nothing fits."""
         if overlay not in self._best:
             fitting = (self._fitting(rank, overlay) for rank in range(len(self._outlines)))
-            shortlist = itertools.chain(*itertools.islice(filter(None, fitting), _SHORTLIST))
-            self._best[overlay] = min(shortlist, key=lambda x: x.seconds(overlay), default=None)
+            shortlist = itertools.islice(filter(None, fitting), _SHORTLIST)
+            variants = itertools.chain.from_iterable(shortlist)
+            self._best[overlay] = min(variants, key=lambda x: x.seconds(overlay), default=None)
         return self._best[overlay]
 
 
@@ -227,4 +234,5 @@ class UniformSearch(WindowSearch):
                 yield _Terms(patch, patch)
 
     def _fitting(self, rank: int, overlay: Overlay) -> list[TiledWindows]:
+        """Only the largest patch."""
         return super()._fitting(rank, overlay)[:1]

@@ -131,34 +131,47 @@ class TiledWindows:
             yield size * stride if size < extents[loop] else 0
             yield extents[loop] % size * stride if message in self._results else 0
 
-    @cached_property
-    def _summing_cycles(self) -> float:
+    @property
+    def _rounds(self) -> int:
+        """The tiles of one core."""
+        return self._results[0].times
+
+    def _converting_cycles(self, message: _Message) -> float:
+        """To convert or pad all its boxes, row by row."""
+        box, cycles = message.box, message.operand.cycles
+        if not cycles:
+            return 0
+        row = box.axes[-1].length if box.axes else 1
+        vectors = message.times * box.elements // row * ceil_div(row, LANES)
+        return vectors * (cycles + self.npu.timing.loop_cycles)
+
+    @property
+    def _step_cycles(self) -> float:
         problem, (m, k, n), loop = self.problem, self.shape, self.npu.timing.loop_cycles
-        rounds, vectors = self._results[0].times, ceil_div(n, LANES)
-        steps = self._image.times * product_of(self.tiling.patch) // product_of(self.tiling.step)
-        cycles, steps = rounds * m * vectors * (1 + loop), steps * self._parts
-        for x in (x for x in (self._image, *self._weights) if x.operand.cycles):
-            last = x.box.axes[-1].length if x.box.axes else 1
-            cycles += (
-                x.times * x.box.elements // last * ceil_div(last, LANES) * (x.operand.cycles + loop)
-            )
         if not problem.mac:
-            return cycles + steps * m * k * (vectors * (problem.term_cycles + loop) + loop)
+            return m * k * (ceil_div(n, LANES) * (problem.term_cycles + loop) + loop)
         # A store for each row of each block, or a load for each run of the patch if that is more.
-        windows = m * (
-            k / min(self._adjacent_terms, problem.mac.shape[1])
-            + ceil_div(k, 2 * LANES) * loop
-            + loop
-        )
-        return cycles + steps * (windows + microkernel_cycles(m, k, n, problem.mac, self.npu))
+        moves = k / min(self._adjacent_terms, problem.mac.shape[1])
+        window = moves + ceil_div(k, 2 * LANES) * loop + loop
+        return m * window + microkernel_cycles(m, k, n, problem.mac, self.npu)
+
+    @cached_property
+    def _computing_cycles(self) -> float:
+        """Of one core: to clear the sums, convert the factors, combine the terms, and finish."""
+        (m, _, n), tiling, loop = self.shape, self.tiling, self.npu.timing.loop_cycles
+        vectors = self._rounds * m * ceil_div(n, LANES)
+        clearing, finishing = 1 + loop, self.problem.epilogue_cycles + loop
+        converting = sum(map(self._converting_cycles, [self._image, *self._weights]))
+        steps = self._image.times * product_of(tiling.patch) // product_of(tiling.step)
+        summing = steps * self._parts * self._step_cycles
+        return vectors * (clearing + finishing) + converting + summing
 
     @property
     def _adjacent_terms(self) -> int:
         """Those of a window that lie side by side in the patch."""
         *taps, last = self.tiling.step.values()
-        return last * (
-            taps[-1] if taps and last == self.problem.extents[self.problem.taps[-1]] else 1
-        )
+        has_all_channels = last == self.problem.extents[self.problem.taps[-1]]
+        return last * taps[-1] if taps and has_all_channels else last
 
     @cached_property
     def _dram_seconds(self) -> tuple[float, float]:
@@ -241,42 +254,52 @@ class TiledWindows:
             return self._tasks(result, pattern, self._results)
         return result.times * (_tasks_for(pattern, self.npu) + (1 - whole) * (objects + 1))
 
+    def _receiving_cycles(self, message: _Message, overlay: Overlay) -> float:
+        """A core takes each object, and waits for those that its channel cannot fetch ahead."""
+        size = _object_bytes(message, overlay)
+        objects = ceil_div(message.bytes, size)
+        moving = message.box.bytes / _VECTOR_BYTES if objects > 1 else 0
+        waiting = max(objects - INPUT_DEPTH, 0) * size / self.npu.timing.stream_bytes_per_cycle
+        return message.times * (objects * OBJECT_CYCLES + max(moving, waiting))
+
+    def _sequential_bytes(self, message: _Message, overlay: Overlay) -> int:
+        """What all streams read in long runs: packed constants, and the filler of other boxes."""
+        filled = round_up(message.bytes, _object_bytes(message, overlay))
+        each = filled if message.operand.is_constant else filled - message.bytes
+        streams = product_of(self.tiling.columns) if message.on_column else self.npu.compute_rows
+        return message.times * each * streams
+
+    def _draining_seconds(self, results: Traffic, size: int) -> float:
+        """For objects of this size, by the slowest of DRAM, a stream, its runs and the tasks."""
+        timing, (_, writing) = self.npu.timing, self._dram_seconds
+        runs = sum(ceil_div(x.box.bytes, min(x.box.run, size)) for x in self._results)
+        return max(
+            writing,
+            results.bytes / timing.stream_bytes_per_cycle / timing.clock_hz,
+            self._rounds * runs * self.npu.compute_rows * timing.shim_write_run_seconds,
+            results.tasks * product_of(self.tiling.columns) * timing.transfer_seconds,
+        )
+
     def seconds(self, overlay: Overlay) -> float:
-        """A core waits for what its channels cannot fetch ahead, and for room for its results."""
-        npu, timing, size = self.npu, self.npu.timing, overlay.result_bytes
-        (m, _, n), rounds, columns = (
-            self.shape,
-            self._results[0].times,
-            product_of(self.tiling.columns),
-        )
-        row, column = (self._input_traffic(overlay, on_column=side) for side in (False, True))
-        (reading, writing), cycles = self._dram_seconds, self._summing_cycles
-        for x in self._inputs:
-            objects = ceil_div(x.bytes, one := _object_bytes(x, overlay))
-            moving = x.box.bytes / _VECTOR_BYTES if objects > 1 else 0
-            waiting = max(objects - INPUT_DEPTH, 0) * one / timing.stream_bytes_per_cycle
-            cycles += x.times * (objects * OBJECT_CYCLES + max(moving, waiting))
-            packed = objects * one if x.operand.is_constant else objects * one - x.bytes
-            streams = columns if x.on_column else npu.compute_rows
-            reading += x.times * packed * streams / timing.dram_bytes_per_second
+        """Draining overlaps with computing only as far as the results' objects are buffered."""
+        npu, timing, size, rounds = self.npu, self.npu.timing, overlay.result_bytes, self._rounds
         objects = rounds * sum(ceil_div(x.box.bytes, size) for x in self._results)
-        cycles += (
-            rounds * m * ceil_div(n, LANES) * (self.problem.epilogue_cycles + timing.loop_cycles)
-        )
-        computing = (cycles + objects * OBJECT_CYCLES) / timing.clock_hz
+        receiving = sum(self._receiving_cycles(x, overlay) for x in self._inputs)
+        computing = (self._computing_cycles + receiving + objects * OBJECT_CYCLES) / timing.clock_hz
 
         tasks = sum(self._result_tasks(x, size) for x in self._results)
         results = Traffic(objects * size * npu.compute_rows, tasks)
-        runs = sum(rounds * ceil_div(x.box.bytes, min(x.box.run, size)) for x in self._results)
-        draining = max(
-            writing,
-            results.bytes / timing.stream_bytes_per_cycle / timing.clock_hz,
-            runs * npu.compute_rows * timing.shim_write_run_seconds,
-            tasks * columns * timing.transfer_seconds,
-        )
+        draining = self._draining_seconds(results, size)
         buffered = min((rounds - 1) * (overlay.result_depth + JOIN_DEPTH) / objects, 1 - 1 / rounds)
-        busy = computing + draining - min(draining * buffered, computing * (1 - 1 / rounds))
-        busy = max(busy, float(mixed_seconds(timing, reading, writing)))
+        overlap = min(draining * buffered, computing * (1 - 1 / rounds))
+
+        reading, writing = self._dram_seconds
+        sequential = sum(self._sequential_bytes(x, overlay) for x in self._inputs)
+        reading += sequential / timing.dram_bytes_per_second
+        busy = max(computing + draining - overlap, float(mixed_seconds(timing, reading, writing)))
+
+        row, column = (self._input_traffic(overlay, on_column=side) for side in (False, True))
+        columns = product_of(self.tiling.columns)
         return phase_seconds(PhaseWork(busy * timing.clock_hz, row, column, results, columns), npu)
 
 
@@ -285,7 +308,7 @@ def _object_bytes(message: _Message, overlay: Overlay) -> int:
 
 
 def _parted(pattern: Sequence[Dim], size: int) -> tuple[list[Dim], list[Dim]]:
-    """The dimensions over whole objects and those within one. None if the objects are not alike."""
+    """The dimensions over whole objects and those within one. Both empty if the objects differ."""
     unit = 1
     for axis, (length, stride) in reversed(list(enumerate(pattern))):
         part = size // unit

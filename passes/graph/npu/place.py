@@ -183,12 +183,10 @@ class NpuPlace(ModulePass):
         is_real, is_placed = a.element in (F32, F16, BF16), DEVICE in op.attributes
         if is_real and not is_placed and self._may_round(op, module, weights):
             return BF16
+        is_bytes = {a.element, b.element} <= {I8, U8}
         is_exact = is_real and (a.element == BF16 or bool(size_names(op)))
-        if (
-            {a.element, b.element} <= {I8, U8}
-            or is_exact
-            or not (is_attention or op.CONTRACT is Matmul)
-        ):
+        has_packed_weights = not is_attention and op.CONTRACT is not Matmul
+        if is_bytes or is_exact or has_packed_weights:
             return a.element
         if is_attention and is_real:
             _stays(op, f"{npu.name} would round its factors to bf16, but their precision is kept")
