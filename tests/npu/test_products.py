@@ -1,5 +1,6 @@
 """Products of many rows on an overlay, against the reference."""
 
+import itertools
 import math
 
 import numpy as np
@@ -18,7 +19,7 @@ from tegula.driver.pipelines import pipeline
 from tegula.driver.runner import Runner
 from tegula.lowering.tile_to_aie.overlay import OverlayPrograms, PhasePlan
 from tegula.passes.aie.costs.product_tiles import CoreTile
-from tegula.passes.aie.costs.product_time import TiledProduct
+from tegula.passes.aie.costs.product_time import TiledProduct, least_bytes
 from tegula.passes.loop.schedule import Kernel
 from tegula.support.devices.npu import npu_named
 from tegula.support.ir.records import set_record, to_attribute
@@ -173,6 +174,17 @@ def test_the_estimate_counts_the_traffic_that_the_plan_has():
         ours, theirs = getattr(estimated, channel), getattr(counted, channel)
         assert (ours.bytes, ours.tasks) == (theirs.bytes, theirs.tasks)
     assert estimated.cycles >= 0.95 * counted.cycles
+
+
+@pytest.mark.parametrize("kept", ["", "a", "b"])
+def test_the_bounds_that_prune_the_search_hold_at_any_depth(kept):
+    mapping = mapping_of(lambda x: linear(x, 312), "197x312xbf16", constants=(1, 2))
+    npu, problem = npu_named("npu2"), mapping.search.best(Overlay()).problem
+    for m, k, n, swapped in itertools.product((8, 48), (8, 104, 128), (16, 96), (False, True)):
+        tile = CoreTile(m, k, n, 8, swapped, kept)
+        tiled, outline = (TiledProduct(problem, x, SMALL, npu) for x in (tile, tile._replace(k=0)))
+        assert 0 < outline.least_seconds <= tiled.seconds
+        assert 0 < least_bytes(problem, tile) <= tiled.own_bytes
 
 
 def test_197_rows_can_use_all_cores():

@@ -10,7 +10,7 @@ from ....support.devices.npu import Npu
 from ....support.maths.shapes import ceil_div, round_up
 from .overlay_time import OBJECT_CYCLES
 from .product_tiles import CoreTile, ManyRows, spread_of
-from .product_time import TiledProduct
+from .product_time import TiledProduct, least_bytes
 from .products import microkernel_cycles
 
 _SIDES = 8, 16, 24, 32, 48, 64, 96, 128, 192, 256
@@ -103,10 +103,19 @@ class ProductSearch:
             for least, outline in self._ranked:
                 if best and least >= best.seconds:
                     break
-                depths = self._depths(outline, overlay)
-                best = _fastest([best, self._completed(outline, depths, overlay)])
+                if self._may_win(outline, overlay, best.seconds if best else math.inf):
+                    depths = self._depths(outline, overlay)
+                    best = _fastest([best, self._completed(outline, depths, overlay)])
             self._own[overlay] = best
         return self._own[overlay]
+
+    def _may_win(self, outline: CoreTile, overlay: Overlay, seconds: float) -> bool:
+        """Whether it may fit, and its results alone may take less time than that."""
+        if least_bytes(self._problem, outline) > overlay.own_bytes(self._npu):
+            return False
+        tiles = (outline._replace(strip=x) for x in self._strips(outline, overlay))
+        options = (TiledProduct(self._problem, tile, overlay, self._npu) for tile in tiles)
+        return any(option.least_seconds < seconds for option in options)
 
     def _outlines(self) -> Iterator[CoreTile]:
         """Tiles that have no depth and no strips yet."""
@@ -175,13 +184,13 @@ class ProductSearch:
         return filling or [outline.m]
 
     def _depths(self, outline: CoreTile, overlay: Overlay) -> list[int]:
-        """The most promising first."""
-        problem = self._problem
-        if outline.m * outline.n * problem.mac.accumulator.size >= overlay.own_bytes(self._npu):
-            return []
+        """Those that may fit, the most promising first."""
+        problem, room = self._problem, overlay.own_bytes(self._npu)
         whole = round_up(problem.k, problem.mac.shape[1])
         depths = [whole, *(k for k in _DEPTHS if k < whole and "k" not in self._whole_axes)]
-        return sorted(depths, key=lambda k: self._step_cycles(outline._replace(k=k), overlay))
+        tiles = (outline._replace(k=k) for k in depths)
+        small = (tile for tile in tiles if least_bytes(problem, tile) <= room)
+        return [x.k for x in sorted(small, key=lambda tile: self._step_cycles(tile, overlay))]
 
     def _step_cycles(self, tile: CoreTile, overlay: Overlay) -> float:
         """For all steps of one tile, roughly. Filler takes tasks, and a short run a whole burst."""

@@ -10,13 +10,24 @@ from ....support.maths.shapes import round_up
 from ....support.python.lazy import cached_property
 from .dram_time import Runs, mixed_seconds, read_cycles, service_seconds
 from .overlay_time import OBJECT_CYCLES, PhaseWork, Traffic, phase_seconds
-from .product_tiles import ProductMessages, ProductOperand, TileMessage
+from .product_tiles import CoreTile, ManyRows, ProductMessages, ProductOperand, TileMessage
 from .products import microkernel_cycles
 
 LANES = 16  # Of a vector of accumulators.
 _ALIGNMENT_BYTES = 256  # What the alignment of a core's buffers may waste.
 _MOVED_BYTES = 64  # In a cycle, by a plain copy in a core.
 _BLOCKING_CYCLES = 9 / 64  # For each element that moves into blocks: 8 in a cycle, and a loop.
+
+
+def least_bytes(problem: ManyRows, tile: CoreTile) -> int:
+    """A quick lower bound of what a core needs: the sums, and the factors that it lays out."""
+    size = tile.m * tile.n * problem.mac.accumulator.size
+    for name, operand, side in ("a", problem.a, tile.m), ("b", problem.b, tile.n):
+        if name == tile.kept:
+            size += side * problem.k * problem.mac.input.size
+        elif not operand.is_constant:
+            size += side * tile.k * problem.mac.input.size
+    return size
 
 
 @dataclass(frozen=True)
@@ -57,18 +68,28 @@ class TiledProduct(ProductMessages):
     def seconds(self) -> float:
         return phase_seconds(self.work, self.npu)
 
+    @property
+    def least_seconds(self) -> float:
+        """A lower bound of `seconds` from its results alone, which holds for any depth."""
+        nothing = Traffic()
+        work = PhaseWork(0, nothing, nothing, self._result_traffic, self._columns)
+        return phase_seconds(work, self.npu)
+
+    @cached_property
+    def _result_traffic(self) -> Traffic:
+        return Traffic(
+            sum(x.times * x.filled for x in self.results),
+            sum(map(self.result_tasks, self.results)),
+            self.overlay.result_bytes * self.npu.compute_rows,
+        )
+
     @cached_property
     def work(self) -> PhaseWork:
         """Its `cycles` include those in which a core waits."""
         inputs = [*self.factors.values(), *self.others]
         row = self._traffic([x for x in inputs if not x.on_column])
         column = self._traffic([x for x in inputs if x.on_column])
-        results = Traffic(
-            sum(x.times * x.filled for x in self.results),
-            sum(map(self.result_tasks, self.results)),
-            self.overlay.result_bytes * self.npu.compute_rows,
-        )
-        timing = self.npu.timing
+        results, timing = self._result_traffic, self.npu.timing
         both_ways = mixed_seconds(timing, self._in_dram(inputs), self._in_dram(self.results))
         busy = max(self._in_turns(max(row.tasks, column.tasks), results), float(both_ways))
         return PhaseWork(busy * timing.clock_hz, row, column, results, self._columns)
