@@ -21,6 +21,7 @@ from ...support.errors import TegulaError
 from ...support.ir.locations import error_at
 from ...support.ir.rewriting import ops_in
 from ..npu.designs import Design
+from ..npu.diagnosis import OUTPUT_UNWRITTEN
 
 HazardMessages = dict[Hashable, str]
 """A message for each, under a key that lasts as the module is rewritten."""
@@ -65,7 +66,10 @@ class SimulatorHazards:
 
 
 def _simulated(module: ModuleOp, position: int) -> Iterator[tuple[Hashable, str]]:
-    """The key is a kind and a count of it, since lowering moves a hazard to other ops."""
+    """The key is a kind and a count of it, since lowering moves a hazard to other ops.
+
+    A sequence may write only a part of a buffer, as of its workspace.
+    """
     others = ops_in(module, DeviceOp)
     device = others.pop(position)
     needed = [device, *others] if ops_in(device, DesignLoad) else [device]
@@ -76,5 +80,5 @@ def _simulated(module: ModuleOp, position: int) -> Iterator[tuple[Hashable, str]
             kinds: list[str] = []
             for hazard in design.run({}, Settings(checks=True)).warnings:
                 kinds.append(hazard.kind)
-                if not hazard.is_harmless:
+                if not hazard.is_harmless and hazard.kind != OUTPUT_UNWRITTEN:
                     yield (number, hazard.kind, kinds.count(hazard.kind)), str(hazard)

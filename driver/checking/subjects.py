@@ -31,11 +31,11 @@ from ...dialects.tile.levels import first_lowered_op
 from ...dialects.vector.arguments import given_arguments, sizes_used
 from ...passes.task.hoist_scratch import hoist_scratch
 from ...support.errors import TegulaError
-from ...support.ir.ir_types import is_buffer
+from ...support.ir.ir_types import is_buffer, spec_of
 from ...support.ir.locations import error_at
 from ...support.ir.rewriting import ops_in
 from ...support.sizes import evaluated, names_in
-from ...support.tensors.arrays import empty
+from ...support.tensors.arrays import empty, raw_bytes
 from ...support.tensors.elements import Array
 from ..linking import link
 from ..npu.preparation import prepare
@@ -222,12 +222,21 @@ def _program(module: ModuleOp, program: func.FuncOp, native: bool) -> Callable[[
 
 
 def _simulation(sequence: SequenceOp) -> Callable[[Arrays], Arrays]:
+    """One that was a kernel may have padded its arguments to words, and added a workspace."""
     prepare(sequence, {}, {}, Hazards(), is_ours=False)
     simulator = Simulator(device_of(sequence))
 
     def run(inputs: Arrays) -> Arrays:
+        specs = (spec_of(x) for x in sequence.block.args if is_buffer(x))
+        buffers = [np.zeros(spec.shape, spec.element.dtype) for spec in specs]
+        arrays = [
+            raw_bytes(buffer)[: given.nbytes].view(given.dtype).reshape(given.shape)
+            for given, buffer in zip(inputs, buffers[: len(inputs)], strict=True)
+        ]
+        for array, given in zip(arrays, inputs, strict=True):
+            array[...] = given
         simulator.load()
-        simulator.dispatch(sequence, arrays := _copies(inputs))
+        simulator.dispatch(sequence, buffers)
         return arrays
 
     return run

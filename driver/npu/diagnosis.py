@@ -26,6 +26,7 @@ from ...support.errors import TegulaError
 from ...support.ir.rewriting import ops_in
 from .fifo_diagnosis import check_fifos, length_mismatch
 
+OUTPUT_UNWRITTEN = "output-unwritten"
 _MOST_SUSPECTS = 4
 _RANGES_SHOWN = 4
 _ONE_DEPTH = "from one number, a core gets only what it acquires and one more"
@@ -74,7 +75,7 @@ def check_written(output: Memory, writer: Operation, hazards: Hazards) -> None:
         count = f"{int(missing.sum())} of the {output.data.size} bytes of {output.title}"
         more = ", ..." if len(edges) > _RANGES_SHOWN else ""
         message = f"{count} are never written: {ranges}{more}"
-        hazards.report("output-unwritten", writer, message)
+        hazards.report(OUTPUT_UNWRITTEN, writer, message)
 
 
 def _depths(fifo: FifoOp, least: int) -> list[int]:

@@ -108,6 +108,22 @@ def test_two_kernels_are_one_dispatch(case):
         assert profile.dispatches == 1
 
 
+def test_a_lone_kernel_keeps_its_arguments_first_and_passes_check_each():
+    alone = blockwise("alone", (3, 7), (2, 4), (32, 64, 32), cores=(2, 2))
+    module = tegula.read(f'builtin.module attributes {{tegula.target = "npu1"}} {{{alone}}}')
+    tegula.apply(module, "tile-to-aie", check_each=True)
+    x, v, u = (np.arange(n, dtype="f4") for n in (21, 7, 3))
+    outputs = tegula.simulate(module, {"arg0": x, "arg1": v, "arg2": u}).outputs
+    assert list(outputs) == ["arg3", "arg5"]  # The filler is between the result and the workspace.
+    np.testing.assert_array_equal(outputs["arg3"], 2 * x.reshape(3, 7) + v + u[:, None])
+
+
+def test_objects_that_exceed_a_cores_memory_are_refused():
+    shape, _, *tiles = CASES["one core"]
+    with pytest.raises(tegula.TegulaError, match="objects take 69760 bytes more than a core has"):
+        tegula.compile(twice(shape, (32, 65536, 32), *tiles), target="npu1")
+
+
 def doubling(count, box):
     whole, at = f"memref<{count}xi8>", f"(%column * 4 + %row) * {box} + %a"
     nest, local = f"tile.for %a to {box} where {at} < {count}", f"memref<{box}xi8>"

@@ -138,6 +138,11 @@ class ChainBuffers:
             case _:
                 return self._addresses[JUNK]
 
+    def arguments(self, first: Sequence[SSAValue] = ()) -> list[SSAValue]:
+        """The `reads` and `writes`, but before them what stands for each of these operands."""
+        leading = (self._addresses[x].buffer if x in self._addresses else x for x in first)
+        return list(dict.fromkeys([*leading, *self.reads, *self.writes]))
+
     def _constant(self, words: Array) -> ArgumentPart:
         self.ops.append(
             op := ConstantOp(constant_attribute(words), memref_type(TensorSpec.of(words)))

@@ -154,7 +154,8 @@ def _workload(kernels: Sequence[func.FuncOp]) -> dict[str, Attribute]:
 def _sequence(
     name: str, chain: Sequence[Phase], buffers: ChainBuffers, design: OverlayDesign, first: int
 ) -> SequenceOp:
-    operands = [*buffers.reads, *buffers.writes]
+    is_imagined = (launch := chain[0].launch).parent_op() is None
+    operands = buffers.arguments(launch.operands if is_imagined else ())
     block = Block(arg_types=[operand.type for operand in operands])
     arguments = dict[SSAValue, SSAValue](zip(operands, block.args, strict=True))
     for number, (operand, argument) in enumerate(arguments.items()):

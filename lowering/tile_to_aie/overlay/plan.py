@@ -46,6 +46,8 @@ class PhasePlan:
         self.kernel, self._npu, self.overlay = kernel, npu, overlay_of(kernel)
         if npu.columns < npu.compute_rows:
             raise refusal(kernel, "an overlay needs a ShimTile for each row of cores")
+        if (excess := -self.overlay.own_bytes(npu)) > 0:
+            raise refusal(kernel, f"its overlay's objects take {excess} bytes more than a core has")
         self._parts = kernel.clone()
         self.view = view = CoreView(self._parts, self.overlay, npu, constants)
         self.columns = view.bound["columns"].trips
