@@ -31,7 +31,7 @@ from tegula.dialects.ccuo.operators import (
 )
 from tegula.dialects.ccuo.requirements import require_known
 from tegula.support.errors import TegulaError
-from tegula.support.tensors.elements import TensorSpec
+from tegula.support.tensors.elements import BF16, TensorSpec
 
 CONTRACTS = tegula.contracts()
 
@@ -124,7 +124,8 @@ def test_samples_with_results_set_every_attribute_and_reach_every_choice():
         samples = samples_of(contract)
         drawn = {*contract.elements, *map(str, contract.elements)}  # Each has its own samples.
         for field in dataclasses.fields(contract):
-            values = {getattr(sample, field.name) for sample, _ in samples}
+            own = samples_of(contract, BF16) if field.name == "bfp16" else samples  # Needs bf16.
+            values = {getattr(sample, field.name) for sample, _ in own}
             is_flag = isinstance(next(iter(values)), bool)
             if len(values) == 1 and (is_flag or field.default in values - drawn):
                 missing.append(f"{name}: {field.name} is always {values.pop()}")

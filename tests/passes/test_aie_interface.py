@@ -123,21 +123,22 @@ def test_the_usage_of_a_tile():
     assert_usage_is_foreseen(module)
 
 
-def derived_design():
+def derived_design(*, dedicated=False):
     """Of a matrix product, with its FIFOs."""
     module = graph_module(lambda a, b: a.op("matmul", b), "128x128xi8", "128x128xi8")
     passes = tegula.pipeline("force-npu,npu1")
-    passes = list(passes.insert("npu-dedicate{always=true}", before="npu-pad"))
-    tegula.apply(module, passes[: [each.name for each in passes].index("lower-objectfifos")])
+    passes = passes.insert("npu-dedicate{always=true}", before="npu-pad") if dedicated else passes
+    tegula.apply(module, passes.stop(before="lower-objectfifos"))
     return module
 
 
 def test_usage_is_foreseen_for_designs_of_irons_and_of_ours():
     tegula.apply(module := tegula.read(ROOT / "tests/designs/iron.mlir"), "place-tiles")
     assert_usage_is_foreseen(module)
-    module = derived_design()
+    module = derived_design(dedicated=True)
     assert len(ops_in(module, aie.LinkOp)) > 4
     assert_usage_is_foreseen(module)
+    assert_usage_is_foreseen(derived_design())
 
 
 def test_the_tutorials_pass_deepens_a_derived_design(monkeypatch):

@@ -42,14 +42,14 @@ class PassedValue(NamedTuple):
     is_output: bool = False
 
 
-class _Run(NamedTuple):
+class _PlacedRun(NamedTuple):
     """The seconds of a run, and the positions of each dispatch's steps."""
 
     seconds: float
     dispatches: tuple[range, ...] = ()
 
-    def delayed(self, seconds: float) -> "_Run":
-        return _Run(self.seconds + seconds, self.dispatches)
+    def delayed(self, seconds: float) -> "_PlacedRun":
+        return _PlacedRun(self.seconds + seconds, self.dispatches)
 
 
 def _side(option: Option) -> bool | None:
@@ -76,7 +76,7 @@ class PlacedSteps:
         self._options, self._values, self._npu = options, values, npu
         self._order = fewest_alternations(list(map(_side, options)), after)
         used = list(dict.fromkeys(x.configuration for x in options if x.array < math.inf))
-        on_host = _Run(sum(x.host for x in options))
+        on_host = _PlacedRun(sum(x.host for x in options))
         rounds = [self._shortest(first, used) for first in used]
         self.seconds, dispatches = min([*rounds, on_host], key=lambda each: each.seconds)
         self.moved = {self._order[position] for each in dispatches for position in each}
@@ -107,12 +107,12 @@ class PlacedSteps:
                     changes[last].append((slice(written + 1), -seconds))
         return changes
 
-    def _shortest(self, first: Hashable, configurations: Sequence[Hashable]) -> _Run:
+    def _shortest(self, first: Hashable, configurations: Sequence[Hashable]) -> _PlacedRun:
         """Of the runs that begin and end with `first` loaded."""
-        best = {x: _Run(0 if x == first else math.inf) for x in configurations}
+        best = {x: _PlacedRun(0 if x == first else math.inf) for x in configurations}
         options, timing = [self._options[step] for step in self._order], self._npu.timing
 
-        def arriving_at(wanted: Hashable) -> _Run:
+        def arriving_at(wanted: Hashable) -> _PlacedRun:
             loaded = (
                 own if x == wanted else own.delayed(timing.configure_seconds)
                 for x, own in best.items()
@@ -120,7 +120,7 @@ class PlacedSteps:
             return min(loaded, key=lambda each: each.seconds)
 
         # For each position, the run whose last dispatch begins there and is still going on.
-        before, going_on = list[_Run](), np.zeros(len(options))
+        before, going_on = list[_PlacedRun](), np.zeros(len(options))
         transfers, earliest = self._transfers(), 0
         for now, option in enumerate(options):
             previous = options[now - 1]
@@ -135,5 +135,5 @@ class PlacedSteps:
             start = earliest + int(going_on[earliest : now + 1].argmin())
             if option.array < math.inf and going_on[start] <= best[option.configuration].seconds:
                 dispatches = *before[start].dispatches, range(start, now + 1)
-                best[option.configuration] = _Run(float(going_on[start]), dispatches)
+                best[option.configuration] = _PlacedRun(float(going_on[start]), dispatches)
         return arriving_at(first)
