@@ -38,7 +38,7 @@ from ...support.ir.size_attributes import (
 )
 from ...support.maths.affine import Affine, Var
 from ...support.maths.shapes import ceil_div
-from ...support.sizes import upper_bound
+from ...support.sizes import typical, upper_bound
 from ..vector.grids import LAUNCH
 from . import indexing
 from .indexed import IndexedOp, variable
@@ -223,6 +223,14 @@ def loops_around(op: Operation, within: Operation | None = None) -> list[ForOp]:
         if isinstance(outer, ForOp):
             loops.insert(0, outer)
     return loops
+
+
+def first_step(position: Affine, loop: ForOp) -> int:
+    """How far it moves from the first iteration to the second: a stride also where that varies."""
+    first, second = (
+        position.evaluate(lambda var, n=n: n if var.key is loop.index else 0) for n in (0, 1)
+    )
+    return abs(typical(second - first))
 
 
 def unrolled_size(block: Block) -> int:

@@ -17,7 +17,9 @@ from ....dialects.program.npu_overlay import Overlay
 from ....dialects.tile.copies import as_copy
 from ....dialects.tile.loops import ForOp, loops_around
 from ....dialects.tile.memory import AccessOp
-from ....passes.aie.costs.attention_time import GRID, LANES, HeadSearch, HeadShape, HeadSpread
+from ....passes.aie.costs.attention_blocks import GRID, HeadShape, HeadSpread
+from ....passes.aie.costs.attention_search import HeadSearch
+from ....passes.aie.costs.product_time import LANES
 from ....passes.loop.attention_nests import attention_loops
 from ....passes.loop.bfp16 import RoundToBfp16
 from ....passes.loop.packing import PackFactor
@@ -27,7 +29,7 @@ from ....support.ir.locations import error_at
 from ....support.ir.rewriting import ops_in
 from .attention_kernel import StreamedAttention, streamed_attention
 from .microkernel import as_instructions
-from .steps import first_step, on_overlay, vectorized
+from .steps import dram_order, on_overlay, vectorized
 
 _SUMMED_AXES = {"queries": 3, "packed.keys": 3, "weights": 3, "packed.values": 2}  # In blocks.
 
@@ -79,10 +81,8 @@ def _across_cores(kernel: Kernel, spread: HeadSpread) -> tuple[Kernel, list[str]
     if across == down:
         kernel, bound = kernel.tile({across: (columns, rows)}), [f"{across}.1", f"{across}.2"]
     else:
-        kernel, bound = (
-            kernel.tile({across: columns}).tile({down: rows}),
-            [f"{across}.1", f"{down}.1"],
-        )
+        kernel = kernel.tile({across: columns}).tile({down: rows})
+        bound = [f"{across}.1", f"{down}.1"]
     grid = [*bound, *(f"{name}.0" if name in (across, down) else name for name in GRID)]
     return kernel.reorder(*grid).bind(bound[0], "columns").bind(bound[1], "rows"), grid
 
@@ -107,8 +107,7 @@ def _staged(kernel: Kernel, argument: int, nest: str, at: str) -> Kernel:
     nest = nest if any(x.partition(".")[0] == nest for x in kernel.loop_names) else ""
     accesses = (op for op in ops_in(scope, AccessOp) if op.buffer is buffer)
     access = next(op for op in accesses if _nest_name(op, scope) == nest)
-    loops = [x for x in loops_around(access, scope) if not access.is_invariant_in(x)]
-    layout = [x.label.data for x in sorted(loops, key=lambda x: -first_step(access.position, x))]
+    layout = dram_order(access, scope)
     only = loops_around(access)[-1].label.data if nest else None
     into = f"{nest or 'scalar'}.operand{argument}"
     return kernel.stage(
@@ -149,5 +148,6 @@ def _in_single_vectors(kernel: Kernel) -> Kernel:
     """Wider ones would gain little, and a core's program memory is short."""
     function = kernel.function.clone()
     for loop in ops_in(function, ForOp):
-        loop.lanes = loop.lanes if as_copy(loop) else min(loop.lanes, LANES)
+        if not as_copy(loop):
+            loop.lanes = min(loop.lanes, LANES)
     return Kernel(function)

@@ -8,19 +8,19 @@ from typing import NamedTuple
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from ....dialects.tile.blocks import BAND
-from ....dialects.tile.loops import ForOp
+from ....dialects.tile.loops import ForOp, first_step
 from ....dialects.tile.memory import AccessOp, LoadOp, StoreOp
-from ....passes.aie.costs.attention_time import (
+from ....passes.aie.costs.attention_blocks import (
     BY_BLOCK,
     BY_ROUND,
     BY_TILE,
     GRID,
-    LANES,
     HeadNest,
     HeadOperand,
     HeadShape,
 )
 from ....passes.aie.costs.issue import added_up, busiest_slot, issued_ops, issues_of
+from ....passes.aie.costs.product_time import LANES
 from ....passes.aie.costs.products import matrix_instruction
 from ....passes.loop.attention_nests import AttentionLoops, AttentionNest
 from ....passes.loop.packing import before_extension, ops_behind, summed_products
@@ -33,7 +33,6 @@ from ....support.ir.records import plain_value
 from ....support.ir.rewriting import ops_in
 from ....support.sizes import is_static, typical, upper_bound
 from ....support.tensors.elements import BF16, F32
-from .steps import first_step
 
 PRODUCTS = "qk", "pv"
 _INNERMOST = "channel", "key", "query"  # The first of these that a nest has gets the vectors.
@@ -62,7 +61,8 @@ def streamed_attention(kernel: Kernel, loops: AttentionLoops, npu: Npu) -> Strea
     wanted = dict(zip((x.index for x in (*loops.grid, loops.keys)), (*GRID, "keys"), strict=True))
     for name, nest in named.items():
         wanted |= {loop.index: f"{name}.{axis}" for axis, loop in nest.loops.items()}
-    wanted |= {queries: "queries", sums: "sums", weights: "weights"} | {scores: "scores"}
+    wanted |= {queries: "queries", sums: "sums", weights: "weights"}
+    wanted[scores] = "scores"  # Exact weights are in the same buffer.
     operands = dict(_operands(loops, named))
     shape = HeadShape(
         units=(*(loop.trips for loop in loops.grid[:-1]), query.trips),

@@ -27,9 +27,12 @@ def finish_in_strips(
         name, is_turned = f"strip{key}", operand.axes == "ji" and not operand.is_constant
         kernel = kernel.stage(key, at=strips, layout=own, into=name, own_loops=True)
         down, across = (f"{name}.{loop}" for loop in own)
-        kernel = kernel.reorder(across, down) if is_turned else kernel
-        kernel = kernel if operand.in_words else in_whole_rows(kernel, name)
-        kernel = kernel.vectorize(down, _TURNED_LANES) if is_turned else kernel
+        if is_turned:
+            kernel = kernel.reorder(across, down)
+        if not operand.in_words:
+            kernel = in_whole_rows(kernel, name)
+        if is_turned:
+            kernel = kernel.vectorize(down, _TURNED_LANES)
     return kernel.round_up(*reversed(own)).vectorize(columns, LANES)
 
 

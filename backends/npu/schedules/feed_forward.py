@@ -104,7 +104,8 @@ def _hands_on(nests: list[_ChainNest]) -> bool:
     received: list[SSAValue] = []
     for nest in wide:
         loads, store = nest.handed_on[:-1], next(reversed(nest.handed_on), None)
-        if not isinstance(store, StoreOp) or len(ops_in(nest.loops["j"], StoreOp)) != 3:
+        stores = ops_in(nest.loops["j"], StoreOp)  # To clear the sum, to add to it, to hand it on.
+        if not isinstance(store, StoreOp) or len(stores) != 3:
             return False
         is_in_place = all(nest.is_at(x, "ij") for x in nest.handed_on)
         if _is_local(nest.a) or not is_in_place or [x.buffer for x in loads] != received:
@@ -232,7 +233,8 @@ class FeedForwardMapping:
         # Loops that follow the blocks let the weight be packed so at compile time.
         _, s, t = self._mac.shape
         kernel = kernel.apply(PackFactor(j, i, b)).tile({f"{b}.{j}": t}).tile({f"{b}.{k}": s})
-        kernel = kernel.round_up(i) if kernel.loops(i)[0].conditions else kernel
+        if kernel.loops(i)[0].conditions:
+            kernel = kernel.round_up(i)
         return multiply_in_blocks(kernel, BlockProduct(i, j, k, a, b, f"{name}.total"), self._mac)
 
 

@@ -150,10 +150,9 @@ class ProductMapping:
         matrices = {key: x for key, x in self.epilogue.items() if tiled.level_of(x) == "strip"}
         kernel = finish_in_strips(kernel, "row", "column", tile.strip, matrices)
         product = BlockProduct("i.2", "j.2", "k.1", "a", "b", _TOTAL)
-        by_steps = (
-            tile.kept and not self.prologue and not tiled.is_plain(tiled.factors[tile.kept].operand)
-        )
-        steps = {tile.kept: f"{tile.kept}.k.0"} if by_steps else None
+        steps = None
+        if tile.kept and not self.prologue and not tiled.is_plain(tiled.factors[tile.kept].operand):
+            steps = {tile.kept: f"{tile.kept}.k.0"}
         kernel = multiply_in_blocks(kernel, product, problem.mac, steps)
         kernel = cleared_in_order(kernel, problem.mac)
         for name, operand in ("a", problem.a), ("b", problem.b):
@@ -197,7 +196,8 @@ class ProductMapping:
             kernel = kernel.stage(
                 self.factors[name], at=at, only=layout[0], layout=layout, into=step, own_loops=True
             )
-            kernel = kernel if operand.in_words else in_whole_rows(kernel, step)
+            if not operand.in_words:
+                kernel = in_whole_rows(kernel, step)
         return kernel
 
 

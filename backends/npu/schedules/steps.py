@@ -7,7 +7,7 @@ from xdsl.ir import Operation
 
 from ....dialects.program.module import DEVICE
 from ....dialects.program.npu_overlay import OVERLAY, Overlay
-from ....dialects.tile.loops import ForOp, loops_around
+from ....dialects.tile.loops import ForOp, first_step, loops_around
 from ....dialects.tile.memory import AccessOp
 from ....passes.loop.editing import accesses_to
 from ....passes.loop.marking import vector_obstacle
@@ -18,7 +18,6 @@ from ....support.ir.ir_types import element_of
 from ....support.ir.locations import blaming
 from ....support.ir.records import set_record, to_attribute
 from ....support.ir.rewriting import ops_in
-from ....support.maths.affine import Affine
 from ....support.sizes import typical
 from ....support.tensors.elements import F32
 
@@ -69,26 +68,17 @@ def vectorized(kernel: Kernel, npu: Npu) -> Kernel:
     return Kernel(function)
 
 
-def dram_order(kernel: Kernel, argument: int, at: str) -> list[str]:
-    """The loops inside `at` that index the argument, by falling stride: a layout for `stage`."""
-    scope, buffer = kernel.loops(at)[0], kernel.function.args[argument]
-    access = accesses_to(buffer, scope)[0]
+def dram_order(access: AccessOp, scope: ForOp) -> list[str]:
+    """The loops inside `scope` that move the access, by falling stride: a layout for `stage`."""
     loops = [loop for loop in loops_around(access, scope) if not access.is_invariant_in(loop)]
-    strides = {loop.label.data: first_step(access.position, loop) for loop in loops}
-    return sorted(strides, key=lambda name: -strides[name])
-
-
-def first_step(position: Affine, loop: ForOp) -> int:
-    """The stride, also of a loop whose index is divided."""
-    first, second = (
-        position.evaluate(lambda var, n=n: n if var.key is loop.index else 0) for n in (0, 1)
-    )
-    return abs(typical(second - first))
+    loops.sort(key=lambda loop: -first_step(access.position, loop))
+    return [loop.label.data for loop in loops]
 
 
 def staged_in_dram_order(kernel: Kernel, argument: int, at: str, into: str | None = None) -> Kernel:
     """A plain copy in L1 of what each iteration of `at` touches, with loops of its own."""
-    layout = dram_order(kernel, argument, at)
+    scope = kernel.loops(at)[0]
+    layout = dram_order(accesses_to(kernel.function.args[argument], scope)[0], scope)
     return kernel.stage(argument, at=at, level="l1", layout=layout, into=into, own_loops=True)
 
 

@@ -22,14 +22,7 @@ from .sweep_blocks import (
     least_bytes,
 )
 
-_BD_AXES, _BD_ITERATIONS = 3, 64
 _MOST_TASKS = 1 << 14  # Beyond this a runtime sequence takes too long to compile.
-
-
-def _tasks(axes: Sequence[StridedAxis]) -> int:
-    """For a transfer with these axes, innermost first."""
-    outer = [axis.extent for axis in joined_axes(axes)[_BD_AXES:]]
-    return ceil_div(outer[0], _BD_ITERATIONS) * math.prod(outer[1:]) if outer else 1
 
 
 class _SweptMessage(NamedTuple):
@@ -113,9 +106,9 @@ class _SweepEstimate:
             if self._is_constant(message.copies[0]):
                 tasks += min(others + 1, message.runs)
             elif len(boxes) == 1 and total % size == 0 and message is messages[-1]:
-                tasks += max(_tasks([*boxes[0], *message.repeats]), min(others, message.runs))
+                tasks += max(self._tasks([*boxes[0], *message.repeats]), min(others, message.runs))
             else:
-                tasks += message.runs * (sum(map(_tasks, boxes)) + bool(total % size))
+                tasks += message.runs * (sum(map(self._tasks, boxes)) + bool(total % size))
             own = sum(copy.size for copy in message.copies)
             is_view = objects == 1 and message is messages[-1]
             waiting = max(objects - INPUT_DEPTH, 0) * size * self._byte_cycles
@@ -123,6 +116,11 @@ class _SweepEstimate:
             sent, viewed = sent + message.runs * objects * size, own * is_view
             first += min(objects, INPUT_DEPTH) * size
         return _ChannelUse(Traffic(sent, tasks, first), cycles, viewed)
+
+    def _tasks(self, axes: Sequence[StridedAxis]) -> int:
+        """For a transfer with these axes, innermost first."""
+        outer = [axis.extent for axis in joined_axes(axes)[self._npu.tiles["shim"].dimensions :]]
+        return ceil_div(outer[0], self._npu.max_iteration) * math.prod(outer[1:]) if outer else 1
 
     def _is_constant(self, copy: BlockCopy) -> bool:
         return copy.part.argument in self._shape.constants
@@ -148,7 +146,7 @@ class _SweepEstimate:
                 own, pitch = copy.axes, StridedAxis(message.pitches[0], rows)
                 inner = [StridedAxis(1, size), pitch, StridedAxis(size, objects)]
                 axes = inner if len(own) == 1 else [*own, pitch, StridedAxis(0, objects)]
-                tasks += _tasks([*axes, *message.repeats])
+                tasks += self._tasks([*axes, *message.repeats])
             else:
                 tasks += message.runs * each
             tasks += self._along_sizes(message, objects)
@@ -173,14 +171,13 @@ class _SweepEstimate:
 
     def _in_tails(self, message: _SweptMessage, objects: int) -> int:
         """The further tasks, of all columns, where results that are valid alternate with junk."""
-        (*shares, steps), tasks = self._grid, 0
-        for axis, (extent, size) in enumerate(
-            zip(self._shape.extents, self._block.sizes, strict=True)
-        ):
-            columns, rows = (cores if own == axis else 1 for own, cores in shares)
-            if extent % (size * rows):
-                each = 2 * objects * (message.cores // rows if extent % size else 1)
-                tasks += each * message.runs // steps[axis] * (shares[0][1] // columns)
+        (across, columns), (down, rows), steps = self._grid
+        tasks = 0
+        for axis, extent in enumerate(self._shape.extents):
+            size, sharing = self._block.sizes[axis], rows if axis == down else 1
+            if extent % (size * sharing):
+                each = 2 * objects * (message.cores // sharing if extent % size else 1)
+                tasks += each * message.runs // steps[axis] * (1 if axis == across else columns)
         return tasks
 
     def _short_runs(self, channels: dict[str, list[_SweptMessage]]) -> float:

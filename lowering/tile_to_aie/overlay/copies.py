@@ -13,7 +13,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from ....dialects.tile.copies import as_copy, perfect_nest
 from ....dialects.tile.dependence import describe_access
 from ....dialects.tile.indexed import variable
-from ....dialects.tile.loops import ForOp, loops_around
+from ....dialects.tile.loops import ForOp, first_step, loops_around
 from ....dialects.tile.memory import AccessOp, BufferOp, LoadOp, StoreOp
 from ....passes.loop.editing import facts_at, insert_before, is_in_range, stores_zero
 from ....support.devices.npu import WORD_BYTES
@@ -24,7 +24,7 @@ from ....support.ir.rewriting import move, ops_in
 from ....support.maths.affine import Affine
 from ....support.maths.row_major import linearize
 from ....support.maths.shapes import round_up
-from ....support.sizes import is_static, typical
+from ....support.sizes import is_static
 from ....support.tensors.elements import TensorSpec
 from ..dataflow import AXES, refusal
 from .compaction import InnerTail, inner_tail
@@ -138,14 +138,6 @@ def _check(access: AccessOp) -> None:
         raise refusal(access, f"{what} may be out of range")
 
 
-def _step(position: Affine, loop: ForOp) -> int:
-    """From the first iteration to the second, which orders the axes also where it varies."""
-    first, second = (
-        position.evaluate(lambda var, n=n: n if var.key is loop.index else 0) for n in (0, 1)
-    )
-    return abs(typical(second - first))
-
-
 def _channel(access: AccessOp, bound: Mapping[str, ForOp]) -> OverlayChannel:
     if isinstance(access, StoreOp):
         return OverlayChannel.RESULT
@@ -204,14 +196,12 @@ def _box_copy(
     local = copy and (copy.load if copy.store is access else copy.store)
     axes = [x for x in perfect_nest(nest) if x.trips > 1 and position.uses(x.index)]
     if not is_constant:
-        axes.sort(key=lambda loop: -_step(position, loop))
+        axes.sort(key=lambda loop: -first_step(position, loop))
     elif local:  # It is packed in whatever order suits the core.
-        axes.sort(key=lambda loop: -_step(local.position, loop))
+        axes.sort(key=lambda loop: -first_step(local.position, loop))
     fill = _zero_fill(nest, position, local) if local and is_constant else None
-    conditions, is_plain = (
-        facts_at(access),
-        local is not None and _is_plain(nest, local, axes, fill),
-    )
+    conditions = facts_at(access)
+    is_plain = local is not None and _is_plain(nest, local, axes, fill)
     zeroed = [x for loop in perfect_nest(nest) for x in loop.conditions if is_plain and fill]
     if is_plain and fill:
         Rewriter.erase_op(fill)

@@ -132,8 +132,8 @@ class StepWriter:
         for copy, start in zip(message.copies, self._starts(message), strict=True):
             self._places[copy.buffer] = message.channel, start
         first = message.copies[0]
-        is_short = first.conditions or spec_of(first.buffer).nbytes < message.object_bytes
-        has_junk = message.masks or message.copies[0].conditions or is_short
+        is_short = spec_of(first.buffer).nbytes < message.object_bytes
+        has_junk = message.masks or first.conditions or is_short
         if message.channel is OverlayChannel.RESULT and has_junk:
             yield self._clear(message)
 

@@ -108,11 +108,10 @@ class OverlayPrograms:
         return {size for code in codes for size in code.sizes.values()}
 
     def tables(self, column: int, row: int) -> dict[str, Array]:
-        records = {
-            kernel: self._records[code].bytes[code.kernels.index(kernel), column, row]
-            for kernel in dict.fromkeys(self._kernels[column])
-            for code in [self._code_of[kernel]]
-        }
+        records: dict[int, Array] = {}
+        for kernel in dict.fromkeys(self._kernels[column]):
+            code = self._code_of[kernel]
+            records[kernel] = self._records[code].bytes[code.kernels.index(kernel), column, row]
         starts = dict(zip(records, np.cumsum([0, *map(len, records.values())]), strict=False))
         return {
             "span": np.zeros(FIRST_SIZE + len(self.sizes), np.int32),

@@ -22,6 +22,7 @@ from .core_tables import FIRST_SIZE, IS_IDLE, OverlayPrograms
 from .plan import PhasePlan
 from .sequence_numbers import SequenceNumbers
 from .shim_tasks import ShimStream, ShimTask
+from .statements import object_bytes
 
 
 def fifo_name(stream: ShimStream) -> str:
@@ -84,9 +85,8 @@ class OverlayDesign:
         position = Position(column, row)
         return self._tiles.setdefault(position, TileOp(position)).result
 
-    def _broadcast(
-        self, stream: ShimStream, shim: int, cores: Sequence[tuple[int, int]], size: int
-    ) -> FifoOp:
+    def _broadcast(self, stream: ShimStream, shim: int, cores: Sequence[tuple[int, int]]) -> FifoOp:
+        size = object_bytes(self._programs.overlay, stream.channel)
         tiles = [self._tile(shim, 0), *(self._tile(x, FIRST_COMPUTE_ROW + y) for x, y in cores)]
         ends = [Endpoint(tile, INPUT_DEPTH) for tile in tiles]
         return FifoOp(fifo_name(stream), ends, memref_type(bytes_spec(size)))
@@ -95,16 +95,11 @@ class OverlayDesign:
         """The rows' streams are spread over the ShimTiles."""
         shim = row * self._npu.columns // self._npu.compute_rows
         cores = [(column, row) for column in range(self._programs.columns)]
-        stream, size = ShimStream(OverlayChannel.ROW, row), self._programs.overlay.row_bytes
-        return self._broadcast(stream, shim, cores, size)
+        return self._broadcast(ShimStream(OverlayChannel.ROW, row), shim, cores)
 
     def _column_fifo(self, column: int) -> FifoOp:
         cores = [(column, row) for row in range(self._npu.compute_rows)]
-        stream, size = (
-            ShimStream(OverlayChannel.COLUMN, column),
-            self._programs.overlay.column_bytes,
-        )
-        return self._broadcast(stream, column, cores, size)
+        return self._broadcast(ShimStream(OverlayChannel.COLUMN, column), column, cores)
 
     def _result_fifos(self, column: int) -> list[Operation]:
         overlay, rows = self._programs.overlay, range(self._npu.compute_rows)

@@ -48,8 +48,7 @@ class PhasePlan:
             raise refusal(kernel, "an overlay needs a ShimTile for each row of cores")
         if (excess := -self.overlay.own_bytes(npu)) > 0:
             raise refusal(kernel, f"its overlay's objects take {excess} bytes more than a core has")
-        self._parts = kernel.clone()
-        self.view = view = CoreView(self._parts, self.overlay, npu, constants)
+        self.view = view = CoreView(kernel.clone(), self.overlay, npu, constants)
         self.columns = view.bound["columns"].trips
         # Kernels that take no views of objects can all share one program.
         self.memory = CoreMemory(view.statements, views=not self.overlay.window_tile)

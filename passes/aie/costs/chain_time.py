@@ -17,6 +17,7 @@ _MOST_ROWS, _LONGEST_SIDE = 64, 128
 _SUM_BYTES = 4
 _BUFFERS = 16  # At most, each of which may be padded.
 _CALL_CYCLES = 20  # Of the control code around one step.
+_WIDE_TILES_TRIED = 3
 _MOVE_CYCLES = 1 / 4  # To clear an element, or to put it in its block.
 
 
@@ -173,17 +174,20 @@ class _ChainEstimate:
         return phase_seconds(work, self._npu)
 
     def _traffic(
-        self, boxes: list[tuple[int, int]], cores: int, size: int, if_uneven: int
+        self, boxes: list[tuple[int, int]], cores: int, size: int, tasks_if_uneven: int
     ) -> Traffic:
-        """For messages that each run so often in a round, with so many bytes of each row."""
+        """For messages that each run so often in a round, with so many bytes of each row.
+
+        A run that does not fill its objects takes `tasks_if_uneven`.
+        """
         sizes = [(runs, cores * self._m * row_bytes) for runs, row_bytes in boxes]
         sent = sum(runs * round_up(each, size) for runs, each in sizes)
-        tasks = sum(runs * if_uneven if each % size else 1 for runs, each in sizes)
+        tasks = sum(runs * tasks_if_uneven if each % size else 1 for runs, each in sizes)
         return Traffic(self._rounds * sent, self._rounds * tasks, round_up(sizes[0][1], size))
 
     def tilings(self) -> Iterator[tuple[float, ChainTiling]]:
         room = self._overlay.own_bytes(self._npu)
-        for wide in self.tiles(self._chain.wide[-1])[:3]:
+        for wide in self.tiles(self._chain.wide[-1])[:_WIDE_TILES_TRIED]:
             for last in self.tiles(self._chain.last):
                 if self.own_bytes(wide, last) <= room:
                     tiling = ChainTiling(self._columns, self._rows, self._m, wide, last)

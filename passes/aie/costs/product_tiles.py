@@ -13,7 +13,6 @@ from ....support.devices.npu import MatrixInstruction, Npu
 from ....support.maths.shapes import ceil_div
 from ....support.python.lazy import cached_property
 
-_TASK_DIMENSIONS, _MOST_REPEATS = 3, 64
 _KEPT_VECTOR_BYTES = 4096  # Up to so many, a core takes its part of a vector at once.
 _TASKS_FOR_FILLER = 8  # For a result that does not fill its objects.
 
@@ -231,7 +230,9 @@ class ProductMessages:
     def input_tasks(self, messages: Sequence[TileMessage]) -> int:
         """Of one stream that carries these. Each constant is packed by itself."""
         return sum(
-            2 * x.times if x.has_filler and not x.operand.is_constant else _folded(x, messages)
+            2 * x.times
+            if x.has_filler and not x.operand.is_constant
+            else _folded(x, messages, self.npu)
             for x in messages
         )
 
@@ -244,7 +245,7 @@ class ProductMessages:
             return _TASKS_FOR_FILLER * result.times
         if self.spreads[row_axis].cores < self.npu.compute_rows:
             return 2 * result.times * result.objects
-        tasks = _folded(result, self.results)
+        tasks = _folded(result, self.results, self.npu)
         for axis, (cores, tiles) in self.spreads.items():
             if self.problem.extent(axis) % (cores * self.tile.side(axis)) == 0:
                 continue
@@ -256,7 +257,7 @@ class ProductMessages:
         return tasks
 
 
-def _folded(message: TileMessage, channel: Sequence[TileMessage]) -> int:
+def _folded(message: TileMessage, channel: Sequence[TileMessage], npu: Npu) -> int:
     """Its loops fold into one task, from the inside, up to one that has another message too."""
     loops, operand = dict(message.loops), message.operand
     dimensions = (1 if message.run == message.box else 2) + (message.boxes > 1)
@@ -274,8 +275,8 @@ def _folded(message: TileMessage, channel: Sequence[TileMessage]) -> int:
             tasks *= trips
         elif trips == 1 or (moves and operand.is_constant):
             continue
-        elif moves and dimensions < _TASK_DIMENSIONS:
+        elif moves and dimensions < npu.tiles["shim"].dimensions:
             dimensions += 1
         else:
-            tasks, is_folding = ceil_div(trips, _MOST_REPEATS), False
+            tasks, is_folding = ceil_div(trips, npu.max_iteration), False
     return tasks
