@@ -11,8 +11,9 @@ A factor may instead be kept in the core, for all of K, while the other's tiles 
 
 import dataclasses
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from xdsl.ir import Operation
 
@@ -55,26 +56,14 @@ def match_product(kernel: Kernel, npu: Npu) -> "ProductMapping | None":
     matmul = labelled_matmul(with_simple_prologue(kernel), _SIDES)
     if not matmul or not _is_plain_nest(matmul[1]):
         return None
-    constants, (kernel, nest) = constant_arguments(kernel.function), matmul
+    constants = constant_arguments(kernel.function)
+    kernel, nest = matmul
     *_, i, j, k = loops_around(nest.update)
     axes, product = {"i": i, "j": j, "k": k}, nest.update.value.owner
     assert isinstance(product, Operation)
-    factors, keys, prologue = dict[str, ProductOperand](), dict[str, int](), None
-    for value, _ in map(before_extension, product.operands):
-        load, *others = [op for op in ops_behind(value, k) if isinstance(op, LoadOp)] or [None]
-        if load is None or others or load.mask:
-            return None
-        name = "b" if load.is_invariant_in(i) else "a"
-        if load.buffer in kernel.function.args:
-            keys[name], operand = argument_position(load), described(load, axes, constants)
-            cycles = 0 if value is load.result else cycles_per_element(ops_behind(value, k), npu)
-        elif name == "a" and value is load.result and (prologue := row_prologue(kernel, load, npu)):
-            operand, cycles = prologue.operands[prologue.source], prologue.cycles
-        else:
-            return None
-        factors[name] = dataclasses.replace(operand, cycles=cycles)
-    if {name: set(x.axes) for name, x in factors.items()} != {"a": {"i", "k"}, "b": {"j", "k"}}:
+    if not (found := _factors(kernel, product, axes, constants, npu)):
         return None
+    factors, positions, prologue = found
     if not prologue and ops_in(kernel.function, ForOp) != loops_around(nest.update):
         return None
     epilogue = list(j.block.ops)[list(j.block.ops).index(k) + 1 :]
@@ -93,7 +82,44 @@ def match_product(kernel: Kernel, npu: Npu) -> "ProductMapping | None":
         prologue_bytes=prologue.scratch_bytes if prologue else None,
     )
     search = ProductSearch(problem, npu)
-    return ProductMapping(kernel, list(nest.batch), keys, prologue, others | results, search)
+    return ProductMapping(kernel, list(nest.batch), positions, prologue, others | results, search)
+
+
+class _ProductFactors(NamedTuple):
+    """By the names `a` and `b`. An A that a `prologue` computes has no position."""
+
+    operands: dict[str, ProductOperand]
+    positions: dict[str, int]
+    prologue: RowPrologue | None
+
+
+def _factors(
+    kernel: Kernel,
+    product: Operation,
+    axes: Mapping[str, ForOp],
+    constants: Collection[int],
+    npu: Npu,
+) -> _ProductFactors | None:
+    """None unless each is made of one unmasked load of a matrix."""
+    operands, positions, prologue = dict[str, ProductOperand](), dict[str, int](), None
+    for value, _ in map(before_extension, product.operands):
+        ops = ops_behind(value, axes["k"])
+        loads = [op for op in ops if isinstance(op, LoadOp)]
+        if len(loads) != 1 or (load := loads[0]).mask:
+            return None
+        name = "b" if load.is_invariant_in(axes["i"]) else "a"
+        if load.buffer in kernel.function.args:
+            positions[name] = argument_position(load)
+            operand = described(load, axes, constants)
+            cycles = 0 if value is load.result else cycles_per_element(ops, npu)
+        elif name == "a" and value is load.result and (prologue := row_prologue(kernel, load, npu)):
+            operand, cycles = prologue.operands[prologue.source], prologue.cycles
+        else:
+            return None
+        operands[name] = dataclasses.replace(operand, cycles=cycles)
+    if {name: set(x.axes) for name, x in operands.items()} != {"a": {"i", "k"}, "b": {"j", "k"}}:
+        return None
+    return _ProductFactors(operands, positions, prologue)
 
 
 def _is_plain_nest(nest: MatmulNest) -> bool:

@@ -91,7 +91,7 @@ class TiledProduct(ProductMessages):
         column = self._traffic([x for x in inputs if x.on_column])
         results, timing = self._result_traffic, self.npu.timing
         both_ways = mixed_seconds(timing, self._in_dram(inputs), self._in_dram(self.results))
-        busy = max(self._in_turns(max(row.tasks, column.tasks), results), float(both_ways))
+        busy = max(self._core_seconds(max(row.tasks, column.tasks)), float(both_ways))
         return PhaseWork(busy * timing.clock_hz, row, column, results, self._columns)
 
     @property
@@ -102,39 +102,47 @@ class TiledProduct(ProductMessages):
         size = sum(x.times * x.filled for x in messages)
         return Traffic(size, self.input_tasks(messages), messages[0].object_bytes)
 
-    def _in_turns(self, tasks: float, results: Traffic) -> float:
+    def _core_seconds(self, input_tasks: float) -> float:
         """A core takes what it keeps, and then sums and finishes tile after tile.
 
-        Its channels run only a few objects ahead of it, or behind it.
+        Its inputs run only a few objects ahead of it, and its results a few behind.
         """
-        tile, timing, tiles = self.tile, self.npu.timing, self.tiles
-        between = timing.task_gap_seconds + timing.dram_latency_seconds
+        tile, timing, tiles, steps = self.tile, self.npu.timing, self.tiles, self.steps
         kept = [x for name, x in self.factors.items() if name == tile.kept]
         kept += [x for x in self.others if "strip" not in x.loops]
         passing = [x for name, x in self.factors.items() if name != tile.kept]
         strips = [x for x in self.others if "strip" in x.loops]
 
-        steps, sums = self.steps, tiles * tile.m
-        products = (
-            tiles * steps * microkernel_cycles(tile.m, tile.k, tile.n, self.problem.mac, self.npu)
-        )
-        summing = self._in_core(passing, products + sums * tile.n * 2 / LANES)
-        epilogue = sums * round_up(tile.n, LANES) * self.problem.cycles
+        one_step = microkernel_cycles(tile.m, tile.k, tile.n, self.problem.mac, self.npu)
+        clearing = tiles * tile.m * tile.n * 2 / LANES
+        summing = self._in_core(passing, tiles * steps * one_step + clearing)
+        epilogue = tiles * tile.m * round_up(tile.n, LANES) * self.problem.cycles
         finishing = max(self._in_core([*strips, *self.results], epilogue), self._feeding(strips))
-        feeding = self._feeding(passing) + (tasks - 1) * between
-        shares = (INPUT_DEPTH / (x.objects * steps) for x in passing)
-        ahead = (tiles - 1) / tiles * min(feeding * min(shares), finishing)
-        first = max(summing, feeding - ahead) + max(self._in_core(kept, 0), self._feeding(kept))
+        feeding = self._feeding(passing) + self._gaps(input_tasks)
+        prefetched = min(INPUT_DEPTH / (x.objects * steps) for x in passing)
+        ahead = (tiles - 1) / tiles * min(feeding * prefetched, finishing)
+        keeping = max(self._in_core(kept, 0), self._feeding(kept))
+        until_summed = max(summing, feeding - ahead) + keeping
 
-        runs = sum(x.times * x.box * x.boxes / self._written_run(x) for x in self.results)
-        streaming = results.bytes / (timing.stream_bytes_per_cycle * timing.clock_hz)
-        draining = max(self._in_dram(self.results), streaming, runs * timing.shim_write_run_seconds)
-        draining += (results.tasks - 1) * between
+        results, draining = self._result_traffic, self._draining()
         buffered = (self.overlay.result_depth + JOIN_DEPTH) * results.first_bytes / results.bytes
-        behind = (tiles - 1) * min(draining * buffered, first / tiles)
+        behind = (tiles - 1) * min(draining * buffered, until_summed / tiles)
         # Tasks beyond a channel's queue are issued only while the results leave.
         late = max(results.tasks - self.npu.queue_depth, 0) * self._columns
-        return first + max(finishing, draining - behind) + late * timing.transfer_seconds
+        return until_summed + max(finishing, draining - behind) + late * timing.transfer_seconds
+
+    def _gaps(self, tasks: float) -> float:
+        """The seconds between so many tasks of one channel."""
+        timing = self.npu.timing
+        return (tasks - 1) * (timing.task_gap_seconds + timing.dram_latency_seconds)
+
+    def _draining(self) -> float:
+        """The seconds in which the results leave, if they never wait for a core."""
+        results, timing = self._result_traffic, self.npu.timing
+        runs = sum(x.times * x.box * x.boxes / self._written_run(x) for x in self.results)
+        streaming = results.bytes / (timing.stream_bytes_per_cycle * timing.clock_hz)
+        moving = max(self._in_dram(self.results), streaming, runs * timing.shim_write_run_seconds)
+        return moving + self._gaps(results.tasks)
 
     def _in_core(self, messages: Iterable[TileMessage], cycles: float) -> float:
         """These cycles, and a core's work for the messages. It waits for all but two objects."""
