@@ -12,12 +12,10 @@ from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from ....dialects.program.npu_overlay import CALLS_BODY
-from ....dialects.tile.dependence import is_parallel
 from ....dialects.tile.footprints import footprint
 from ....dialects.tile.indexed import variable
 from ....dialects.tile.loops import ForOp, loops_around
 from ....dialects.tile.memory import AccessOp, BufferOp, LoadOp
-from ....passes.aie.costs.issue import is_function
 from ....passes.loop.boxes import StageBox
 from ....passes.loop.coalescing import MergeAxes
 from ....passes.loop.editing import accesses_to
@@ -27,6 +25,7 @@ from ....support.ir.ir_types import spec_of
 from ....support.ir.labels import label_of
 from ....support.ir.rewriting import free_values, ops_in
 from .gemv_nest import BEFORE, nests_of
+from .steps import is_over_groups
 
 _CHUNK_BYTES = 4096
 
@@ -35,15 +34,6 @@ def _box_bytes(accesses: Sequence[AccessOp], scope: ForOp) -> int:
     """Of what they reach in one iteration."""
     count = math.prod(span.extent for span in footprint(accesses, scope))
     return count * spec_of(accesses[0].buffer).element.size
-
-
-def _is_over_groups(loop: ForOp) -> bool:
-    """Whether each iteration has inner loops, and between them a division or the like."""
-    inner = [op for op in loop.block.ops if isinstance(op, ForOp)]
-    is_flat = len(inner) + 1 == len(ops_in(loop, ForOp)) > 1
-    return (
-        is_flat and loop.trips > 1 and any(map(is_function, loop.block.ops)) and is_parallel(loop)
-    )
 
 
 def _uses_scalars(loop: ForOp) -> bool:
@@ -58,7 +48,7 @@ def _cut(reads: Sequence[AccessOp]) -> tuple[str, int] | None:
     for loop in (x for x in reversed(common) if not reads[0].is_invariant_in(x)):
         size = _box_bytes(reads, loop)
         is_long = size * loop.trips > _CHUNK_BYTES
-        if (is_long and isinstance(reads[0].buffer, BlockArgument)) or _is_over_groups(loop):
+        if (is_long and isinstance(reads[0].buffer, BlockArgument)) or is_over_groups(loop):
             return None if _uses_scalars(loop) else (loop.label.data, size)
     return None
 
@@ -91,7 +81,7 @@ def in_chunks(kernel: Kernel) -> Kernel:
                 kernel = kernel.apply(
                     StageBox(argument.index, f"{name}.0", f"part{argument.index}")
                 )
-        if _is_over_groups(kernel.loops(f"{name}.1")[0]):
+        if is_over_groups(kernel.loops(f"{name}.1")[0]):
             kernel = kernel.apply(Isolate(f"{name}.1"))
         kernel.loops(f"{name}.0")[0].attributes[CALLS_BODY] = UnitAttr()
     return kernel

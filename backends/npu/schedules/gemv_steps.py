@@ -19,10 +19,12 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import UnitAttr
 
 from ....dialects.program.npu_overlay import CALLS_BODY
+from ....dialects.tile.indexed import variable
 from ....dialects.tile.loops import ForOp, loops_around
 from ....dialects.tile.memory import BufferOp, LoadOp, StoreOp
 from ....passes.aie.costs.gemv_time import PANEL, StreamTiling
 from ....passes.loop.boxes import StageBox
+from ....passes.loop.editing import accesses_to
 from ....passes.loop.packing import PackFactor
 from ....passes.loop.recomputing import Recompute
 from ....passes.loop.relabeling import with_labels
@@ -116,7 +118,17 @@ class GemvSteps:
         """All that is computed from the rows moves into the cores."""
         if self._group_sums:
             kernel = kernel.fuse(self._group_sums, at=CHUNK)
+            self._give_sums_a_tail(kernel, self._group_sums)
         return kernel.apply(Recompute(CORE)) if self._resident else kernel
+
+    def _give_sums_a_tail(self, kernel: Kernel, sums: str) -> None:
+        """Even in whole chunks, as the steps have: the code is then that of all K."""
+        (chunk,), (step,) = kernel.loops(CHUNK), kernel.loops(STEP)
+        store, *_ = accesses_to(kernel.buffers(sums)[0], chunk)
+        groups = loops_around(store)[-1]
+        if self._is_by_group and groups.trips == step.trips > 1:
+            group = variable(chunk.index) * step.trips + variable(groups.index)
+            groups.conditions = [group - self.steps]
 
     def _with_operands(self, kernel: Kernel) -> Kernel:
         """Those before the epilogue. A message has its copies in the order of the arguments."""

@@ -7,8 +7,10 @@ from xdsl.ir import Operation
 
 from ....dialects.program.module import DEVICE
 from ....dialects.program.npu_overlay import OVERLAY, Overlay
+from ....dialects.tile.dependence import is_parallel
 from ....dialects.tile.loops import ForOp, first_step, loops_around
 from ....dialects.tile.memory import AccessOp
+from ....passes.aie.costs.issue import is_function
 from ....passes.loop.editing import accesses_to
 from ....passes.loop.marking import vector_obstacle
 from ....passes.loop.primitive import Primitive
@@ -34,6 +36,15 @@ class InPlaceKernel(Kernel):
 
 def _is_arithmetic(op: Operation) -> bool:
     return op.dialect_name() in ("arith", "math") and bool(op.operands)
+
+
+def is_over_groups(loop: ForOp) -> bool:
+    """Whether each iteration has inner loops, and between them a division or the like."""
+    inner = [op for op in loop.block.ops if isinstance(op, ForOp)]
+    is_flat = len(inner) + 1 == len(ops_in(loop, ForOp)) > 1
+    return (
+        is_flat and loop.trips > 1 and any(map(is_function, loop.block.ops)) and is_parallel(loop)
+    )
 
 
 def lanes_for(loop: ForOp, npu: Npu) -> int:

@@ -15,8 +15,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from xdsl.dialects import func
+from xdsl.dialects.builtin import UnitAttr
 
-from ....dialects.program.npu_overlay import Overlay
+from ....dialects.program.npu_overlay import CALLS_BODY, Overlay
 from ....dialects.task.ops import ANCHOR
 from ....dialects.tile.loops import ForOp, loops_around
 from ....dialects.tile.memory import BufferOp, StoreOp
@@ -37,12 +38,14 @@ from ....support.ir.rewriting import ops_in
 from ....support.maths.shapes import round_up
 from ....support.maths.strided_boxes import volume
 from ....support.sizes import is_static, typical
+from ....support.tensors.elements import I8
 from .product_parts import constant_arguments
-from .steps import on_overlay, vectorized
+from .steps import is_over_groups, on_overlay, vectorized
 from .sweep_blocks import LANES, SweepShape
 from .sweep_time import ranked_spreads
 
 _LONG_ITEM = 4096  # Bytes of one item's data, from which on chunks may be faster.
+_MOST_GROUP = 256  # Elements. What is longer is a row, whose code is for its length alone.
 _COUNTED = 4
 _CLEARLY = 1.15  # A smaller gain is within the estimate's error.
 _PROBED_ITEMS, _PROBED_CHUNK = 4 * LANES, 256
@@ -130,6 +133,17 @@ def _forms(kernel: Kernel, npu: Npu) -> list[_SweepForm]:
     return [whole]
 
 
+def _call_for_each_group(kernel: Kernel) -> None:
+    """In place. All kernels that quantise in groups then share that code, whatever their blocks."""
+    for loop in (x for x in ops_in(kernel.function, ForOp) if not x.bind):
+        is_short = all(
+            is_static(x.trips) and x.trips <= _MOST_GROUP for x in ops_in(loop, ForOp)[1:]
+        )
+        makes_bytes = any(spec_of(x.buffer).element == I8 for x in ops_in(loop, StoreOp))
+        if is_static(loop.trips) and is_short and makes_bytes and is_over_groups(loop):
+            loop.attributes[CALLS_BODY] = UnitAttr()
+
+
 class SweepMapping:
     """An `OverlayMapping`. An error says why the kernel is not a sweep."""
 
@@ -162,6 +176,7 @@ class SweepMapping:
                 break
             try:
                 made = on_overlay(vectorized(kernel.apply(spread), self._npu), overlay)
+                _call_for_each_group(made)
                 plan = PhasePlan(made.function, self._npu, constant_arguments(made.function))
                 seconds = max(estimate, plan.seconds)
             except TegulaError as refusal:

@@ -16,6 +16,7 @@ from .core_steps import CallStep, CoreStep, FifoStep, LoopStep
 
 # Rough bytes of code, which only decide what is merged.
 _STEP_BYTES, _ARGUMENT_BYTES, _OPTION_BYTES = 36, 12, 30
+_PROGRAM_BYTES = 38  # To choose one, even if it is empty.
 
 
 class _Merged(NamedTuple):
@@ -109,7 +110,7 @@ def shared_programs(kernels: Sequence[Sequence[CoreStep]]) -> list[SharedProgram
             continue
         options = ((n, x) for n, other in enumerate(static) if (x := _merged(other.steps, steps)))
         number, merged = max(options, key=lambda x: x[1].saved_bytes, default=(0, None))
-        if merged and merged.saved_bytes > 0:
+        if merged and merged.saved_bytes + _PROGRAM_BYTES > 0:
             static[number] = SharedProgram([*static[number].kernels, kernel], merged.steps)
         else:
             static.append(SharedProgram([kernel], steps))

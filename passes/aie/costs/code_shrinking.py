@@ -21,12 +21,14 @@ class _Trade(NamedTuple):
     added_cycles: float
 
 
-def _pipelined_loops(block: Block, npu: Npu) -> Iterator[ForOp]:
+def _repeating_loops(block: Block, npu: Npu) -> Iterator[ForOp]:
+    """Those that are pipelined or unrolled."""
     for loop in (op for op in block.ops if isinstance(op, ForOp)):
         if Microkernel.of(loop, npu) or not any(isinstance(x, ForOp) for x in loop.block.ops):
             yield loop
         else:
-            yield from _pipelined_loops(loop.block, npu)
+            yield from [loop] if loop.unroll else []
+            yield from _repeating_loops(loop.block, npu)
 
 
 def _shrink(loop: ForOp) -> None:
@@ -52,7 +54,7 @@ def shrink_functions(calls: Mapping[func.FuncOp, float], excess: float, npu: Npu
 
     It stops before the cycles that it adds would be those of loading another configuration.
     """
-    calls_of = {x: n for each, n in calls.items() for x in _pipelined_loops(each.body.block, npu)}
+    calls_of = {x: n for each, n in calls.items() for x in _repeating_loops(each.body.block, npu)}
     trades = {loop: _trade(loop, count, npu) for loop, count in calls_of.items()}
     budget = npu.timing.configure_seconds * npu.timing.clock_hz
     while excess > 0 and (useful := [x for x in trades if trades[x].saved_bytes > 0]):
@@ -61,4 +63,5 @@ def shrink_functions(calls: Mapping[func.FuncOp, float], excess: float, npu: Npu
         if budget < 0:
             return
         _shrink(loop)
-        trades[loop] = _trade(loop, calls_of[loop], npu)
+        related = (x for x in trades if x.is_ancestor(loop) or loop.is_ancestor(x))
+        trades |= {x: _trade(x, calls_of[x], npu) for x in related}
