@@ -74,10 +74,11 @@ class Stateful:
     def lengths(self, bucket: Mapping[str, int]) -> set[str]:
         """The dimensions that may differ in each step of this bucket.
 
-        A mask's length need not be declared as the state's, but no layer and no output has it.
+        A mask's length may have a name of its own, which no layer, output or state then has.
         """
         declared = {*self.layout.past, *self.layout.total}
-        others = set(dimension_names(self.layout.given(self.inputs))) - declared - bucket.keys()
+        known = {*declared, *bucket, *dimension_names(self.layout.held(self.inputs))}
+        others = set(dimension_names(self.inputs)) - known
         if not (declared and others):
             return declared
         try:
@@ -85,7 +86,8 @@ class Stateful:
         except TegulaError:  # It needs sizes as numbers, or else its compile reports this.
             return declared
         operands = (spec for layer in exposed_layers(module) for spec in layer.op.operand_specs)
-        specs = *operands, *outputs_of(entry_point(module)).values()
+        outputs = outputs_of(entry_point(module))
+        specs = *operands, *(outputs[port.name] for port in self.layout.returned(self.outputs))
         return declared | (others - names_in(extent for spec in specs for extent in spec.shape))
 
     def _require_totals(self, module: ModuleOp) -> None:

@@ -46,7 +46,7 @@ from ...dialects.program.state_attributes import (
     fed_inputs,
     with_entries,
 )
-from ...support.ir.assumptions import specialize
+from ...support.ir.assumptions import assumptions_of, set_assumptions, specialize
 from ...support.ir.ir_types import spec_of, tensor_type
 from ...support.ir.records import to_attribute, to_attributes
 from ...support.ir.rewriting import fresh_name
@@ -141,6 +141,37 @@ def _expect_total(module: ModuleOp, present: SSAValue, past: SSAValue) -> None:
         if evaluated(told, {name: total}) == total:
             specialize(module, {name: total})
             require_equal(Size.named(name), total, "a cache must grow by the tokens of its step")
+
+
+def _name_by_past(module: ModuleOp, present: SSAValue, past: SSAValue) -> None:
+    """A cache may have got the name of its mask's length, which hides where the new rows go."""
+    first, *chain = _chain_to(present)
+    steps = [x for x in chain if _appended_axis(x) is not None]
+    axis, *others = set(map(_appended_axis, steps)) or [None]
+    if first is not past or axis is None or others:
+        return
+    added = (spec_of(x).shape[axis] - spec_of(_source(x)).shape[axis] for x in steps)
+    total, told = spec_of(past).shape[axis] + sum(added), spec_of(present).shape[axis]
+    for name in names_in([told]) - names_in([total]) - set(bound_in(module)):
+        if told == Size.named(name) and at_most(told, total) and at_most(total, told):
+            _rename_within(module, name, total)
+
+
+def _rename_within(module: ModuleOp, name: str, size: int) -> None:
+    """The inputs keep the name, and the guards that make it equal to `size` stay."""
+    entry, assumptions = entry_point(module), assumptions_of(module)
+    declared = [argument.type for argument in entry.args]
+    specialize(module, {name: size})
+    set_assumptions(module, assumptions)
+    graph = graph_before(next(iter(entry.body.ops)))
+    for argument, type in zip(entry.args, declared, strict=True):
+        if argument.type != type:
+            shape, uses = spec_of(argument).shape, list(argument.uses)
+            given = graph.tensor(Rewriter.replace_value_with_new_type(argument, type))
+            renamed = _leading(given, shape).value
+            for use in uses:
+                use.operation.operands[use.index] = renamed
+    entry.update_function_type()
 
 
 class _Step:
@@ -244,5 +275,6 @@ class KeepStateInPlace(ModulePass):
         if is_graph(entry) and (end := entry.get_return_op()) and (feeds := fed_inputs(entry)):
             for output, position in feeds.items():
                 _expect_total(op, end.operands[output], entry.args[position])
+                _name_by_past(op, end.operands[output], entry.args[position])
             _Step(entry).rewrite()
             dce(op)

@@ -68,7 +68,7 @@ def test_a_decoder_appends_in_place_and_attends_up_to_the_length(spelling):
 
 
 @pytest.mark.full
-def test_an_npu_takes_the_products_of_a_bucket_and_leaves_attention_to_the_host():
+def test_an_npu_takes_the_products_of_a_bucket_and_its_attention():
     proto, options = decoder("capped"), {"state": PAIRS, "dims": {"batch": 1, "tokens": 4}}
     model = tegula.compile(proto, target="npu1", force_npu=True, **options)
     exact = tegula.compile(proto, target="reference", **options)
@@ -78,7 +78,7 @@ def test_an_npu_takes_the_products_of_a_bucket_and_leaves_attention_to_the_host(
         actual, expected = (x.run({"ids": ids}, state=state)["logits"] for x, state in pairs)
         assert 0 < abs(actual - expected).max() < 0.05 * abs(expected).max()
     (report,) = model.reports
-    assert {x.device for x in report.launches if "attention" in x.operators} == {"cpu"}
+    assert {x.device for x in report.launches if "attention" in x.operators} == {"npu1"}
 
 
 def growing(body, outputs="y", opset=18, inputs=""):

@@ -110,3 +110,26 @@ def test_a_cache_that_the_host_reads_is_written_there():
     np.testing.assert_array_equal(profile.outputs["y"], cache.argmax(2, keepdims=True))
     copies = [x.launch.bytes for x in profile.timings if x.launch.kernel == "copy"]
     assert sum(copies) < cache.nbytes
+
+
+@pytest.mark.full
+def test_a_mask_whose_length_has_a_name_of_its_own_needs_no_further_program():
+    text = f"""({_NEW} q, {_NEW} k, {_NEW} v, bool[1, seen] mask, {_OLD} old_k, {_OLD} old_v)
+        => ({_NEW} y, {_ALL} new_k, {_ALL} new_v) {{
+        y, new_k, new_v = Attention(q, k, v, mask, old_k, old_v)
+    }}"""
+    source, options = model_of(text, opset=23), OPTIONS | {"dims": {"tokens": 1}}
+    model = tegula.compile(source, target="npu1", force_npu=True, **options)
+    reference = tegula.compile(source, target="reference", **options)
+    for length in (0, 5, 300):
+        state, expected = states(length, model, reference)
+        inputs = {name: rows([length, n], 1) for n, name in enumerate("qkv")}
+        inputs["mask"] = np.arange(length + 1)[None] % 3 != 1
+        profile = model.profile(inputs, state=state, strict=True)
+        wanted = reference.run(inputs, state=expected)["y"]
+        np.testing.assert_allclose(profile.outputs["y"], wanted, 1e-5, 1e-5)
+        assert profile.dispatches == 1
+    (report,) = model.reports
+    assert {x.device for x in report.launches if {"attention", "scatter"} & {*x.operators}} == {
+        "npu1"
+    }

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import UnitAttr
+from xdsl.rewriter import InsertPoint
 
 from ....dialects.program.npu_overlay import CALLS_BODY, Overlay
 from ....dialects.task.ops import ANCHOR
@@ -34,7 +35,7 @@ from ....support.devices.npu import WORD_BYTES, Npu
 from ....support.errors import TegulaError
 from ....support.ir.ir_types import spec_of
 from ....support.ir.records import get_text
-from ....support.ir.rewriting import ops_in
+from ....support.ir.rewriting import move, ops_in
 from ....support.maths.shapes import round_up
 from ....support.maths.strided_boxes import volume
 from ....support.sizes import is_static, typical
@@ -142,6 +143,9 @@ def _call_for_each_group(kernel: Kernel) -> None:
         makes_bytes = any(spec_of(x.buffer).element == I8 for x in ops_in(loop, StoreOp))
         if is_static(loop.trips) and is_short and makes_bytes and is_over_groups(loop):
             loop.attributes[CALLS_BODY] = UnitAttr()
+            # A loop that runs once keeps the body's scalars inside the function.
+            move(list(loop.block.ops), InsertPoint.at_end((once := ForOp("once", 1)).block))
+            loop.block.add_op(once)
 
 
 class SweepMapping:
