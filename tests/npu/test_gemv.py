@@ -154,3 +154,14 @@ def test_products_of_different_sizes_share_their_code():
     passes = tegula.pipeline("force-npu,npu1").stop(after="tile-to-aie")
     design = str(tegula.apply(module, passes))
     assert design.count('instruction "mac.i8.ui8"') == 1
+
+
+@pytest.mark.full
+def test_a_prompt_s_layers_share_their_quantisation_and_their_sums_of_groups():
+    def two_layers(x):
+        return quantized(quantized(normed(x), 1024), 64)
+
+    module = graph_module(two_layers, "32x576xf32")
+    passes = tegula.pipeline("force-npu,npu1").stop(after="tile-to-aie")
+    design = str(tegula.apply(module, passes))
+    assert design.count("math.roundeven") == design.count("arith.subi") == 1

@@ -81,10 +81,8 @@ class _LeastTiles:
             return None
         for outer, local in (copy.load, copy.store), (copy.store, copy.load):
             if isinstance(outer.buffer, BlockArgument):
-                size, is_by_column = (
-                    spec_of(local.buffer).nbytes,
-                    not outer.is_invariant_in(self.round),
-                )
+                size = spec_of(local.buffer).nbytes
+                is_by_column = not outer.is_invariant_in(self.round)
                 return _ProbedCopy(outer.buffer.index, size, outer is copy.load, is_by_column)
         return None
 

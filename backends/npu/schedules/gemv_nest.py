@@ -111,11 +111,8 @@ def granule_of(nest: StreamedProduct) -> int:
     )
     for granule in range(PANEL, min(columns.trips, _MOST_GRANULE) + 1, PANEL):
         width = granule * product.trips // columns.trips
-        if (
-            width
-            and not columns.trips % granule
-            and (taken // width == at[columns.index] // granule).all()
-        ):
+        divides = width > 0 and columns.trips % granule == 0
+        if divides and (taken // width == at[columns.index] // granule).all():
             return granule
     raise TegulaError("what follows the product needs columns of it that are far apart")
 

@@ -190,13 +190,11 @@ def _chunks(shape: GemvShape, overlay: Overlay, npu: Npu) -> list[int]:
         return _own_bytes(shape, tiling, overlay, npu) <= overlay.own_bytes(npu)
 
     unit = WORD_BYTES if shape.weight_tasks else 1  # A step's zero point is one byte.
-    ranked = sorted(range(unit, _MOST_STEPS + 1, unit), key=seconds)
     if shape.sharing > 1:  # The cores are the limit, and would only work on a long chunk's tail.
-        ranked = range(
-            round_up(ceil_div(_RUN_BYTES * shape.rows, max(shape.streamed, default=1)), unit),
-            0,
-            -unit,
-        )
+        for_whole_runs = ceil_div(_RUN_BYTES * shape.rows, max(shape.streamed, default=1))
+        ranked = range(round_up(for_whole_runs, unit), 0, -unit)
+    else:
+        ranked = sorted(range(unit, _MOST_STEPS + 1, unit), key=seconds)
     fitting = (next((x for x in ranked if fits(x, granules)), 0) for granules in (1, 8))
     return sorted(set(filter(None, fitting)))
 
