@@ -164,4 +164,4 @@ def test_a_prompt_s_layers_share_their_quantisation_and_their_sums_of_groups():
     module = graph_module(two_layers, "32x576xf32")
     passes = tegula.pipeline("force-npu,npu1").stop(after="tile-to-aie")
     design = str(tegula.apply(module, passes))
-    assert design.count("math.roundeven") == design.count("arith.subi") == 1
+    assert design.count("arith.fptosi") == design.count("arith.subi") == 1
