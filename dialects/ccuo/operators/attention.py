@@ -194,6 +194,8 @@ class Attention(Attending):
             yield cls(1.0, softmax=softmax), operands
             yield cls(1.0, softmax=softmax, streamed=True, rounds_factors=queries > 2), operands
         yield cls(0.2, rounds_weights=True), _sample(draw, (1, 2, 5, 3), 1, 7, NO_MASK)
+        if draw.element == BF16:
+            yield cls(0.25, streamed=True, bfp16=True), _sample(draw, (1, 2, 9, 16), 1, 11, NO_MASK)
         mask, kept = draw((1, 1, 5, 7)), np.tri(5, 7, 1, np.bool_)[None, None]
         operands = _sample(draw, (1, 2, 5, 3), 2, 7, mask)
         operands[1][0, 0, 5], mask[..., 5] = np.nan, -np.inf
