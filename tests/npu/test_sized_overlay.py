@@ -9,7 +9,7 @@ from tegula.backends.runtime.frames import RunMode
 from tegula.dialects.aie.addressing import Dim, as_task, offsets
 from tegula.dialects.program.module import entry_point
 from tegula.driver.linking import link
-from tegula.lowering.tile_to_aie.overlay.address_streams import Stretch
+from tegula.lowering.tile_to_aie.overlay.address_streams import StreamPiece
 from tegula.lowering.tile_to_aie.overlay.sized_addresses import SizedSource, within_buffer
 from tegula.support.devices.npu import npu_named
 from tegula.support.sizes import Size, evaluated
@@ -137,7 +137,7 @@ def test_an_input_is_cut_exactly_where_its_buffer_ends(seed):
     dims = [Dim(2, int(rng.choice([0, 2, 32]))), Dim(3, int(rng.choice([4, 6, 8]))), Dim(2, 1)]
     pattern = as_task(dims[seed % 3 :], 4, npu_named("npu1"))
     source = SizedSource(0, 0, int(rng.choice([1, 4, 8])) * n + int(rng.integers(3)))
-    parts = list(within_buffer(Stretch(source, start := int(rng.integers(4)), pattern)))
+    parts = list(within_buffer(StreamPiece(source, start := int(rng.integers(4)), pattern)))
     words = np.concatenate([part.start + offsets(part.pattern) for part, _ in parts])
     np.testing.assert_array_equal(words, start + offsets(pattern))
     for size in range(12):
