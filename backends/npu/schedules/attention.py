@@ -19,7 +19,7 @@ from ....dialects.tile.loops import ForOp, loops_around
 from ....dialects.tile.memory import AccessOp
 from ....passes.aie.costs.attention_blocks import GRID, HeadShape, HeadSpread
 from ....passes.aie.costs.attention_search import HeadSearch
-from ....passes.aie.costs.product_time import LANES
+from ....passes.aie.costs.overlay_time import LANES
 from ....passes.loop.attention_nests import attention_loops
 from ....passes.loop.bfp16 import RoundToBfp16
 from ....passes.loop.packing import PackFactor

@@ -20,7 +20,7 @@ from ....passes.aie.costs.attention_blocks import (
     HeadShape,
 )
 from ....passes.aie.costs.issue import added_up, busiest_slot, issued_ops, issues_of
-from ....passes.aie.costs.product_time import LANES
+from ....passes.aie.costs.overlay_time import LANES
 from ....passes.aie.costs.products import matrix_instruction
 from ....passes.loop.attention_nests import AttentionLoops, AttentionNest
 from ....passes.loop.packing import before_extension, ops_behind, summed_products

@@ -8,8 +8,8 @@ for epilogue.0                  a strip of the tile's rows
 
 from collections.abc import Mapping
 
+from ....passes.aie.costs.overlay_time import LANES
 from ....passes.aie.costs.product_tiles import ProductOperand
-from ....passes.aie.costs.product_time import LANES
 from ....passes.loop.schedule import Kernel
 
 _TURNED_LANES = 8  # A block of so many squared is transposed in as many shuffles.

@@ -29,8 +29,8 @@ from ....passes.aie.costs.chain_time import (
     ProductChain,
     best_tiling,
 )
+from ....passes.aie.costs.overlay_time import LANES
 from ....passes.aie.costs.product_tiles import ProductOperand
-from ....passes.aie.costs.product_time import LANES
 from ....passes.aie.costs.products import matrix_instruction
 from ....passes.loop.packing import PackFactor, before_extension, ops_behind, summed_products
 from ....passes.loop.relabeling import with_labels

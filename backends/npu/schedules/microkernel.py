@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ....dialects.tile.loops import ForOp
 from ....dialects.tile.memory import AccessOp
-from ....passes.aie.costs.product_time import LANES
+from ....passes.aie.costs.overlay_time import LANES
 from ....passes.loop.bfp16 import RoundToBfp16
 from ....passes.loop.coalescing import Coalesce
 from ....passes.loop.schedule import Kernel

@@ -14,8 +14,8 @@ from ....dialects.tile.loops import ForOp, loops_around
 from ....dialects.tile.memory import AccessOp, LoadOp, StoreOp
 from ....lowering.tile_to_aie.overlay import constant_positions
 from ....passes.aie.costs.issue import added_up, busiest_slot, issued_ops, issues_of
+from ....passes.aie.costs.overlay_time import LANES
 from ....passes.aie.costs.product_tiles import ProductOperand
-from ....passes.aie.costs.product_time import LANES
 from ....support.devices.npu import WORD_BYTES, Npu
 from ....support.ir.ir_types import spec_of
 from ....support.ir.locations import error_at

@@ -20,9 +20,10 @@ from xdsl.ir import Operation
 from ....dialects.program.npu_overlay import Overlay
 from ....dialects.tile.loops import ForOp, loops_around
 from ....dialects.tile.memory import AccessOp, BufferOp, LoadOp
+from ....passes.aie.costs.overlay_time import LANES
 from ....passes.aie.costs.product_search import ProductSearch
 from ....passes.aie.costs.product_tiles import ManyRows, ProductOperand
-from ....passes.aie.costs.product_time import LANES, TiledProduct
+from ....passes.aie.costs.product_time import TiledProduct
 from ....passes.aie.costs.products import matrix_instruction
 from ....passes.loop.coalescing import Coalesce
 from ....passes.loop.matmul_nest import MatmulNest, labelled_matmul, matmul_nest

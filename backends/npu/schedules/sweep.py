@@ -24,6 +24,9 @@ from ....dialects.tile.loops import ForOp, loops_around
 from ....dialects.tile.memory import BufferOp, StoreOp
 from ....lowering.tile_to_aie.overlay import PhasePlan
 from ....passes.aie.costs.core_cycles import cycles_of
+from ....passes.aie.costs.overlay_time import LANES
+from ....passes.aie.costs.sweep_blocks import SweepShape
+from ....passes.aie.costs.sweep_time import ranked_spreads
 from ....passes.graph.npu.products import PRODUCT_NAMES
 from ....passes.loop.block_spreading import SpreadBlocks
 from ....passes.loop.editing import accesses_to
@@ -42,8 +45,6 @@ from ....support.sizes import is_static, typical
 from ....support.tensors.elements import I8
 from .product_parts import constant_arguments
 from .steps import is_over_groups, on_overlay, vectorized
-from .sweep_blocks import LANES, SweepShape
-from .sweep_time import ranked_spreads
 
 _LONG_ITEM = 4096  # Bytes of one item's data, from which on chunks may be faster.
 _MOST_GROUP = 256  # Elements. What is longer is a row, whose code is for its length alone.

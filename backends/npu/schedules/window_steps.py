@@ -11,7 +11,7 @@ The core writes the padding. If a patch has just one tap, it is the DMA that mak
 
 from collections.abc import Mapping, Sequence
 
-from ....passes.aie.costs.product_time import LANES
+from ....passes.aie.costs.overlay_time import LANES
 from ....passes.aie.costs.window_tiling import WindowOperand, product_of
 from ....passes.aie.costs.window_time import TiledWindows
 from ....passes.loop.coalescing import Coalesce, MergeAxes

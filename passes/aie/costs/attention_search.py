@@ -10,7 +10,7 @@ from ....support.devices.npu import Npu
 from ....support.maths.shapes import ceil_div, round_up
 from .attention_blocks import GRID, SUM_BYTES, CoreAxis, HeadShape, HeadSpread
 from .attention_time import HeadEstimate
-from .product_time import LANES
+from .overlay_time import LANES
 
 _QUERIES = 1, 2, 4, 8, 16, 24, 32, 48, 64
 _KEYS = 16, 32, 64, 128, 256, 512, 1024, 2048

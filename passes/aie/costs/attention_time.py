@@ -19,8 +19,7 @@ from .attention_blocks import (
     HeadShape,
     HeadSpread,
 )
-from .overlay_time import OBJECT_CYCLES, PhaseWork, Traffic, phase_seconds
-from .product_time import LANES
+from .overlay_time import LANES, OBJECT_CYCLES, PhaseWork, Traffic, phase_seconds
 from .products import microkernel_cycles
 
 _SPARE = 0.1  # The share of a core's time that is taken not to overlap with other bounds.

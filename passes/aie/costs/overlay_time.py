@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from ....support.devices.npu import Npu
 from .dram_time import mixed_seconds, read_cycles
 
+LANES = 16  # Of a vector of accumulators.
 OBJECT_CYCLES = 40  # Of a core's locks and counters, for each object that it takes or gives.
 
 

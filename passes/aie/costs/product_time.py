@@ -9,11 +9,10 @@ from ....support.devices.npu import NpuTiming
 from ....support.maths.shapes import round_up
 from ....support.python.lazy import cached_property
 from .dram_time import Runs, mixed_seconds, read_cycles, service_seconds
-from .overlay_time import OBJECT_CYCLES, PhaseWork, Traffic, phase_seconds
+from .overlay_time import LANES, OBJECT_CYCLES, PhaseWork, Traffic, phase_seconds
 from .product_tiles import CoreTile, ManyRows, ProductMessages, ProductOperand, TileMessage
 from .products import microkernel_cycles
 
-LANES = 16  # Of a vector of accumulators.
 _ALIGNMENT_BYTES = 256  # What the alignment of a core's buffers may waste.
 _MOVED_BYTES = 64  # In a cycle, by a plain copy in a core.
 _BLOCKING_CYCLES = 9 / 64  # For each element that moves into blocks: 8 in a cycle, and a loop.

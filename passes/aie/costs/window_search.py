@@ -9,7 +9,7 @@ from ....dialects.program.npu_overlay import Overlay
 from ....support.devices.npu import Npu
 from ....support.maths.shapes import ceil_div, round_up
 from ....support.python.lazy import cached_property
-from .product_time import LANES
+from .overlay_time import LANES
 from .window_tiling import PatchTiling, WindowBox, WindowProblem, product_of
 from .window_time import TiledWindows
 

@@ -11,8 +11,7 @@ from ....support.devices.npu import WORD_BYTES, Npu
 from ....support.maths.shapes import ceil_div, round_up
 from ....support.python.lazy import cached_property
 from .dram_time import Runs, mixed_seconds, service_seconds
-from .overlay_time import OBJECT_CYCLES, PhaseWork, Traffic, phase_seconds
-from .product_time import LANES
+from .overlay_time import LANES, OBJECT_CYCLES, PhaseWork, Traffic, phase_seconds
 from .products import microkernel_cycles
 from .window_tiling import PatchTiling, WindowBox, WindowOperand, WindowProblem, product_of
 

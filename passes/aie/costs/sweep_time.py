@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ....dialects.program.npu_overlay import INPUT_DEPTH, Overlay
-from ....passes.aie.costs.dram_time import read_cycles
-from ....passes.aie.costs.overlay_time import OBJECT_CYCLES, PhaseWork, Traffic, phase_seconds
-from ....passes.loop.block_spreading import SpreadBlocks
 from ....support.devices.npu import Npu
 from ....support.maths.shapes import ceil_div
 from ....support.maths.strided_boxes import StridedAxis, joined_axes, volume
+from ...loop.block_spreading import SpreadBlocks
+from .dram_time import read_cycles
+from .overlay_time import OBJECT_CYCLES, PhaseWork, Traffic, phase_seconds
 from .sweep_blocks import (
     BlockCopy,
     CoreGrid,

@@ -9,12 +9,12 @@ from itertools import product
 from typing import NamedTuple
 
 from ....dialects.program.npu_overlay import OBJECT_ALIGNMENT, Overlay
-from ....passes.aie.costs.product_time import LANES
-from ....passes.loop.block_spreading import staged_box
-from ....passes.loop.sweep_nest import SweptPart
 from ....support.devices.npu import WORD_BYTES, Npu
 from ....support.maths.shapes import ceil_div, round_up
 from ....support.maths.strided_boxes import StridedAxis, joined_axes, volume
+from ...loop.block_spreading import staged_box
+from ...loop.sweep_nest import SweptPart
+from .overlay_time import LANES
 
 _RUNS = (16, 64)  # Elements that a block has along the rows of an input that it transposes.
 _CHUNKS = (1, 4, 16, 64, 256, 512, 1024, 2048, 4096)
