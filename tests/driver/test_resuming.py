@@ -1,7 +1,6 @@
 """The IR is the whole truth: every stage prints, parses back and runs."""
 
 import gc
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -27,11 +26,6 @@ def block(tmp_path_factory):
     return path
 
 
-def without_locations(path):
-    """The phases of a runtime sequence name theirs, which are in whatever file was read."""
-    return re.sub(r"location = loc\([^}]*", "", path.read_text())
-
-
 @pytest.mark.full
 @pytest.mark.parametrize("target", ["cpu", "force-npu,npu1"])
 def test_going_through_text_after_every_pass_gives_the_same_ir(block, target, tmp_path):
@@ -44,9 +38,9 @@ def test_going_through_text_after_every_pass_gives_the_same_ir(block, target, tm
         steps[host:] = [",".join(steps[host:])]
     for step in steps:
         assert tegula_opt(stage, "-p", step, "-o", stage).status == 0
-    assert without_locations(stage) == without_locations(direct)
+    assert stage.read_text() == direct.read_text()
     assert tegula_opt(stage, "-p", target, "-o", stage).status == 0
-    assert without_locations(stage) == without_locations(direct)
+    assert stage.read_text() == direct.read_text()
     assert_round_trips(tegula.read(stage))
 
 

@@ -20,8 +20,7 @@ def entry(name, instructions, host_seconds):
     own = (
         f'task.operators = "{name} add", task.operations = 64, task.instructions = "{instructions}"'
     )
-    location = f'loc("{name}"("net.onnx":0:0))'
-    return f'{{kernel = "{name}", location = {location}, {own}, npu.host_seconds = {host_seconds}}}'
+    return f'{{kernel = "{name}", {own}, npu.host_seconds = {host_seconds}}}'
 
 
 def chain(second_phase=1, host_seconds=1.0, after=""):
@@ -32,6 +31,7 @@ def chain(second_phase=1, host_seconds=1.0, after=""):
     moves += [("t", whole, "in", second_phase), ("y", transposed, "out", second_phase)]
     transfers = "\n".join(
         f"aiex.transfer %{buffer} at 0 {pattern} on @{fifo} group 0 {{npu.phase = {n}}} : {TYPE}"
+        f' loc("{"second" if n else "first"}"("net.onnx":0:0))'
         for buffer, pattern, fifo, n in moves
     )
     phases = entry("first", "mac.i8", f"{host_seconds:e}"), entry("second", "", f"{host_seconds:e}")

@@ -130,12 +130,15 @@ def _add_transfers(
     arguments: Mapping[SSAValue, SSAValue],
     numbers: SequenceNumbers,
 ) -> None:
+    """The first has the launch's whole location, from which a report takes the phase's layers."""
+    location = phase.launch.location
     for loop, tasks in groupby([*phase.first_tasks, *phase.plan.tasks], lambda task: task.loop):
         with numbers.repeating(loop.trips) if loop else nullcontext():
             for task in tasks:
                 address = buffers.address_of(task, phase.launch)
                 transfer = _transfer(task, address, arguments[address.buffer], number, numbers)
-                transfer.phase, transfer.location = number, leading_location(phase.launch.location)
+                transfer.phase, transfer.location = number, location
+                location = leading_location(location)
                 numbers.block.add_op(transfer)
 
 
@@ -170,7 +173,7 @@ def _sequence(
     sequence.attributes.update(_workload(kernels))
     if numbers.names:
         sequence.sizes = list(map(Size.named, numbers.names))
-    describe_phases(sequence, ((phase.plan.kernel, phase.launch) for phase in chain))
+    describe_phases(sequence, kernels)
     inherit_location(sequence, leading_location(kernels[0].location))
     return sequence
 
