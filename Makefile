@@ -44,6 +44,7 @@ benchmark: $(READY)
 	$(BIN)/python benchmarks/single_kernels.py
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/decoders.py
+	$(BIN)/python benchmarks/npu_decoders.py
 	$(BIN)/python benchmarks/generation.py
 	$(BIN)/python benchmarks/models.py
 	$(BIN)/python benchmarks/sizes.py

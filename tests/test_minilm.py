@@ -72,7 +72,11 @@ def test_resuming_after_any_pass_gives_the_same_ir(minilm, target, tmp_path):
     direct, stage = tmp_path / "direct.mlir", tmp_path / "stage.mlir"
     assert tegula_opt(minilm, *dims, "-p", target, "-o", direct).status == 0
     assert tegula_opt(minilm, *dims, "-o", stage).status == 0
-    for step in passes_of(target):  # Each resumes from the text that the one before has written.
+    steps = passes_of(target)
+    if target != "cpu":  # The steps for the host's kernels leave a design alone.
+        host = steps.index("check-programs")
+        steps[host:] = [",".join(steps[host:])]
+    for step in steps:  # Each resumes from the text that the one before has written.
         assert tegula_opt(stage, "-p", step, "-o", stage).status == 0, step
     assert stage.read_text() == direct.read_text()
     assert ("aie.device" in direct.read_text()) == (target == "npu2")

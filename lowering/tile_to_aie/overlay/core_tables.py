@@ -155,13 +155,14 @@ class OverlayPrograms:
         core = _CoreWriter(memories, column, row)
         dispatch, launch = (Block(arg_types=[IndexType()]) for _ in range(2))
         dispatch.add_op(UseLockOp(memories["start"], LockAction.ACQUIRE))
-        slots = map(core.constant, range(FIRST_SIZE + len(self.sizes)))
-        first, end, is_idle, *values = (
-            core.read(memories["span"], slot, dispatch) for slot in slots
-        )
-        sizes = dict(zip(self.sizes, values, strict=True))
+
+        def sent(slot: int) -> SSAValue:
+            return core.read(memories["span"], core.constant(slot), dispatch)
+
+        first, end = sent(0), sent(1)
+        sizes = {size: sent(slot) for slot, size in enumerate(self.sizes, FIRST_SIZE)}
         if self._answer:
-            dispatch.add_op(test := arith.CmpiOp(is_idle, core.constant(0), "ne"))
+            dispatch.add_op(test := arith.CmpiOp(sent(IS_IDLE), core.constant(0), "ne"))
             dispatch.add_op(scf.IfOp(test, [], core.instance(self._answer, Block(), {})))
         start = core.read(memories["order"], launch.args[0], launch)
         *cases, last = (core.program(x, self._records[x], start, sizes) for x in self._codes)
