@@ -129,9 +129,9 @@ class LaunchPlacement:
         if is_fixed or not (best := _uniform_overlay(self._launches)):
             return whole, self._reloads(whole)
         uniform = self._settled(best, self._launches)
-        if not (reloads := self._reloads(uniform)):
-            if uniform.seconds < whole.seconds + 2 * self._npu.timing.configure_seconds:
-                return uniform, reloads
+        reloads, least_reloads = self._reloads(uniform), 2 * self._npu.timing.configure_seconds
+        if not reloads and uniform.seconds < whole.seconds + least_reloads:
+            return uniform, reloads
         options = (whole, self._reloads(whole)), (uniform, reloads)
         return min(options, key=lambda option: option[0].seconds + option[1])
 

@@ -50,8 +50,10 @@ def _candidates(options: argparse.Namespace, best: GemmDesign) -> Iterator[GemmD
     """The best, then with less of K in the MemTiles, then other tiles. What was given stays."""
     problem, npu, tilings = best.problem, best.npu, [best.tiling]
     if not options.tile:
-        given = {"k_mt": options.k_mt, "c_buffers": options.c_buffers, "a_parts": 1}
-        tilings += ranked(problem, npu, _OTHER_TILES, units=stock_multiples(problem, npu), **given)
+        units, k_mt, buffers = stock_multiples(problem, npu), options.k_mt, options.c_buffers
+        tilings += ranked(
+            problem, npu, _OTHER_TILES, k_mt=k_mt, c_buffers=buffers, a_parts=1, units=units
+        )
     for tiling in tilings:
         steps = tiling.k_mt // tiling.k
         for halvings in range(1 if options.k_mt else steps.bit_length()):

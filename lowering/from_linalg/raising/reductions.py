@@ -84,5 +84,7 @@ def contracted(x: Term, y: Term, kept: Axes) -> Term:
         raise NoOperator("its filter differs from one window to the next")
     image = x.grouped(rows, [*batch, *depth], *([window.axis] for window in windows))
     filters = y.grouped([*batch, *columns], depth, *([window.tap] for window in windows))
-    result = image.graph.apply(Conv(groups=count(batch), **_geometry(windows)), image, filters)
+    result = image.graph.apply(
+        Conv(groups=count(batch), bfp16=False, **_geometry(windows)), image, filters
+    )
     return term_of(result, [*rows, *batch, *columns, *positions])

@@ -31,9 +31,10 @@ def as_words(addresses: Array, valid: Array, spare: int, per_word: int) -> tuple
 
     A word is moved whole, so with a valid element it may hold only others from `spare` on.
     """
-    further = np.arange(1, -addresses.shape[1] % per_word + 1)
+    missing: int = -addresses.shape[1] % per_word
+    further = np.arange(1, missing + 1)
     addresses = np.hstack([addresses, addresses[:, -1:] + further])
-    valid = np.pad(valid, [(0, 0), (0, len(further))])
+    valid = np.pad(valid, [(0, 0), (0, missing)])
     elements, counts = (x.reshape(len(x), -1, per_word) for x in (addresses, valid))
     words, is_used = elements[..., 0] // per_word, np.asarray(counts.any(-1))
     in_place = elements == words[..., None] * per_word + np.arange(per_word)

@@ -22,6 +22,10 @@ class Stride(NamedTuple):
     """Whether they are written more slowly than the stream brings them."""
 
 
+def _word_cycles(timing: NpuTiming, run: int) -> float:
+    return float(write_cycles(timing, WORD_BYTES, run))
+
+
 def _is_short_write(timing: NpuTiming, run: int) -> bool:
     return bool(write_cycles(timing, run, run) > write_cycles(timing, run, math.inf))
 
@@ -35,7 +39,7 @@ class StrideLog:
         self._words = defaultdict[Stride | None, int](int)
         self.writes_short_runs = False
         """Whether the latest BD's runs are written more slowly than the stream brings them."""
-        self._word_cycles = cache(lambda run: float(write_cycles(timing, WORD_BYTES, run)))
+        self._word_cycles = cache(partial(_word_cycles, timing))
         self.write_cycles = self.short_write_cycles = 0.0
         """The least that its writes take, and of that what those of short runs do."""
 
