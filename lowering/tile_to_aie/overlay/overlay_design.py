@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from xdsl.dialects.builtin import BytesAttr, DenseIntOrFPElementsAttr
 from xdsl.ir import Operation, SSAValue
+from xdsl.transforms.common_subexpression_elimination import cse
 
 from ....dialects.aie.addressing import Dim, as_task
 from ....dialects.aie.array import CoreOp, DeviceOp, TileOp
@@ -133,4 +134,6 @@ class OverlayDesign:
         streams = zip(OverlayChannel, (row, column, column), strict=True)
         fifos = {channel.value: fifo_name(ShimStream(channel, n)) for channel, n in streams}
         fifos[OverlayChannel.RESULT.value] += f".r{row}"
-        return [*memories.values(), CoreOp(tile, programs.core_body(values, column, row, fifos))]
+        core = CoreOp(tile, programs.core_body(values, column, row, fifos))
+        cse(core.body)  # Numbers that differ among the cores may be equal in this one.
+        return [*memories.values(), core]
