@@ -9,6 +9,7 @@ from tegula.backends.runtime.profile import Layer
 from tegula.dialects.task.ops import kernels
 from tegula.lowering.tile_to_aie.overlay import OverlayPrograms, PhasePlan
 from tegula.support.devices.npu import npu_named
+from tegula.support.maths.shapes import ceil_div
 
 OVERLAY = "npu.overlay = {{row_bytes = {}, column_bytes = {}, result_bytes = {}}}"
 
@@ -24,13 +25,13 @@ def blockwise(name, shape, tile, sizes, cores=(4, 4), scale="2.0"):
         attributes {{tegula.device = "npu", {OVERLAY.format(*sizes)}}} {{
       %scale = arith.constant {scale} : f32
       tile.for %column to {columns} bind columns {{ tile.for %row to {rows} bind rows {{
-        tile.for %j to {-(-n // (columns * tn))} {{
+        tile.for %j to {ceil_div(n, columns * tn)} {{
           %vs = tile.buffer in "l1" : memref<{tn}xf32>
           {across} {{
             %0 = tile.load %v[{j}] : memref<{n}xf32>
             tile.store %0, %vs[%b] : memref<{tn}xf32>
           }}
-          tile.for %i to {-(-m // (rows * tm))} {{
+          tile.for %i to {ceil_div(m, rows * tm)} {{
             %us = tile.buffer in "l1" : memref<{tm}xf32>
             {down} {{
               %0 = tile.load %u[{i}] : memref<{m}xf32>
